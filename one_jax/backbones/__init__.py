@@ -1,0 +1,1 @@
+"""Flax networks, and the mappings from their published weights."""

@@ -1,0 +1,62 @@
+"""What the rest of the library needs from a network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Real
+
+from one_jax.arrays import Tensor, static
+from one_jax.regions.crop import Interpolation
+
+# Returns the published tensor of that name, after checking that it has that shape.
+ReadTensor: TypeAlias = Callable[[str, tuple[int, ...]], np.ndarray]
+Params: TypeAlias = dict[str, Any]
+
+
+class Features(NamedTuple):
+    """One pass's global descriptor, and the map that regions are pooled from."""
+
+    descriptor: Float[Array, "batch dim"]
+    feature_map: Float[Array, "batch rows columns channels"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class Backbone:
+    """A network with its weights and the preprocessing that they were trained with.
+
+    Attributes:
+        apply: `(params, normalised pixels [batch, size, size, 3]) -> Features`.
+        params: the weights.
+        name: what reports call it.
+        fingerprint: identifies the weights in caches, which refuse a backbone without one.
+        size: the side of the network's input.
+        mean: of each of R, G and B on a scale of 0 to 1.
+        std: likewise.
+        interpolation: the filter that images are resized with.
+    """
+
+    apply: Callable[[Any, Array], Features] = static()
+    params: Any = None
+    name: str = static(default="custom")
+    fingerprint: str = static(default="")
+    size: int = static(default=224)
+    mean: tuple[float, float, float] = static(default=(0.485, 0.456, 0.406))
+    std: tuple[float, float, float] = static(default=(0.229, 0.224, 0.225))
+    interpolation: Interpolation = static(default="bicubic")
+
+
+def embed(backbone: Backbone, pixels: Real[Tensor, "batch size size 3"]) -> Features:
+    """Run the network on RGB pixels from 0 to 255."""
+    normalised = (pixels / 255 - jnp.array(backbone.mean)) / jnp.array(backbone.std)
+    with jax.default_matmul_precision("highest"):
+        return Features(*backbone.apply(backbone.params, normalised))
+
+
+def channels_last(kernel: np.ndarray) -> np.ndarray:
+    """PyTorch's (out, in, height, width) as Flax's (height, width, in, out)."""
+    return kernel.transpose(2, 3, 1, 0)

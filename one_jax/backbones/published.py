@@ -1,0 +1,61 @@
+"""The published networks, by name."""
+
+from dataclasses import dataclass
+
+from jaxtyping import Array
+
+from one_jax.backbones.backbone import Features, Params
+from one_jax.backbones.dinov2 import PATCH, DinoV2
+from one_jax.backbones.resnet import ResNet50
+from one_jax.backbones.vgg import Vgg19
+from one_jax.errors import InputError
+from one_jax.regions.crop import Interpolation
+
+MAX_IMAGE_SIZE = 1036
+
+
+@dataclass(frozen=True)
+class Network:
+    """An architecture, where its weights are published, and the input sizes that it takes."""
+
+    name: str
+    module: DinoV2 | ResNet50 | Vgg19
+    repository: str
+    interpolation: Interpolation
+    sizes: range
+
+    def __call__(self, params: Params, pixels: Array) -> Features:
+        return Features(*self.module.apply({"params": params}, pixels))
+
+    def check_size(self, size: int) -> None:
+        if size not in self.sizes:
+            nearest = min(self.sizes, key=lambda allowed: abs(allowed - size))
+            raise InputError(f"{self.name} cannot take image_size={size}; use {nearest}")
+
+
+def _dinov2(variant: str, width: int, depth: int) -> Network:
+    name, sizes = f"dinov2-{variant}", range(2 * PATCH, MAX_IMAGE_SIZE + 1, PATCH)
+    return Network(name, DinoV2(width, depth), f"facebook/{name}", "bicubic", sizes)
+
+
+NETWORKS = (
+    _dinov2("small", 384, 12),
+    _dinov2("base", 768, 12),
+    _dinov2("large", 1024, 24),
+    Network(
+        "resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", range(32, MAX_IMAGE_SIZE + 1, 32)
+    ),
+    Network("vgg19", Vgg19(), "timm/vgg19.tv_in1k", "bilinear", range(224, 225)),
+)
+
+
+def find_network(name: str) -> Network:
+    """Look a network up by its short name or its Hugging Face name."""
+    for network in NETWORKS:
+        if name in (network.name, network.repository):
+            return network
+    names = ", ".join(network.name for network in NETWORKS)
+    raise InputError(
+        f"there is no backbone {name!r}; use one of {names}, "
+        "and give any file of your own as its weights (--weights)"
+    )

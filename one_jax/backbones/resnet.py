@@ -1,0 +1,75 @@
+"""ResNet-50 v1.5 (He et al., 2016): the last feature map, and its mean."""
+
+from collections.abc import Collection
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import Array, Float
+
+from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
+
+_STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # bottleneck channels, blocks
+_EXPANSION = 4
+_BATCH_NORM_EPSILON = 1e-5
+
+
+def _conv(channels: int, side: int, stride: int, name: str) -> nn.Conv:
+    # "SAME" would pad a strided convolution on one side only; PyTorch pads both.
+    return nn.Conv(channels, (side, side), strides=stride, padding=side // 2, name=name)
+
+
+class Bottleneck(nn.Module):
+    channels: int
+    stride: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        outputs = self.channels * _EXPANSION
+        y = nn.relu(_conv(self.channels, 1, 1, "reduce")(x))
+        y = nn.relu(_conv(self.channels, 3, self.stride, "mix")(y))
+        if x.shape[-1] != outputs:
+            x = _conv(outputs, 1, self.stride, "shortcut")(x)
+        return nn.relu(x + _conv(outputs, 1, 1, "expand")(y))
+
+
+class ResNet50(nn.Module):
+    @nn.compact
+    def __call__(self, pixels: Float[Array, "batch size size 3"]) -> Features:
+        x = nn.relu(_conv(64, 7, 2, "stem")(pixels))
+        x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+        for stage, (channels, count) in enumerate(_STAGES):
+            for block in range(count):
+                stride = 2 if stage and not block else 1
+                x = Bottleneck(channels, stride, name=f"block{stage}_{block}")(x)
+        return Features(x.mean(axis=(1, 2)), x)
+
+    @nn.nowrap
+    def convert(self, read: ReadTensor, names: Collection[str]) -> Params:
+        """Map the tensors of Hugging Face's `ResNetModel`, with or without its classifier."""
+        root = "resnet." if any(name.startswith("resnet.") for name in names) else ""
+        params = {"stem": _fold(read, f"{root}embedder.embedder", 3, 64, 7)}
+        inputs = 64
+        for stage, (channels, count) in enumerate(_STAGES):
+            outputs = channels * _EXPANSION
+            for block in range(count):
+                source = f"{root}encoder.stages.{stage}.layers.{block}"
+                layers = {
+                    "reduce": _fold(read, f"{source}.layer.0", inputs, channels, 1),
+                    "mix": _fold(read, f"{source}.layer.1", channels, channels, 3),
+                    "expand": _fold(read, f"{source}.layer.2", channels, outputs, 1),
+                }
+                if inputs != outputs:
+                    layers["shortcut"] = _fold(read, f"{source}.shortcut", inputs, outputs, 1)
+                params[f"block{stage}_{block}"], inputs = layers, outputs
+        return params
+
+
+def _fold(read: ReadTensor, name: str, inputs: int, outputs: int, side: int) -> Params:
+    """A convolution with the batch normalisation that follows it folded in."""
+    kernel = channels_last(read(f"{name}.convolution.weight", (outputs, inputs, side, side)))
+    weight, bias, mean, variance = (
+        read(f"{name}.normalization.{part}", (outputs,))
+        for part in ("weight", "bias", "running_mean", "running_var")
+    )
+    scale = weight / np.sqrt(variance + _BATCH_NORM_EPSILON)
+    return {"kernel": kernel * scale, "bias": bias - mean * scale}

@@ -1,0 +1,52 @@
+"""VGG-19 (Simonyan and Zisserman, 2015): fc7 before its ReLU, and conv5_4 as the feature map."""
+
+from collections.abc import Collection
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
+
+_STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))  # channels, convolutions
+_POOL5 = (512, 7, 7)
+_FC_WIDTH = 4096
+
+
+class Vgg19(nn.Module):
+    @nn.compact
+    def __call__(self, pixels: Float[Array, "batch 224 224 3"]) -> Features:
+        x = pixels
+        for stage, (channels, count) in enumerate(_STAGES, start=1):
+            for layer in range(1, count + 1):
+                x = nn.relu(nn.Conv(channels, (3, 3), name=f"conv{stage}_{layer}")(x))
+            feature_map, x = x, nn.max_pool(x, (2, 2), strides=(2, 2))
+        fc6 = nn.relu(nn.Dense(_FC_WIDTH, name="fc6")(x.reshape(len(x), -1)))
+        return Features(nn.Dense(_FC_WIDTH, name="fc7")(fc6), feature_map)
+
+    @nn.nowrap
+    def convert(self, read: ReadTensor, names: Collection[str]) -> Params:
+        """Map timm's tensors or torchvision's, which differ in the last two layers."""
+        params = {}
+        position, inputs = 0, 3
+        for stage, (channels, count) in enumerate(_STAGES, start=1):
+            for layer in range(1, count + 1):
+                kernel = read(f"features.{position}.weight", (channels, inputs, 3, 3))
+                bias = read(f"features.{position}.bias", (channels,))
+                params[f"conv{stage}_{layer}"] = {"kernel": channels_last(kernel), "bias": bias}
+                # Each ReLU and each pooling has a position of its own.
+                position, inputs = position + 2, channels
+            position += 1
+
+        if "pre_logits.fc1.weight" in names:
+            fc6, fc7 = "pre_logits.fc1", "pre_logits.fc2"
+            first = read(f"{fc6}.weight", (_FC_WIDTH, *_POOL5))
+            second = read(f"{fc7}.weight", (_FC_WIDTH, _FC_WIDTH, 1, 1))[..., 0, 0]
+        else:
+            fc6, fc7 = "classifier.0", "classifier.3"
+            first = read(f"{fc6}.weight", (_FC_WIDTH, 512 * 7 * 7)).reshape(_FC_WIDTH, *_POOL5)
+            second = read(f"{fc7}.weight", (_FC_WIDTH, _FC_WIDTH))
+        # PyTorch flattens pool5 channels first.
+        first = channels_last(first).reshape(-1, _FC_WIDTH)
+        params["fc6"] = {"kernel": first, "bias": read(f"{fc6}.bias", (_FC_WIDTH,))}
+        params["fc7"] = {"kernel": second.T, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))}
+        return params

@@ -1,0 +1,1 @@
+"""PCA, k-means and product quantisation."""

@@ -1,0 +1,1 @@
+"""The outside world: image files, weights, checkpoints and caches."""

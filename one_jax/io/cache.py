@@ -1,0 +1,70 @@
+"""Descriptors on disk, one file an image, named by the image's content and the settings."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from one_jax.io.files import replacing
+
+
+def cache_key(*parts: Any) -> str:
+    """A name for a combination of arrays, and of values with a stable `repr`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+        digest.update(b"\0")
+    return digest.hexdigest()[:32]
+
+
+def entry_path(folder: Path, key: str) -> Path:
+    return folder / key[:2] / f"{key}.npy"
+
+
+def has_entry(path: Path) -> bool:
+    """Whether the file is there and whole. A damaged one is simply made again."""
+    try:
+        np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
+
+
+def write_entry(path: Path, array: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        np.save(file, array)
+
+
+class CachedDescriptors:
+    """An `[images, regions, dim]` array that reads images from the cache as they are indexed.
+
+    The paper's setting makes 15 GB of descriptors for Flowers-102, so they stay on disk.
+    """
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = list(paths)
+        first = np.load(self.paths[0])
+        self.shape: tuple[int, ...] = (len(self.paths), *first.shape)
+        self.dtype = first.dtype
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, images: int | slice | np.ndarray) -> np.ndarray:
+        if isinstance(images, int | np.integer):
+            return np.load(self.paths[images])
+        chosen = self.paths[images] if isinstance(images, slice) else self._choose(images)
+        return np.stack([np.load(path) for path in chosen])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def subset(self, images: np.ndarray) -> "CachedDescriptors":
+        """Some of the images, still on disk."""
+        return CachedDescriptors(self._choose(images))
+
+    def _choose(self, images: np.ndarray) -> list[Path]:
+        return [self.paths[image] for image in images]

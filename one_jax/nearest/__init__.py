@@ -1,0 +1,1 @@
+"""Nearest-region search: one scan for retrieval and classification."""

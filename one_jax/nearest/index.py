@@ -1,0 +1,199 @@
+"""The searchable database, and the fixed-size pages in which devices read it."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Int, Real
+
+from one_jax.arrays import (
+    Rows,
+    Tensor,
+    aligned_zeros,
+    is_traced,
+    namespace,
+    pad_rows,
+    require_finite,
+    static,
+)
+from one_jax.compress.pca import Projection, project
+from one_jax.compress.pq import Quantizer, encode_pq
+from one_jax.devices import Devices, choose_devices, on_cpu, scatter
+from one_jax.errors import InputError
+
+UNLABELLED = -1
+
+# What one device reads in one call.
+CPU_PAGE_BYTES, ACCELERATOR_PAGE_BYTES = 2**26, 2**28
+CPU_PAGE_IMAGES, ACCELERATOR_PAGE_IMAGES = 2**11, 2**15
+_BUILD_VECTORS = 2**14
+
+
+class Page(NamedTuple):
+    """Some images for each device. Padding has no true entry in `mask`."""
+
+    rows: Real[Tensor, "*devices images regions width"]
+    mask: Bool[Tensor, "*devices images regions"]
+    ids: Int[Tensor, "*devices images"]
+    labels: Int[Tensor, "*devices images"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Index:
+    """Region vectors or PQ codes, with the models that queries must pass through too.
+
+    Attributes:
+        rows: projected vectors, or their codes if there is a quantizer.
+        mask: false for padding and for whatever is left out.
+        labels: each image's class, from 0, or -1 for none.
+        projection: applied to the database and to every query.
+        quantizer: what the codes refer to.
+        classes: one more than the highest label.
+        resident: pages that `shard_index` left on `devices`. They are never stored.
+    """
+
+    rows: Real[Tensor, "images regions width"]
+    mask: Bool[Tensor, "images regions"]
+    labels: Int[Tensor, " images"]
+    projection: Projection | None = None
+    quantizer: Quantizer | None = None
+    classes: int = static(default=0)
+    resident: tuple[Page, ...] = dataclasses.field(default=(), metadata={"stored": False})
+    devices: Devices | None = dataclasses.field(
+        default=None, metadata={"static": True, "stored": False}
+    )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def build_index(
+    descriptors: Rows,
+    *,
+    projection: Projection | None = None,
+    quantizer: Quantizer | None = None,
+    labels: Int[Tensor, " images"] | Sequence[int] | None = None,
+    classes: int | None = None,
+    mask: Bool[Tensor, "*#images regions"] | None = None,
+) -> Index:
+    """Project, and perhaps quantise, `[images, regions, dim]` descriptors.
+
+    Args:
+        descriptors: as `describe` returns them.
+        projection: from `fit_pca`; without one, descriptors are compared as they are.
+        quantizer: from `fit_pq`; without one, search is exact.
+        labels: class numbers from 0, for `classify`; -1 leaves an image unlabelled.
+        classes: the number of classes. It is needed only when `labels` is traced.
+        mask: false for padding, where images have different numbers of regions.
+    """
+    if len(descriptors.shape) != 3:
+        raise InputError(
+            f"descriptors have shape {descriptors.shape}; give [images, regions, dim], "
+            "as in vectors[:, None] for one vector an image"
+        )
+    if not math.prod(descriptors.shape):
+        raise InputError("the database is empty; give at least one image with one region")
+    traced = is_traced(descriptors, projection, quantizer)
+    xp, shape = namespace(mask, labels), descriptors.shape[:2]
+    mask = xp.broadcast_to(xp.asarray(True if mask is None else mask, bool), shape)
+    step = len(descriptors) if traced else max(1, _BUILD_VECTORS // shape[1])
+    source = (
+        descriptors if traced or not isinstance(descriptors, jax.Array) else np.asarray(descriptors)
+    )
+    chunks = (
+        _encode(source[start : start + step], mask[start : start + step], projection, quantizer)
+        for start in range(0, len(descriptors), step)
+    )
+    rows = next(chunks) if traced else _collect(chunks, len(descriptors))
+    unlabelled = Index(rows, mask, np.full(len(rows), UNLABELLED, np.int32), projection, quantizer)
+    return unlabelled if labels is None else with_labels(unlabelled, labels, classes)
+
+
+def with_labels(
+    index: Index, labels: Int[Tensor, " images"] | Sequence[int], classes: int | None = None
+) -> Index:
+    """The same images with other labels."""
+    numbers = labels if isinstance(labels, jax.core.Tracer) else np.asarray(labels)
+    if numbers.shape != (len(index),) or numbers.dtype.kind not in "iu":
+        raise InputError(
+            f"labels are {numbers.dtype} of shape {numbers.shape}; give one integer for each of "
+            f"the {len(index)} images (np.unique(names, return_inverse=True) numbers names)"
+        )
+    if not isinstance(numbers, jax.core.Tracer):
+        needed = int(numbers.max()) + 1
+        classes = needed if classes is None else classes
+        if numbers.min() < UNLABELLED or needed > classes:
+            raise InputError(f"labels are out of range; use 0 to {classes - 1}, or -1 for none")
+    elif classes is None:
+        raise InputError("labels are traced, so they cannot be counted; give classes= as well")
+    return _changed(index, labels=numbers.astype(np.int32), classes=classes)
+
+
+def restrict_index(index: Index, mask: Bool[Tensor, "#images #regions"]) -> Index:
+    """Leave out regions or whole images, without copying any. Ids keep their meaning."""
+    return _changed(index, mask=index.mask & mask)
+
+
+def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
+    """Share the database among devices and keep it there between searches.
+
+    Without this, each search streams the database from the host to all local devices.
+    """
+    chosen = choose_devices(devices)
+    pages = tuple(scatter(page, chosen) for page in _cut_pages(index, None, chosen))
+    return dataclasses.replace(index, resident=pages, devices=chosen)
+
+
+def pages(index: Index, candidates: Tensor | None, devices: Devices) -> Iterator[Page]:
+    """The whole index, or just the candidates, in order."""
+    if candidates is None and index.resident and devices == index.devices:
+        return iter(index.resident)
+    return _cut_pages(index, candidates, devices)
+
+
+def _cut_pages(index: Index, candidates: Tensor | None, devices: Devices) -> Iterator[Page]:
+    cpu = on_cpu(devices)
+    image_bytes = math.prod(index.rows.shape[1:]) * index.rows.dtype.itemsize
+    fitting = max(1, (CPU_PAGE_BYTES if cpu else ACCELERATOR_PAGE_BYTES) // image_bytes)
+    size = min(1 << fitting.bit_length() - 1, CPU_PAGE_IMAGES if cpu else ACCELERATOR_PAGE_IMAGES)
+    xp = jnp if isinstance(candidates, jax.core.Tracer) else np
+    rows, mask, labels = (
+        column if isinstance(column, jax.core.Tracer) else xp.asarray(column)
+        for column in (index.rows, index.mask, index.labels)
+    )
+    ids = np.arange(len(index), dtype=np.int32) if candidates is None else candidates
+    for start in range(0, len(ids), span := size * len(devices)):
+        some = ids[start : start + span]
+        chosen = slice(start, start + span) if candidates is None else some
+        columns = (pad_rows(c, span) for c in (rows[chosen], mask[chosen], some, labels[chosen]))
+        yield Page(*(c.reshape(len(devices), size, *c.shape[1:]) for c in columns))
+
+
+def _changed(index: Index, **changes: Any) -> Index:
+    return dataclasses.replace(index, resident=(), **changes)
+
+
+def _encode(
+    chunk: Tensor, mask: Tensor, projection: Projection | None, quantizer: Quantizer | None
+) -> Tensor:
+    vectors = namespace(chunk, mask).where(mask[..., None], chunk, 0).astype(np.float32)
+    require_finite(vectors, "the database's descriptors")
+    if projection is not None:
+        vectors = project(projection, vectors)
+    return vectors if quantizer is None else encode_pq(quantizer, vectors)
+
+
+def _collect(chunks: Iterator[Tensor], count: int) -> np.ndarray:
+    first = next(chunks)
+    rows, filled = aligned_zeros((count, *first.shape[1:]), first.dtype), len(first)
+    rows[:filled] = first
+    for chunk in chunks:
+        rows[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+    return rows

@@ -1,0 +1,1 @@
+"""Streams images through the pure functions."""

@@ -1,0 +1,204 @@
+"""Streams images through a backbone, decoding the next ones while the devices work."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from one_jax.backbones.backbone import Backbone
+from one_jax.devices import Devices, choose_devices, on_cpu, replicate, spread
+from one_jax.errors import InputError
+from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
+from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, is_path, read_image
+from one_jax.lazy import LazySequence
+from one_jax.pipeline.passes import describe_cropped, describe_pooled
+from one_jax.progress import track
+from one_jax.regions.grid import Regions
+from one_jax.settings import DESCRIPTOR_VERSION, LAYER_SCALES, checkpoint_folder
+
+# Passes in one call on one device. A CPU is fastest while the activations stay in its cache.
+_CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
+# In units of the network's input: the finest grid layer is cut without being enlarged.
+_CANVAS_SCALE = int(LAYER_SCALES[-1])
+_MAX_DECODERS = 16
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Input(NamedTuple):
+    pixels: np.ndarray
+    extent: np.ndarray
+    regions: Regions
+
+
+def describe(
+    backbone: Backbone,
+    images: Sequence[ImageSource],
+    regions: Regions,
+    *,
+    devices: Sequence[Any] | None = None,
+    progress: bool = False,
+) -> Float[np.ndarray, "images regions dim"]:
+    """Describe each region of each image.
+
+    Args:
+        backbone: the network.
+        images: paths, Pillow images or arrays, of any sizes.
+        regions: one set for all images, or a stack with one set for each.
+        devices: the images are shared among these; by default, all local devices.
+        progress: whether to show progress on standard error.
+    """
+    _check_images(images, regions)
+    return np.stack(list(_describe_all(backbone, images, regions, devices, progress)))
+
+
+def describe_cached(
+    backbone: Backbone,
+    images: Sequence[ImageSource],
+    regions: Regions,
+    *,
+    checkpoints: str | os.PathLike[str] | None = None,
+    devices: Sequence[Any] | None = None,
+    progress: bool = False,
+) -> CachedDescriptors:
+    """Like `describe`, but each image is kept on disk in float16 and never described twice.
+
+    The result is read from disk as it is indexed, and goes wherever descriptors do.
+    """
+    _check_images(images, regions)
+    if not backbone.fingerprint:
+        raise InputError("a cache must tell weights apart; give the backbone a fingerprint")
+    preprocessing = backbone.size, backbone.mean, backbone.std, backbone.interpolation
+    settings = cache_key(DESCRIPTOR_VERSION, backbone.name, backbone.fingerprint, *preprocessing)
+    folder = checkpoint_folder(checkpoints) / "descriptors" / settings
+
+    def path_of(image: int) -> Path:
+        own = jax.device_get(regions.of_images(image))
+        parts = content_hash(images[image]), own.boxes, own.turns, own.layers, own.pooled
+        return entry_path(folder, cache_key(*parts))
+
+    paths = [path_of(image) for image in range(len(images))]
+    missing = {path: image for image, path in enumerate(paths) if not has_entry(path)}
+    chosen = np.array(list(missing.values()), int)
+    sources = LazySequence(len(chosen), lambda position: images[chosen[position]])
+    described = _describe_all(backbone, sources, regions.of_images(chosen), devices, progress)
+    for path, descriptors in zip(missing, described, strict=True):
+        write_entry(path, half_precision(descriptors))
+    return CachedDescriptors(paths)
+
+
+def half_precision(descriptors: np.ndarray) -> np.ndarray:
+    if np.abs(descriptors).max() > np.finfo(np.float16).max:
+        raise InputError("descriptors are too large for float16; scale the backbone's output down")
+    return descriptors.astype(np.float16)
+
+
+def describe_stream(
+    backbone: Backbone,
+    images: Sequence[ImageSource],
+    regions: Regions,
+    devices: Sequence[Any] | None = None,
+) -> Iterator[np.ndarray | UnreadableImageError]:
+    """Yield each image's `[regions, dim]` descriptors, or why it could not be read, in order."""
+    if not len(images):
+        return
+    chosen = choose_devices(devices)
+    per_device, run = _compile_passes(replicate(backbone, chosen), regions, chosen, len(images))
+    batch = per_device * len(chosen)
+
+    def decode(image: int) -> _Input | UnreadableImageError:
+        try:
+            return _network_input(backbone, images[image], regions.of_images(image))
+        except UnreadableImageError as error:
+            return error
+
+    decoded = _prefetched(decode, range(len(images)), ahead=2 * batch)
+    while group := list(itertools.islice(decoded, batch)):
+        inputs = [item for item in group if isinstance(item, _Input)]
+        outputs = iter(run(inputs + inputs[-1:] * (batch - len(inputs))) if inputs else ())
+        yield from (next(outputs) if isinstance(item, _Input) else item for item in group)
+
+
+def _compile_passes(
+    backbone: Backbone, regions: Regions, devices: Devices, image_count: int
+) -> tuple[int, Callable[[list[_Input]], np.ndarray]]:
+    """How many images a device takes at once, and the function that describes a full batch."""
+    batch = _CPU_BATCH if on_cpu(devices) else _ACCELERATOR_BATCH
+    per_device = batch if regions.pooled and image_count > len(devices) else 1
+    passes = int(np.max(regions.turns)) + 1
+
+    def run(inputs: list[_Input]) -> np.ndarray:
+        leading = (len(devices), per_device) if regions.pooled else (len(devices),)
+        pixels, extents, own = jax.tree.map(
+            lambda *leaves: np.stack(leaves).reshape(*leading, *leaves[0].shape), *inputs
+        )
+        if regions.pooled:
+            pooled = spread(describe_pooled, devices, (None, 0, 0), passes=passes)
+            output = pooled(backbone, pixels, own)
+        else:
+            cropped = spread(describe_cropped, devices, (None, 0, 0, 0), batch=batch)
+            output = cropped(backbone, pixels, extents, own)
+        described = np.asarray(output).reshape(len(inputs), len(regions), -1)
+        if not np.isfinite(described).all():
+            raise InputError(f"{backbone.name} gave NaN or infinite descriptors; check its weights")
+        return described
+
+    return per_device, run
+
+
+def _network_input(backbone: Backbone, source: ImageSource, regions: Regions) -> _Input:
+    side = backbone.size * (1 if regions.pooled else _CANVAS_SCALE)
+    image = read_image(source, at_least=side).image
+    size = (side, side) if regions.pooled else (min(image.width, side), min(image.height, side))
+    resized = image.resize(size, Image.Resampling[backbone.interpolation.upper()])
+    canvas = np.zeros((side, side, 3), np.uint8)
+    canvas[: resized.height, : resized.width] = resized
+    return _Input(canvas, np.array([resized.height, resized.width], np.int32), regions)
+
+
+def _prefetched(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """`map` on threads, never more than `ahead` items in front of the consumer."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_DECODERS)) as pool:
+        pending: deque[Any] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _describe_all(
+    backbone: Backbone,
+    images: Sequence[ImageSource],
+    regions: Regions,
+    devices: Sequence[Any] | None,
+    progress: bool,
+) -> Iterator[np.ndarray]:
+    results = describe_stream(backbone, images, regions, devices)
+    for result in track(results, len(images), "describing", show=progress):
+        if isinstance(result, UnreadableImageError):
+            raise result
+        yield result
+
+
+def _check_images(images: Sequence[ImageSource], regions: Regions) -> None:
+    if is_path(images) or isinstance(images, Image.Image):
+        raise InputError("images is a single image; put it in a list")
+    if not len(images):
+        raise InputError("there are no images to describe; give at least one")
+    if regions.turns.ndim > 1 and len(regions.turns) != len(images):
+        raise InputError(
+            f"there are regions for {len(regions.turns)} images but {len(images)} images; "
+            "give one set for each image, or one for all"
+        )

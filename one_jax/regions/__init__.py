@@ -1,0 +1,1 @@
+"""Where an image's regions lie, and how they are cut or pooled."""

@@ -1,0 +1,134 @@
+"""The recipe that decides descriptors and scores, and the presets that name one."""
+
+import dataclasses
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from one_jax.errors import InputError
+
+# Raise this when the same image and recipe would give other descriptors: it keys every cache.
+DESCRIPTOR_VERSION = 1
+
+# Layer l has boxes 1/scale of the image wide. The paper uses a sixth but gives five scales.
+LAYER_SCALES = (1.0, 1.2, 1.5, 2.0, 2.5, 3.0)
+MAX_CODEWORDS = 4096
+
+Mode = Literal["pooled", "cropped"]
+Root = Literal["none", "after", "before"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Every setting between an image and its score. The defaults are plain ONE's.
+
+    Attributes:
+        backbone: the network's name.
+        mode: `pooled` from one pass with the global descriptor, or `cropped`, one pass a region.
+        image_size: the side of the network's input.
+        layers: grid layers, from 1 to 6.
+        rotated_layers: how many of the first layers are also turned by 90, 180 and 270 degrees.
+        dim: dimensions kept by PCA; None keeps all.
+        whitening: the power of the eigenvalues to divide by: 0 none, 0.5 PCA whitening, 1 SLEM.
+        shrinkage: added to each eigenvalue before whitening, as a share of their mean.
+        root: where the signed square root goes, relative to PCA.
+        segments: PQ segments.
+        codewords: PQ codewords in each segment.
+        interleave: whether a segment takes every `segments`-th dimension.
+        classify_global_weight: the global descriptor's share of the distance to a class.
+        search_global_weight: its share of the distance to an image.
+    """
+
+    backbone: str = "vgg19"
+    mode: Mode = "cropped"
+    image_size: int = 224
+    layers: int = 5
+    rotated_layers: int = 5
+    dim: int | None = 512
+    whitening: float = 0.0
+    shrinkage: float = 0.1
+    root: Root = "after"
+    segments: int = 32
+    codewords: int = 4096
+    interleave: bool = True
+    classify_global_weight: float = 0.5
+    search_global_weight: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_choice("mode", self.mode, get_args(Mode))
+        check_choice("root", self.root, get_args(Root))
+        check_grid(self.layers, self.rotated_layers)
+        check_codebook(self.segments, self.codewords)
+        if self.dim is not None:
+            check_positive("dim", self.dim)
+        check_positive("shrinkage", self.shrinkage)
+        for name in ("whitening", "classify_global_weight", "search_global_weight"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name}={getattr(self, name)} is out of range; use 0 to 1")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name}={value!r} is unknown; use one of {', '.join(choices)}")
+
+
+def check_positive(name: str, value: float) -> None:
+    if not value > 0:
+        raise InputError(f"{name}={value} is out of range; use a number above 0")
+
+
+def check_grid(layers: int, rotated_layers: int) -> None:
+    if not 1 <= layers <= len(LAYER_SCALES):
+        raise InputError(f"layers={layers} is out of range; use 1 to {len(LAYER_SCALES)}")
+    if not 0 <= rotated_layers <= layers:
+        raise InputError(
+            f"rotated_layers={rotated_layers} does not fit layers={layers}; use 0 to {layers}"
+        )
+
+
+def check_codebook(segments: int, codewords: int) -> None:
+    check_positive("segments", segments)
+    if not 1 <= codewords <= MAX_CODEWORDS:
+        raise InputError(f"codewords={codewords} is out of range; use 1 to {MAX_CODEWORDS}")
+
+
+def check_divisible(dim: int, segments: int) -> None:
+    if dim % segments:
+        below = dim - dim % segments
+        sizes = f"{below} or {below + segments}" if below else f"{segments}, or fewer segments"
+        raise InputError(f"dim={dim} is not divisible by segments={segments}; use {sizes}")
+
+
+PRESETS = {
+    "fast": Recipe(
+        backbone="dinov2-small",
+        mode="pooled",
+        layers=4,
+        rotated_layers=0,
+        whitening=0.5,
+        shrinkage=1.0,
+        root="none",
+    ),
+    "paper": Recipe(),
+}
+DEFAULT_PRESET = "fast"
+
+
+def preset(name: str = DEFAULT_PRESET, **overrides: Any) -> Recipe:
+    """A named recipe, with any of its settings replaced.
+
+    >>> preset("paper", backbone="resnet50", layers=3).rotated_layers
+    3
+    """
+    check_choice("preset", name, PRESETS)
+    recipe = PRESETS[name]
+    turned = min(recipe.rotated_layers, overrides.get("layers", recipe.layers))
+    return dataclasses.replace(recipe, **{"rotated_layers": turned, **overrides})
+
+
+def checkpoint_folder(folder: str | os.PathLike[str] | None = None) -> Path:
+    """Where models and caches go: `folder`, `$ONE_JAX_CHECKPOINTS`, or `./checkpoints`."""
+    chosen = folder or os.environ.get("ONE_JAX_CHECKPOINTS") or "checkpoints"
+    return Path(chosen).expanduser().absolute()
