@@ -60,6 +60,12 @@ def namespace(*trees: Any) -> Any:
     return jnp if is_traced(*trees) else np
 
 
+def on_host(rows: Any) -> Any:
+    """Slicing a device array compiles a program for each shape; slicing NumPy's does not."""
+    concrete = isinstance(rows, jax.Array) and not isinstance(rows, jax.core.Tracer)
+    return np.asarray(rows) if concrete else rows
+
+
 def require_finite(values: Tensor, what: str) -> None:
     if not isinstance(values, jax.core.Tracer) and not np.isfinite(np.asarray(values)).all():
         raise InputError(
@@ -98,8 +104,7 @@ def pad_rows(rows: Tensor, size: int, fill: float = 0) -> Tensor:
 
 def vector_blocks(vectors: Rows, size: int) -> Iterator[tuple[Tensor, int]]:
     """Yield `[size, dim]` blocks of a `[..., dim]` array, each with its count of real rows."""
-    if not isinstance(vectors, jax.core.Tracer) and isinstance(vectors, jax.Array):
-        vectors = np.asarray(vectors)
+    vectors = on_host(vectors)
     if len(vectors.shape) == 1:
         vectors = vectors[None]
     step = max(1, size // math.prod(vectors.shape[1:-1]))
@@ -128,11 +133,13 @@ def map_vectors(kernel: Callable[[Tensor], jax.Array], vectors: Rows, size: int)
     return output.reshape(*leading, -1)
 
 
-def unit_length(vectors: jax.Array) -> jax.Array:
+def unit_length(vectors: Tensor) -> Tensor:
     """Scale the last axis to length one. A zero vector stays zero."""
-    length = jnp.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / jnp.where(length > 0, length, 1)
+    xp = vectors.__array_namespace__()
+    length = xp.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / xp.where(length > 0, length, 1)
 
 
-def signed_root(vectors: jax.Array) -> jax.Array:
-    return jnp.sign(vectors) * jnp.sqrt(jnp.abs(vectors))
+def signed_root(vectors: Tensor) -> Tensor:
+    xp = vectors.__array_namespace__()
+    return xp.sign(vectors) * xp.sqrt(xp.abs(vectors))

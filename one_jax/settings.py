@@ -15,6 +15,7 @@ DESCRIPTOR_VERSION = 1
 # Layer l has boxes 1/scale of the image wide. The paper uses a sixth but gives five scales.
 LAYER_SCALES = (1.0, 1.2, 1.5, 2.0, 2.5, 3.0)
 MAX_CODEWORDS = 4096
+SLEM_KINDS = ("linear", "gaussian", "polynomial")
 
 Mode = Literal["pooled", "cropped"]
 Root = Literal["none", "after", "before"]

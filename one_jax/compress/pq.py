@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Integer, UInt16
 from one_jax.arrays import Rows, Tensor, map_vectors, static
 from one_jax.compress.kmeans import fit_kmeans, nearest_centroids
 from one_jax.errors import InputError
+from one_jax.progress import track
 from one_jax.settings import check_codebook, check_divisible
 
 _BLOCK = 1024
@@ -43,6 +44,7 @@ def fit_pq(
     codewords: int = 4096,
     interleave: bool = True,
     iterations: int = 25,
+    progress: bool = False,
 ) -> Quantizer:
     """Run k-means in each segment of projected training or database vectors.
 
@@ -66,11 +68,16 @@ def fit_pq(
         rows = jax.random.choice(sample_key, count, (enough,), replace=False)
         sample = (jnp.asarray(sample) if isinstance(rows, jax.core.Tracer) else sample)[rows]
     parts = split_segments(sample, segments, interleave)
-    codebooks = [
-        fit_kmeans(segment_key, parts[:, segment], clusters=codewords, iterations=iterations)
-        for segment, segment_key in enumerate(segment_keys)
-    ]
-    return Quantizer(jnp.stack(codebooks), interleave)
+
+    def fit_segment(segment: int) -> Array:
+        part, part_key = parts[:, segment], segment_keys[segment]
+        codebook = fit_kmeans(part_key, part, clusters=codewords, iterations=iterations)
+        return jax.block_until_ready(codebook)
+
+    fitted = track(
+        map(fit_segment, range(segments)), segments, "training", show=progress, unit="codebook"
+    )
+    return Quantizer(jnp.stack(list(fitted)), interleave)
 
 
 def encode_pq(quantizer: Quantizer, vectors: Rows) -> UInt16[Tensor, "... segments"]:

@@ -50,6 +50,11 @@ class CachedDescriptors:
         self.shape: tuple[int, ...] = (len(self.paths), *first.shape)
         self.dtype = first.dtype
 
+    @property
+    def keys(self) -> list[str]:
+        """What identifies the contents, wherever the cache lies."""
+        return [f"{path.parent.parent.name}/{path.stem}" for path in self.paths]
+
     def __len__(self) -> int:
         return len(self.paths)
 

@@ -71,6 +71,14 @@ def read_image(source: ImageSource, *, at_least: int | None = None) -> Picture:
         return _upright_rgb(image, at_least)
 
 
+def has_image_header(path: str) -> bool:
+    try:
+        with _decoding(path), Image.open(path, formats=_FORMATS):
+            return True
+    except UnreadableImageError:
+        return False
+
+
 def cut_box(picture: Picture, box: Box) -> Image.Image:
     """The part of a picture within (x0, y0, x1, y1), in pixels of its full upright size."""
     (width, height), (x0, y0, x1, y1) = picture.full_size, box

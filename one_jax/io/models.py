@@ -15,6 +15,10 @@ _KINDS = {
     "quantizer": "one_jax.compress.pq.Quantizer",
     "index": "one_jax.nearest.index.Index",
     "regions": "one_jax.regions.grid.Regions",
+    "linear_slem": "one_jax.exemplar.linear_slem.LinearSlem",
+    "kernel_slem": "one_jax.exemplar.kernel_slem.KernelSlem",
+    "gaussian_kernel": "one_jax.exemplar.kernels.GaussianKernel",
+    "polynomial_kernel": "one_jax.exemplar.kernels.PolynomialKernel",
 }
 
 
@@ -38,7 +42,8 @@ def flatten_model(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
             return {"kind": kind, "fields": fields}
         raise InputError(
             f"cannot store {name.replace('-', '.')}, a {type(node).__name__}; store one_jax's "
-            "models, arrays, numbers and text, or a dict of them"
+            "models, arrays, numbers and text, or a dict of them. A function of your own, such "
+            "as a kernel, can be set to None first and put back after loading"
         )
 
     return describe(model, "model"), arrays

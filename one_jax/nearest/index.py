@@ -17,6 +17,7 @@ from one_jax.arrays import (
     aligned_zeros,
     is_traced,
     namespace,
+    on_host,
     pad_rows,
     require_finite,
     static,
@@ -103,9 +104,7 @@ def build_index(
     xp, shape = namespace(mask, labels), descriptors.shape[:2]
     mask = xp.broadcast_to(xp.asarray(True if mask is None else mask, bool), shape)
     step = len(descriptors) if traced else max(1, _BUILD_VECTORS // shape[1])
-    source = (
-        descriptors if traced or not isinstance(descriptors, jax.Array) else np.asarray(descriptors)
-    )
+    source = on_host(descriptors)
     chunks = (
         _encode(source[start : start + step], mask[start : start + step], projection, quantizer)
         for start in range(0, len(descriptors), step)

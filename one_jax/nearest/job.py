@@ -13,6 +13,7 @@ from one_jax.arrays import (
     is_traced,
     namespace,
     next_power_of_two,
+    on_host,
     require_finite,
 )
 from one_jax.compress.pca import project
@@ -47,7 +48,7 @@ class Job:
         check_choice("adc", adc, get_args(Adc))
         _check_queries(index, queries)
         self.index, self.single = index, len(queries.shape) == 2
-        self.queries = queries[None] if self.single else queries
+        self.queries = on_host(queries)[None] if self.single else on_host(queries)
         self.traced = is_traced(index, queries, weights, candidates, leave_out)
         self.xp = xp = namespace(index, queries, weights, candidates, leave_out)
         self.devices: Devices = choose_devices(index.devices)[: 1 if self.traced else None]

@@ -69,6 +69,7 @@ def fit_quantizer(
     mask: Bool[Tensor, "*#images regions"] | None = None,
     fixed: Collection[str] = (),
     seed: int = 0,
+    progress: bool = False,
 ) -> Quantizer:
     """Fit the recipe's PQ to a sample. Sizes that are not in `fixed` shrink to fit the data."""
     segments, codewords = recipe.segments, recipe.codewords
@@ -82,7 +83,14 @@ def fit_quantizer(
         supported = max(1, len(sample) // _VECTORS_PER_CODEWORD)
         codewords = min(codewords, 1 << supported.bit_length() - 1)
     key = jax.random.key(seed)
-    return fit_pq(key, sample, segments=segments, codewords=codewords, interleave=recipe.interleave)
+    return fit_pq(
+        key,
+        sample,
+        segments=segments,
+        codewords=codewords,
+        interleave=recipe.interleave,
+        progress=progress,
+    )
 
 
 def training_sample(

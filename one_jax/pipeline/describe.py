@@ -2,11 +2,9 @@
 
 import itertools
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,7 +16,7 @@ from one_jax.devices import Devices, choose_devices, on_cpu, replicate, spread
 from one_jax.errors import InputError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, is_path, read_image
-from one_jax.lazy import LazySequence
+from one_jax.lazy import prefetched, select
 from one_jax.pipeline.passes import describe_cropped, describe_pooled
 from one_jax.progress import track
 from one_jax.regions.grid import Regions
@@ -29,9 +27,8 @@ _CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
 # In units of the network's input: the finest grid layer is cut without being enlarged.
 _CANVAS_SCALE = int(LAYER_SCALES[-1])
 _MAX_DECODERS = 16
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+# A second batch fills the cores while the first is in a step that does not parallelise.
+_IN_FLIGHT = 2
 
 
 class _Input(NamedTuple):
@@ -89,7 +86,7 @@ def describe_cached(
     paths = [path_of(image) for image in range(len(images))]
     missing = {path: image for image, path in enumerate(paths) if not has_entry(path)}
     chosen = np.array(list(missing.values()), int)
-    sources = LazySequence(len(chosen), lambda position: images[chosen[position]])
+    sources = select(images, chosen)
     described = _describe_all(backbone, sources, regions.of_images(chosen), devices, progress)
     for path, descriptors in zip(missing, described, strict=True):
         write_entry(path, half_precision(descriptors))
@@ -121,11 +118,16 @@ def describe_stream(
         except UnreadableImageError as error:
             return error
 
-    decoded = _prefetched(decode, range(len(images)), ahead=2 * batch)
-    while group := list(itertools.islice(decoded, batch)):
+    def describe_group(group: list[_Input | UnreadableImageError]) -> list[Any]:
         inputs = [item for item in group if isinstance(item, _Input)]
         outputs = iter(run(inputs + inputs[-1:] * (batch - len(inputs))) if inputs else ())
-        yield from (next(outputs) if isinstance(item, _Input) else item for item in group)
+        return [next(outputs) if isinstance(item, _Input) else item for item in group]
+
+    decoders = min(os.cpu_count() or 1, _MAX_DECODERS)
+    decoded = prefetched(decode, range(len(images)), workers=decoders, ahead=2 * batch)
+    groups = iter(lambda: list(itertools.islice(decoded, batch)), [])
+    for described in prefetched(describe_group, groups, workers=_IN_FLIGHT, ahead=_IN_FLIGHT):
+        yield from described
 
 
 def _compile_passes(
@@ -163,19 +165,6 @@ def _network_input(backbone: Backbone, source: ImageSource, regions: Regions) ->
     canvas = np.zeros((side, side, 3), np.uint8)
     canvas[: resized.height, : resized.width] = resized
     return _Input(canvas, np.array([resized.height, resized.width], np.int32), regions)
-
-
-def _prefetched(
-    function: Callable[[Item], Result], items: Iterable[Item], ahead: int
-) -> Iterator[Result]:
-    """`map` on threads, never more than `ahead` items in front of the consumer."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_DECODERS)) as pool:
-        pending: deque[Any] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 def _describe_all(

@@ -1,0 +1,30 @@
+"""A user's own boxes, in place of the grid."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from one_jax.errors import InputError
+from one_jax.io.images import ImageSource, read_image
+
+
+def read_boxes(path: Path, images: Sequence[ImageSource], names: Sequence[str]) -> list[np.ndarray]:
+    """Boxes from `{"name": [[x0, y0, x1, y1], ...]}` in pixels, after the whole image's."""
+    try:
+        listed = json.loads(path.read_bytes())
+        pixels = {
+            key: np.array(boxes, float).reshape(len(boxes), 4) for key, boxes in listed.items()
+        }
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f'cannot read boxes from {path} ({error}); write {{"name.jpg": [[x0, y0, x1, y1]]}}'
+        ) from error
+    boxes = []
+    for image, name in zip(images, names, strict=True):
+        if name not in pixels:
+            raise InputError(f"{path} has no entry for {name}; list every image, with [] for none")
+        size = np.tile(read_image(image, at_least=1).full_size, 2)
+        boxes.append(np.vstack([(0, 0, 1, 1), (pixels[name] / size).clip(0, 1)]))
+    return boxes

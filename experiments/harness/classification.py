@@ -1,0 +1,152 @@
+"""The rows of the paper's Table 2: ONE, a linear SVM, their fusion, and a bag of words."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from experiments.harness.datasets import LabelledImages, Split
+from experiments.harness.splits import place_in_class
+from experiments.harness.words import vocabulary_of, word_counts
+from experiments.harness.workspace import Workspace
+from one_jax.baselines.bovw import Idf, build_inverted_file, tf_idf
+from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
+from one_jax.baselines.svm import fit_svm, svm_scores
+from one_jax.evaluate.metrics import mean_class_accuracy
+from one_jax.lazy import select
+from one_jax.nearest.rank import classify
+from one_jax.progress import track
+from one_jax.regions.grid import GLOBAL_LAYER
+
+log = logging.getLogger(__name__)
+
+_QUERIES_PER_STEP = 256
+_HELD_OUT_SHARE = 0.25
+
+# Distances from each test image to each class, for each row of the report.
+Rows = dict[str, np.ndarray]
+
+
+class Outcome(NamedTuple):
+    """Each row's measures, and the settings that were chosen on held-out data."""
+
+    scores: dict[str, dict[str, Any]]
+    chosen: dict[str, Any]
+
+
+@dataclass
+class Classifier:
+    """Runs one method on each split of a data set."""
+
+    workspace: Workspace
+    data: LabelledImages
+    words: int
+    idf: Idf
+
+    def run(self, method: str, splits: Sequence[Split]) -> Outcome:
+        used = np.unique(np.concatenate([part for split in splits for part in split]))
+        images, names = select(self.data.images, used), select(self.data.names, used)
+        self._labels, self._chosen = self.data.labels[used], dict[str, Any]()
+        if method == "bovw":
+            self._sifts = self.workspace.sift(images)
+        else:
+            self._described = self.workspace.describe(images, names)
+        measure = {"one": self._one, "svm": self._svm, "bovw": self._bovw, "fused": self._fused}
+        results = []
+        for number, split in enumerate(splits, start=1):
+            if len(splits) > 1:
+                log.info("split %d of %d", number, len(splits))
+            local = Split(*(np.searchsorted(used, part) for part in split))
+            rows = measure[method](local)
+            results.append({row: self._measures(rows[row], local.test) for row in rows})
+        scores = {row: _averaged([result[row] for result in results]) for row in results[0]}
+        return Outcome(scores, self._chosen)
+
+    def _one(self, split: Split) -> Rows:
+        train, test = (self._described.subset(part) for part in split)
+        index = self.workspace.index(train, train, self._labels[split.train])
+
+        def distances(queries: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            regions = weights.any(axis=0)
+            ranking = classify(
+                index, queries[:, regions], weights=weights[:, regions], top_k=index.classes
+            )
+            table = np.full((len(queries), self.data.classes), np.inf, np.float32)
+            np.put_along_axis(table, np.asarray(ranking.ids), np.asarray(ranking.distances), 1)
+            return table
+
+        pooled = (test.regions.layers == GLOBAL_LAYER).any()
+        kinds = [test.weights(share) for share in ((1, 0) if pooled else (0,))]
+        steps = [
+            slice(n, n + _QUERIES_PER_STEP) for n in range(0, len(split.test), _QUERIES_PER_STEP)
+        ]
+        with self.workspace.costs.stage("query"):
+            parts = [
+                [distances(queries, weights[step]) for weights in kinds]
+                for step in track(steps, len(steps), "classifying", show=True, unit="batch")
+                for queries in [test.descriptors[step]]
+            ]
+        tables = np.concatenate(parts, axis=1)
+        if not pooled:
+            return {"one": tables[0]}
+        # The distance is linear in the weights, so one scan of each kind gives all three rows.
+        share = self.workspace.recipe.classify_global_weight
+        blend = sum(w * table for w, table in zip((share, 1 - share), tables, strict=True) if w)
+        return {"global": tables[0], "regions": tables[1], "one": np.asarray(blend)}
+
+    def _svm(self, split: Split) -> Rows:
+        train, test = (self._described.subset(part).global_vectors() for part in split)
+        return {"svm": self._svm_distances(train, test, split)}
+
+    def _bovw(self, split: Split) -> Rows:
+        train, test = (select(self._sifts, part) for part in split)
+        vocabulary = vocabulary_of(self.workspace, train, self.words)
+        self._chosen["words"] = len(vocabulary)
+        counts = [word_counts(self.workspace, vocabulary, part) for part in (train, test)]
+        idf = build_inverted_file(counts[0], idf=self.idf).idf
+        vectors = [_narrow_indices(tf_idf(part, idf)) for part in counts]
+        return {"bovw": self._svm_distances(vectors[0], vectors[1], split)}
+
+    def _svm_distances(self, train: Any, test: Any, split: Split) -> np.ndarray:
+        with self.workspace.costs.stage("fit"):
+            model = fit_svm(train, self._labels[split.train])
+        with self.workspace.costs.stage("query"):
+            return -svm_scores(model, test, self.data.classes)
+
+    def _fused(self, split: Split) -> Rows:
+        weight = self._fusion_weight(split.train)
+        self._chosen.setdefault("fusion_weights", []).append(weight)
+        rows = self._one(split) | self._svm(split)
+        return rows | {"fused": fuse(rows["one"], -rows["svm"], weight)}
+
+    def _fusion_weight(self, train: np.ndarray) -> float:
+        """Chosen on a quarter of the training images, held out from the rest."""
+        labels = self._labels[train]
+        place = place_in_class(labels, np.random.default_rng(self.workspace.seed))
+        held_out = place < (np.bincount(labels)[labels] * _HELD_OUT_SHARE).astype(int)
+        if not held_out.any():
+            return FUSION_WEIGHTS[0]
+        inner = Split(train[~held_out], train[held_out])
+        one, svm = self._one(inner)["one"], self._svm(inner)["svm"]
+        return max(
+            FUSION_WEIGHTS,
+            key=lambda weight: self._measures(fuse(one, -svm, weight), inner.test)["accuracy"],
+        )
+
+    def _measures(self, distances: np.ndarray, images: np.ndarray) -> dict[str, float]:
+        predicted, labels = distances.argmin(axis=1), self._labels[images]
+        by_class = mean_class_accuracy(predicted, labels, classes=self.data.classes)
+        return {"accuracy": (predicted == labels).mean(), "mean_class_accuracy": float(by_class)}
+
+
+def _averaged(splits: list[dict[str, float]]) -> dict[str, Any]:
+    means = {name: float(np.mean([split[name] for split in splits])) for name in splits[0]}
+    return means | {"accuracy_by_split": [float(split["accuracy"]) for split in splits]}
+
+
+def _narrow_indices(matrix: Any) -> Any:
+    """LIBLINEAR takes only 32-bit indices."""
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return matrix

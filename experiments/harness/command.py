@@ -1,0 +1,127 @@
+"""`python -m experiments.NAME`: one method on one benchmark."""
+
+import argparse
+import dataclasses
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from experiments.harness.classification import Classifier, Outcome
+from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, list_images
+from experiments.harness.options import (
+    choose_splits,
+    load_data,
+    make_workspace,
+    refuse_flags,
+    shared_parser,
+)
+from experiments.harness.report import data_reductions, differences_from_paper, format_report
+from experiments.harness.retrieval import Retriever
+from experiments.harness.words import DEFAULT_WORDS
+from experiments.harness.workspace import Workspace
+from one_jax.baselines.bovw import Idf
+from one_jax.cli.options import positive_int
+from one_jax.cli.running import run_command
+from one_jax.errors import InputError, import_extra
+from one_jax.settings import DEFAULT_PRESET, SLEM_KINDS
+
+
+def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
+    parser = shared_parser(benchmark.name, sys.modules[benchmark.read.__module__].__doc__)
+    add = parser.add_argument_group("method").add_argument
+    add("--method", choices=("one", "svm", "bovw", "fused"), default="one")
+    add("--rerank", choices=SLEM_KINDS, help="re-rank by SLEM; needs --negatives")
+    add("--distractors", type=Path, metavar="DIR", help="more images for the database")
+    add("--words", type=positive_int, default=DEFAULT_WORDS, help="most visual words for bovw")
+    add("--idf", choices=get_args(Idf), default="lp", help="the words' weights")
+    arguments = parser.parse_args(argv)
+
+    def command() -> None:
+        report = run(benchmark, arguments)
+        print(json.dumps(report) if arguments.json else format_report(benchmark, report))
+
+    return run_command(command)
+
+
+def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
+    started = time.perf_counter()
+    workspace = make_workspace(arguments)
+    if arguments.method != "one":
+        import_extra("sklearn", extra="baselines")  # Now, not after describing for an hour.
+    data = load_data(benchmark, arguments)
+    if isinstance(data, LabelledImages):
+        outcome, protocol = _classify(benchmark, data, workspace, arguments)
+    else:
+        outcome, protocol = _retrieve(benchmark, data, workspace, arguments)
+    config = {
+        "preset": arguments.preset or DEFAULT_PRESET,
+        **dataclasses.asdict(workspace.fitted or workspace.recipe),
+        "regions": workspace.region_count,
+        "proposals": workspace.proposals,
+        "weights": workspace.weights,
+        "pq": workspace.quantized,
+        "seed": workspace.seed,
+        **protocol,
+        **outcome.chosen,
+    }
+    reductions = data_reductions(benchmark, data)
+    costs = workspace.costs
+    return {
+        "dataset": benchmark.name,
+        "method": arguments.method,
+        **outcome.scores["reranked" if arguments.rerank else arguments.method],
+        "scores": outcome.scores,
+        "config": config,
+        "shrunk": {name: {"from": a, "to": b} for name, (a, b) in workspace.shrunk().items()},
+        "reduced_data": reductions,
+        "paper": {
+            "scores": dict(benchmark.paper),
+            "differences": differences_from_paper(benchmark, config, reductions),
+        },
+        "timings": costs.seconds | {"total": time.perf_counter() - started},
+        "memory": costs.peak_bytes | {"index": costs.index_bytes},
+    }
+
+
+def _classify(
+    benchmark: Benchmark, data: LabelledImages, workspace: Workspace, arguments: argparse.Namespace
+) -> tuple[Outcome, dict[str, Any]]:
+    refuse_flags(arguments, "retrieval", "rerank", "distractors", "negatives")
+    kind, splits = choose_splits(benchmark, data, arguments)
+    classifier = Classifier(workspace, data, arguments.words, arguments.idf)
+    return classifier.run(arguments.method, splits), {
+        "split": kind,
+        "splits": len(splits),
+        "classes": data.classes,
+        "images": len(np.unique(np.concatenate([part for split in splits for part in split]))),
+        "train_images": len(splits[0].train),
+        "queries": len(splits[0].test),
+    }
+
+
+def _retrieve(
+    benchmark: Benchmark, data: RetrievalSet, workspace: Workspace, arguments: argparse.Namespace
+) -> tuple[Outcome, dict[str, Any]]:
+    if arguments.method == "svm":
+        raise InputError("an SVM needs classes; for retrieval use --method one, bovw or fused")
+    if arguments.method != "one":
+        refuse_flags(arguments, "--method one", "rerank")
+    if bool(arguments.rerank) != bool(arguments.negatives):
+        raise InputError("SLEM re-ranking needs both --rerank KIND and --negatives DIR; give both")
+    genuine = len(data.images)
+    extra = list_images(arguments.distractors) if arguments.distractors else []
+    images = [*data.images, *(arguments.distractors / name for name in extra)]
+    mixed = RetrievalSet(images, [*data.names, *extra], data.queries)
+    retriever = Retriever(
+        workspace, mixed, genuine, benchmark.metric, arguments.words, arguments.idf
+    )
+    return retriever.run(arguments.method, arguments.rerank, arguments.negatives), {
+        "images": len(images),
+        "distractors": len(extra),
+        "queries": len(data.queries),
+        "rerank": arguments.rerank,
+    }

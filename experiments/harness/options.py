@@ -1,0 +1,120 @@
+"""The flags that every experiment takes, and the data and recipe that they select."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, Split
+from experiments.harness.download import fetch_all
+from experiments.harness.splits import fewer_images, fewer_queries, random_splits, thinned
+from experiments.harness.tfds import read_tfds
+from experiments.harness.workspace import GRID, SELECTIVE_SEARCH, Workspace
+from one_jax.cli.options import add_recipe_flags, positive_int, recipe_overrides
+from one_jax.errors import InputError
+from one_jax.settings import DEFAULT_PRESET, checkpoint_folder, preset
+
+PAPER_SPLITS = 10
+
+
+def shared_parser(program: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"python -m experiments.{program}",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--data", type=Path, metavar="DIR", help="the official files; downloaded if not given")
+    add("--tfds", action="store_true", help="read DIR, or TFDS's own folder, through TFDS")
+    add("--negatives", type=Path, metavar="DIR", help="unrelated images, for SLEM")
+    add("--checkpoints", metavar="DIR", help="for caches and models; default: ./checkpoints")
+    add("--seed", type=int, default=0, help="of random splits and of training")
+    add("--json", action="store_true", help="print one JSON object")
+
+    add_recipe_flags(parser)
+    add = parser.add_argument_group("more of the recipe").add_argument
+    add("--pq", action="store_true", help="search product-quantised codes")
+    add("--global-weight", type=float, help="the global descriptor's share, from 0 to 1")
+    add("--proposals", default=GRID, help=f"{GRID}, {SELECTIVE_SEARCH}, or a JSON file of boxes")
+
+    add = parser.add_argument_group("protocol").add_argument
+    add("--split", choices=("official", "random"), help="random is the paper's")
+    add("--splits", type=positive_int, metavar="N", help=f"how many; default: {PAPER_SPLITS}")
+    add("--train-per-class", type=positive_int, metavar="N")
+    add("--test-per-class", type=positive_int, metavar="N")
+    add("--classes", type=positive_int, metavar="N", help="only the first N classes")
+    add("--images-per-class", type=positive_int, metavar="N", help="only N images of each class")
+    add("--queries", type=positive_int, metavar="N", help="only the first N queries' images")
+    return parser
+
+
+def make_workspace(arguments: argparse.Namespace) -> Workspace:
+    overrides = recipe_overrides(arguments)
+    if arguments.global_weight is not None:
+        shares = "classify_global_weight", "search_global_weight"
+        overrides |= dict.fromkeys(shares, arguments.global_weight)
+    proposals = arguments.proposals
+    if proposals not in (GRID, SELECTIVE_SEARCH) and not Path(proposals).is_file():
+        raise InputError(
+            f"--proposals {proposals} is unknown; use {GRID}, {SELECTIVE_SEARCH} or a JSON file"
+        )
+    if arguments.seed < 0:
+        raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
+    return Workspace(
+        preset(arguments.preset or DEFAULT_PRESET, **overrides),
+        fixed=set(overrides),
+        quantized=arguments.pq,
+        proposals=proposals,
+        weights=arguments.weights,
+        checkpoints=checkpoint_folder(arguments.checkpoints),
+        seed=arguments.seed,
+    )
+
+
+def load_data(benchmark: Benchmark, arguments: argparse.Namespace) -> LabelledImages | RetrievalSet:
+    if arguments.tfds:
+        data: LabelledImages | RetrievalSet = read_tfds(benchmark, arguments.data)
+    else:
+        data = benchmark.read(arguments.data or _downloaded(benchmark, arguments.checkpoints))
+    if isinstance(data, RetrievalSet):
+        by_class = "split", "splits", "train_per_class", "test_per_class", "images_per_class"
+        refuse_flags(arguments, "classification", "classes", *by_class)
+        return fewer_queries(data, arguments.queries) if arguments.queries else data
+    refuse_flags(arguments, "retrieval", "queries")
+    return fewer_images(data, arguments.classes, arguments.images_per_class)
+
+
+def refuse_flags(arguments: argparse.Namespace, purpose: str, *names: str) -> None:
+    for name in names:
+        if getattr(arguments, name):
+            raise InputError(f"--{name.replace('_', '-')} is only for {purpose}; leave it out")
+
+
+def choose_splits(
+    benchmark: Benchmark, data: LabelledImages, arguments: argparse.Namespace
+) -> tuple[str, list[Split]]:
+    """The kind of split, and the splits."""
+    prefers_official = data.official and arguments.preset != "paper"
+    kind = arguments.split or ("official" if prefers_official else "random")
+    train, test, seed = arguments.train_per_class, arguments.test_per_class, arguments.seed
+    if kind == "random":
+        half = max(1, int(np.bincount(data.labels).min()) // 2)
+        return kind, random_splits(
+            data.labels,
+            train=train or benchmark.train_per_class or half,
+            test=test or benchmark.test_per_class,
+            count=arguments.splits or PAPER_SPLITS,
+            seed=seed,
+        )
+    if not data.official:
+        raise InputError(
+            f"this copy of {benchmark.title} has no official split; use --split random"
+        )
+    official = data.official[: arguments.splits]
+    return kind, [thinned(s, data.labels, train=train, test=test, seed=seed) for s in official]
+
+
+def _downloaded(benchmark: Benchmark, checkpoints: str | None) -> Path:
+    if not benchmark.downloads:
+        raise InputError(f"no address is known for {benchmark.title}; give its folder with --data")
+    return fetch_all(benchmark.downloads, checkpoint_folder(checkpoints) / "data" / benchmark.name)

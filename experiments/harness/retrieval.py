@@ -1,0 +1,199 @@
+"""The rows of the paper's Table 3: ONE, a bag of words, their fusion, and SLEM re-ranking."""
+
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from experiments.harness.classification import Outcome
+from experiments.harness.datasets import Query, RetrievalSet
+from experiments.harness.negatives import read_negatives
+from experiments.harness.scoring import margin, query_scores, ranking_depth
+from experiments.harness.splits import non_queries, query_images, validation_set
+from experiments.harness.words import vocabulary_of, word_counts
+from experiments.harness.workspace import Described, Workspace
+from one_jax.baselines.bovw import Idf, bovw_similarity, build_inverted_file
+from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
+from one_jax.lazy import select
+from one_jax.nearest.index import Index
+from one_jax.nearest.rank import search
+from one_jax.nearest.scan import Ranking, best
+from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
+from one_jax.progress import track
+
+log = logging.getLogger(__name__)
+
+Setting = TypeVar("Setting")
+
+# The first of each is used where there is nothing to choose on.
+REGULARIZATIONS = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)
+GAMMAS = (0.1, 0.3, 0.03, 1.0, 0.01, 3.0)
+_RERANK_WEIGHTS = (0.5, 0.25, 0.75)
+_QUERIES_PER_STEP = 32
+
+
+@dataclass
+class Retriever:
+    """Runs one method on a retrieval set. The images from `genuine` on are distractors."""
+
+    workspace: Workspace
+    data: RetrievalSet
+    genuine: int
+    metric: str
+    words: int
+    idf: Idf
+
+    def run(self, method: str, slem: str | None, negatives: Path | None) -> Outcome:
+        self._chosen: dict[str, Any] = {}
+        queries, rows = self.data.queries, {}
+        if method != "bovw":
+            rows["one"] = self._one(queries)
+        if method != "one":
+            rows["bovw"] = self._bovw(queries)
+        if method == "fused":
+            rows["fused"] = self._fused(rows["one"])
+        if slem:
+            rows["reranked"] = self._reranked(rows["one"], slem, negatives)
+        scores = {row: query_scores(self.metric, rows[row].ids, queries) for row in rows}
+        measures = {
+            row: {self.metric: float(values.mean()), "margin": margin(values)}
+            for row, values in scores.items()
+        }
+        return Outcome(measures, self._chosen)
+
+    @functools.cached_property
+    def _training(self) -> np.ndarray:
+        return non_queries(self.data, self.genuine)
+
+    @functools.cached_property
+    def _validation(self) -> Sequence[Query]:
+        return validation_set(self.data).queries
+
+    @functools.cached_property
+    def _described(self) -> Described:
+        return self.workspace.describe(self.data.images, self.data.names)
+
+    @functools.cached_property
+    def _index(self) -> Index:
+        return self.workspace.index(self._described, self._described.subset(self._training))
+
+    def _describe_queries(self, queries: Sequence[Query]) -> Described:
+        return describe_queries(self.workspace, self.data, queries, self._described)
+
+    def _one(self, queries: Sequence[Query]) -> Ranking:
+        index, described = self._index, self._describe_queries(queries)
+        weights = described.weights(self.workspace.recipe.search_global_weight)
+        top_k = ranking_depth(self.metric)
+        return self._in_steps(
+            len(queries),
+            lambda step: search(
+                index, described.descriptors[step], weights=weights[step], top_k=top_k
+            ),
+        )
+
+    @functools.cached_property
+    def _word_similarity(self) -> Callable[[Sequence[Query]], Callable[[slice], np.ndarray]]:
+        sifts = self.workspace.sift(self.data.images)
+        vocabulary = vocabulary_of(self.workspace, select(sifts, self._training), self.words)
+        self._chosen["words"] = len(vocabulary)
+        counts = word_counts(self.workspace, vocabulary, sifts)
+        with self.workspace.costs.stage("fit"):
+            inverted = build_inverted_file(counts, idf=self.idf)
+        self.workspace.costs.index_bytes += inverted.postings.data.nbytes * 2
+
+        def of(queries: Sequence[Query]) -> Callable[[slice], np.ndarray]:
+            asked = counts[[query.image for query in queries]]
+            if any(query.box for query in queries):
+                cut = self.workspace.sift(query_images(self.data, queries))
+                asked = word_counts(self.workspace, vocabulary, cut)
+            return lambda step: bovw_similarity(inverted, asked[step])
+
+        return of
+
+    def _bovw(self, queries: Sequence[Query]) -> Ranking:
+        similarity, top_k = self._word_similarity(queries), ranking_depth(self.metric)
+        return self._in_steps(len(queries), lambda step: best(-similarity(step), top_k))
+
+    def _fusion(self, queries: Sequence[Query], one: Ranking) -> Callable[[float], Ranking]:
+        similarity, ids = self._word_similarity(queries), np.asarray(one.ids)
+        steps = _steps(len(queries))
+        words = np.vstack([np.take_along_axis(similarity(step), ids[step], 1) for step in steps])
+        distances = np.asarray(one.distances)
+        return lambda weight: best(fuse(distances, words, weight), ids.shape[1], ids)
+
+    def _fused(self, one: Ranking) -> Ranking:
+        weight = self._choose(FUSION_WEIGHTS, self._fusion)
+        self._chosen["fusion_weight"] = weight
+        return self._fusion(self.data.queries, one)(weight)
+
+    def _reranked(self, one: Ranking, kind: str, folder: Path | None) -> Ranking:
+        outside = self.workspace.describe(
+            *read_negatives(folder, select(self.data.images, range(self.genuine)))
+        )
+        negatives = image_vectors(self._index, outside.descriptors, outside.regions.mask)
+        fitted = functools.lru_cache(1)(lambda gamma: fit_slem(kind, negatives, gamma=gamma))
+
+        def reranker(queries: Sequence[Query], ranking: Ranking) -> Callable[[Any], Ranking]:
+            described = self._describe_queries(queries)
+            vectors = image_vectors(self._index, described.descriptors, described.regions.mask)
+
+            def apply(setting: tuple[float, float, float]) -> Ranking:
+                gamma, regularization, weight = setting
+                model = retune_slem(fitted(gamma), regularization)
+                return rerank(ranking, model, self._index, vectors, weight=weight)
+
+            return apply
+
+        gammas = GAMMAS[: 1 if kind == "linear" else None]
+        settings = list(itertools.product(gammas, REGULARIZATIONS, _RERANK_WEIGHTS))
+        setting = self._choose(settings, reranker)
+        self._chosen |= dict(zip(("gamma", "regularization", "slem_weight"), setting, strict=True))
+        if kind == "linear":
+            del self._chosen["gamma"]
+        with self.workspace.costs.stage("query"):
+            return reranker(self.data.queries, one)(setting)
+
+    def _choose(
+        self,
+        settings: Sequence[Setting],
+        prepare: Callable[[Sequence[Query], Ranking], Callable[[Setting], Ranking]],
+    ) -> Setting:
+        """The setting that does best on images that are not test queries."""
+        if not self._validation:
+            log.info("every image is a test query, so default settings are used, not chosen ones")
+            return settings[0]
+        spent = self.workspace.costs.seconds["query"]
+        rank = prepare(self._validation, self._one(self._validation))
+        # Searching for a setting is part of fitting.
+        self.workspace.costs.seconds["fit"] += self.workspace.costs.seconds["query"] - spent
+        self.workspace.costs.seconds["query"] = spent
+        with self.workspace.costs.stage("fit"):
+            return max(
+                settings, key=lambda s: query_scores("map", rank(s).ids, self._validation).mean()
+            )
+
+    def _in_steps(self, count: int, rank: Callable[[slice], Ranking]) -> Ranking:
+        steps = _steps(count)
+        with self.workspace.costs.stage("query"):
+            parts = list(track(map(rank, steps), len(steps), "searching", show=True, unit="batch"))
+        return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def describe_queries(
+    workspace: Workspace, data: RetrievalSet, queries: Sequence[Query], database: Described
+) -> Described:
+    """Queries are described anew only where the protocol cuts them to a box."""
+    ids = np.array([query.image for query in queries])
+    if not any(query.box for query in queries):
+        return database.subset(ids)
+    names = [f"query:{data.names[image]}" for image in ids]
+    return workspace.describe(query_images(data, queries), names)
+
+
+def _steps(count: int) -> list[slice]:
+    return [slice(start, start + _QUERIES_PER_STEP) for start in range(0, count, _QUERIES_PER_STEP)]

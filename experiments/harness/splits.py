@@ -1,0 +1,122 @@
+"""Which images train and which test."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from experiments.harness.datasets import LabelledImages, Query, RetrievalSet, Split
+from one_jax.errors import InputError
+from one_jax.io.images import ImageSource, cut_box, read_image
+from one_jax.lazy import LazySequence, select
+
+_MAX_VALIDATION_QUERIES = 500
+
+
+def random_splits(
+    labels: np.ndarray, *, train: int, test: int | None, count: int, seed: int
+) -> list[Split]:
+    """The paper's protocol: `train` images of each class, and `test` or all of the others."""
+    smallest = int(np.bincount(labels).min())
+    if smallest <= train:
+        raise InputError(
+            f"the smallest class has {smallest} images, too few to train on {train} and test on "
+            + (f"one; use --train-per-class {smallest - 1}" if smallest > 1 else "one; add some")
+        )
+    splits = []
+    for number in range(count):
+        place = place_in_class(labels, np.random.default_rng([seed, number]))
+        tested = (place >= train) & (place < train + (test or len(labels)))
+        splits.append(Split(np.flatnonzero(place < train), np.flatnonzero(tested)))
+    return splits
+
+
+def thinned(
+    split: Split, labels: np.ndarray, *, train: int | None, test: int | None, seed: int
+) -> Split:
+    """A split with at most so many images of each class on each side."""
+    rng = np.random.default_rng(seed)
+    return Split(
+        *(
+            part if most is None else part[place_in_class(labels[part], rng) < most]
+            for part, most in zip(split, (train, test), strict=True)
+        )
+    )
+
+
+def place_in_class(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each image's place, from 0, in a random order of its class."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    place = np.empty(len(labels), int)
+    place[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return place
+
+
+def fewer_images(
+    data: LabelledImages, classes: int | None, per_class: int | None
+) -> LabelledImages:
+    """The first `classes` classes, each with at most `per_class` images: always the same ones."""
+    place = place_in_class(data.labels, np.random.default_rng(0))
+    kept = (data.labels < (classes or data.classes)) & (place < (per_class or len(place)))
+    ids, renumbered = np.flatnonzero(kept), np.cumsum(kept) - 1
+    official = [Split(*(renumbered[part[kept[part]]] for part in split)) for split in data.official]
+    return LabelledImages(
+        select(data.images, ids),
+        [data.names[image] for image in ids],
+        data.labels[ids],
+        official if per_class is None else (),
+    )
+
+
+def fewer_queries(data: RetrievalSet, count: int) -> RetrievalSet:
+    """The first `count` queries, with only the images that they involve."""
+    queries = data.queries[:count]
+    ids = np.unique(np.hstack([np.hstack([q.image, q.positives, q.ignored]) for q in queries]))
+    renumbered = [
+        Query(
+            int(np.searchsorted(ids, query.image)),
+            np.searchsorted(ids, query.positives),
+            np.searchsorted(ids, query.ignored),
+            query.box,
+        )
+        for query in queries
+    ]
+    return RetrievalSet(select(data.images, ids), [data.names[n] for n in ids], renumbered)
+
+
+def non_queries(data: RetrievalSet, among: int | None = None) -> np.ndarray:
+    """What to fit models on: those of the first images that are not queries, unless all are."""
+    images = np.arange(among or len(data.images))
+    others = np.setdiff1d(images, [query.image for query in data.queries])
+    return others if len(others) else images
+
+
+def query_images(data: RetrievalSet, queries: Sequence[Query]) -> Sequence[ImageSource]:
+    def image(position: int) -> ImageSource:
+        source, box = data.images[queries[position].image], queries[position].box
+        return source if box is None else cut_box(read_image(source), box)
+
+    return LazySequence(len(queries), image)
+
+
+def validation_set(data: RetrievalSet) -> RetrievalSet:
+    """Queries to choose settings on: other images of each scene, with the test queries ignored.
+
+    There are none where every image is a test query.
+    """
+    tested = np.array([query.image for query in data.queries])
+    queries = {}
+    for query in data.queries:
+        others = np.setdiff1d(query.positives, tested)
+        for image in others if len(others) > 1 else ():
+            ignored = np.hstack([query.ignored, tested, image])
+            queries[image] = Query(int(image), others[others != image], ignored)
+    step = -(-len(queries) // _MAX_VALIDATION_QUERIES) or 1
+    return dataclasses.replace(data, queries=list(queries.values())[::step])
+
+
+def as_retrieval(data: LabelledImages) -> RetrievalSet:
+    """The first image of each class looks for the others."""
+    members = [np.flatnonzero(data.labels == label) for label in range(data.classes)]
+    queries = [Query(int(ids[0]), ids[1:], ids[:1]) for ids in members if len(ids) > 1]
+    return RetrievalSet(data.images, data.names, queries)

@@ -1,0 +1,195 @@
+"""A run's recipe, and the cached descriptors and models that follow from it."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from experiments.harness.boxes import read_boxes
+from experiments.harness.costs import Costs
+from one_jax.arrays import unit_length
+from one_jax.backbones.backbone import Backbone
+from one_jax.baselines.sift import MAX_SIDE, extract_sift
+from one_jax.compress.pca import Projection
+from one_jax.compress.pq import Quantizer
+from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
+from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
+from one_jax.io.images import ImageSource, content_hash, read_image
+from one_jax.lazy import LazySequence, prefetched
+from one_jax.nearest.index import Index, build_index
+from one_jax.pipeline.build import (
+    fit_projection,
+    fit_quantizer,
+    fitted_recipe,
+    recipe_backbone,
+    recipe_regions,
+)
+from one_jax.pipeline.describe import describe_cached
+from one_jax.progress import track
+from one_jax.regions.grid import Regions, box_regions, region_weights, stack_regions
+from one_jax.regions.selective_search import propose_boxes
+from one_jax.settings import DESCRIPTOR_VERSION, Recipe, checkpoint_folder
+
+log = logging.getLogger(__name__)
+
+GRID, SELECTIVE_SEARCH = "grid", "selective-search"
+
+
+class Described(NamedTuple):
+    descriptors: CachedDescriptors
+    regions: Regions
+
+    def subset(self, images: np.ndarray) -> "Described":
+        return Described(self.descriptors.subset(images), self.regions.of_images(images))
+
+    def weights(self, global_weight: float) -> np.ndarray:
+        weights = region_weights(self.regions, global_weight=global_weight)
+        return np.broadcast_to(weights, self.descriptors.shape[:2])
+
+    def global_vectors(self) -> np.ndarray:
+        """The first region, which is the whole image in a grid and among proposals."""
+        firsts = [self.descriptors[image][0] for image in range(len(self.descriptors))]
+        return np.asarray(unit_length(np.array(firsts, np.float32)))
+
+
+@dataclass
+class Workspace:
+    """Describes and fits by one recipe, and does nothing that a checkpoint already holds.
+
+    Attributes:
+        recipe: the settings.
+        fixed: those of them that the user set, which must not shrink to fit the data.
+        quantized: whether to use PQ.
+        proposals: `grid`, `selective-search`, or the path of a JSON file of boxes.
+        weights: a file for the backbone, in place of the published one.
+        checkpoints: where caches and models go.
+        seed: of PQ's training.
+        costs: what the run has spent.
+        fitted: the recipe with the sizes of the latest models.
+        region_count: the most regions that an image has had, once any is described.
+    """
+
+    recipe: Recipe
+    fixed: Collection[str] = ()
+    quantized: bool = False
+    proposals: str = GRID
+    weights: str | None = None
+    checkpoints: Path = field(default_factory=checkpoint_folder)
+    seed: int = 0
+    costs: Costs = field(default_factory=Costs)
+    fitted: Recipe | None = None
+    region_count: int | None = None
+
+    @functools.cached_property
+    def backbone(self) -> Backbone:
+        return recipe_backbone(self.recipe, self.weights)
+
+    def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
+        with self.costs.stage("describe"):
+            backbone, regions = self.backbone, self._regions(images, names)
+            cached = describe_cached(
+                backbone, images, regions, checkpoints=self.checkpoints, progress=True
+            )
+        self.region_count = max(len(regions), self.region_count or 0)
+        return Described(cached, regions)
+
+    def sift(self, images: Sequence[ImageSource]) -> Sequence[np.ndarray]:
+        with self.costs.stage("describe"):
+            return self._per_image("SIFT", images, extract_sift)
+
+    def fit(self, training: Described) -> tuple[Projection, Quantizer | None]:
+        recipe, (descriptors, regions) = self.recipe, training
+        options: dict[str, Any] = {"mask": regions.mask, "fixed": self.fixed}
+        sized = recipe.dim, "dim" in self.fixed, self.quantized and recipe.segments
+        pca = cache_key(*descriptors.keys, *sized, recipe.whitening, recipe.shrinkage, recipe.root)
+        shape = recipe.segments, recipe.codewords, recipe.interleave
+        pq = cache_key(pca, *shape, "segments" in self.fixed, "codewords" in self.fixed, self.seed)
+        quantizer = None
+        with self.costs.stage("fit"):
+            projection = self.remembered(
+                f"pca-{pca}",
+                lambda: fit_projection(recipe, descriptors, quantized=self.quantized, **options),
+            )
+            if self.quantized:
+                quantizer = self.remembered(
+                    f"pq-{pq}",
+                    lambda: fit_quantizer(
+                        recipe, projection, descriptors, seed=self.seed, progress=True, **options
+                    ),
+                )
+        self._note_sizes(fitted_recipe(recipe, projection, quantizer))
+        return projection, quantizer
+
+    def index(
+        self, database: Described, training: Described, labels: np.ndarray | None = None
+    ) -> Index:
+        projection, quantizer = self.fit(training)
+        with self.costs.stage("quantise"):
+            index = build_index(
+                database.descriptors,
+                projection=projection,
+                quantizer=quantizer,
+                labels=labels,
+                mask=database.regions.mask,
+            )
+        self.costs.index_bytes = index.rows.nbytes
+        return index
+
+    def remembered(self, name: str, fit: Callable[[], Any]) -> Any:
+        """The model of that name, fitted and stored if there is no such checkpoint."""
+        path = self.checkpoints / "models" / name
+        if not has_checkpoint(path):
+            save_checkpoint(path, fit())
+        return load_checkpoint(path)
+
+    def shrunk(self) -> dict[str, tuple[int, int]]:
+        """Each size that the data could not bear: as the recipe has it, and as it was fitted."""
+        asked, used = (
+            dataclasses.asdict(self.recipe),
+            dataclasses.asdict(self.fitted or self.recipe),
+        )
+        return {
+            key: (asked[key], used[key]) for key in asked if asked[key] not in (used[key], None)
+        }
+
+    def _note_sizes(self, fitted: Recipe) -> None:
+        if fitted != self.fitted:
+            self.fitted = fitted
+            for name, (asked, used) in self.shrunk().items():
+                log.info("%s shrinks from %d to %d to fit the data", name, asked, used)
+
+    def _regions(self, images: Sequence[ImageSource], names: Sequence[str]) -> Regions:
+        grid = recipe_regions(self.recipe)
+        if self.proposals == GRID:
+            return grid
+        # As many boxes as the grid has, and as many of them turned.
+        count, rotated = (int(((grid.turns == turn) & (grid.layers > 0)).sum()) for turn in (0, 1))
+        if self.proposals == SELECTIVE_SEARCH:
+            propose = functools.partial(propose_boxes, count=count)
+            boxes = self._per_image(f"{count} proposals", images, propose)
+        else:
+            boxes = read_boxes(Path(self.proposals), images, names)
+        return stack_regions([box_regions(b, rotated=rotated, pooled=grid.pooled) for b in boxes])
+
+    def _per_image(
+        self, kind: str, images: Sequence[ImageSource], extract: Callable[[Image.Image], np.ndarray]
+    ) -> LazySequence:
+        folder = self.checkpoints / "descriptors" / cache_key(DESCRIPTOR_VERSION, kind)
+
+        def ensure(image: ImageSource) -> Path:
+            path = entry_path(folder, content_hash(image))
+            if not has_entry(path):
+                write_entry(path, extract(read_image(image, at_least=MAX_SIDE).image))
+            return path
+
+        workers = os.cpu_count() or 1
+        made = prefetched(ensure, images, workers=workers, ahead=2 * workers)
+        paths = list(track(made, len(images), f"finding {kind} in", show=True))
+        return LazySequence(len(paths), lambda image: np.load(paths[image]))

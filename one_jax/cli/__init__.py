@@ -1,0 +1,1 @@
+"""The `one-jax` command: argument parsing and printing, one file a command."""

@@ -1,0 +1,49 @@
+"""Flags that several commands share."""
+
+import argparse
+from typing import Any, get_args
+
+from one_jax.settings import DEFAULT_PRESET, PRESETS, Mode, Root
+
+_RECIPE_FLAGS: dict[str, dict[str, Any]] = {
+    "backbone": {"help": "dinov2-small, dinov2-base, dinov2-large, resnet50 or vgg19"},
+    "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
+    "image_size": {"type": int, "help": "side of the network's input"},
+    "layers": {"type": int, "help": "grid layers, 1 to 6"},
+    "rotated_layers": {"type": int, "help": "how many of the first layers are also turned"},
+    "dim": {"type": int, "help": "dimensions kept by PCA"},
+    "whitening": {"type": float, "help": "0 none, 0.5 PCA whitening, 1 linear SLEM"},
+    "shrinkage": {"type": float, "help": "added to each variance, as a share of their mean"},
+    "root": {"choices": get_args(Root), "help": "signed square root, relative to PCA"},
+    "segments": {"type": int, "help": "PQ segments"},
+    "codewords": {"type": int, "help": "PQ codewords in each segment, up to 4096"},
+    "interleave": {"action": argparse.BooleanOptionalAction, "help": "interleave PQ segments"},
+}
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_weights_flag(parser: Any) -> None:
+    parser.add_argument(
+        "--weights",
+        metavar="FILE",
+        help="the backbone's weights: a safetensors file, its folder, or hf:OWNER/NAME",
+    )
+
+
+def add_recipe_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("recipe", "A preset, and any part of it to override.")
+    group.add_argument("--preset", choices=PRESETS, help=f"default: {DEFAULT_PRESET}")
+    for name, options in _RECIPE_FLAGS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **options)
+    add_weights_flag(group)
+
+
+def recipe_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The parts of the recipe that the user set."""
+    given = {name: getattr(arguments, name) for name in _RECIPE_FLAGS}
+    return {name: value for name, value in given.items() if value is not None}

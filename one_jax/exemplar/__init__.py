@@ -1,0 +1,1 @@
+"""Exemplar classifiers as image features: SLEM in closed form, and the exemplar SVM."""

@@ -1,0 +1,35 @@
+"""The input checks that the exemplar models share."""
+
+import jax
+import numpy as np
+
+from one_jax.arrays import Tensor, require_finite
+from one_jax.errors import InputError
+
+
+def check_negatives(negatives: Tensor) -> None:
+    if negatives.ndim != 2 or len(negatives) < 2:
+        raise InputError(f"negatives have shape {negatives.shape}; give two or more, [count, dim]")
+    require_finite(negatives, "the negatives")
+
+
+def check_exemplars(exemplars: Tensor, dim: int) -> None:
+    if exemplars.shape[-1] != dim:
+        raise InputError(
+            f"exemplars have {exemplars.shape[-1]} dimensions, but the negatives have {dim}; "
+            "describe both in the same way"
+        )
+    require_finite(exemplars, "the exemplars")
+
+
+def check_parameter(name: str, value: float | Tensor, *, allow_zero: bool = False) -> None:
+    if isinstance(value, jax.core.Tracer):
+        return
+    if not (np.isfinite(value) and (value > 0 or (allow_zero and value == 0))):
+        raise InputError(f"{name}={value} is out of range; use a number above 0")
+
+
+def working_dtype(vectors: Tensor) -> np.dtype:
+    """Float32, unless the caller has enabled float64 and uses it."""
+    wide = vectors.dtype == np.float64
+    return jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)

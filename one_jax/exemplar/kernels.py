@@ -1,0 +1,50 @@
+"""The SLEM authors' kernels. Any function from two sets of rows to a Gram matrix will also do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from one_jax.arrays import HIGHEST, Tensor
+
+Kernel: TypeAlias = Callable[[Array, Array], Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class GaussianKernel:
+    """exp(-gamma |x - y|^2)"""
+
+    gamma: float | Float[Tensor, ""] = 0.1
+
+    def __call__(self, x: Float[Array, "m dim"], y: Float[Array, "n dim"]) -> Float[Array, "m n"]:
+        lengths = jnp.square(x).sum(axis=1)[:, None] + jnp.square(y).sum(axis=1)
+        distances = lengths - 2 * jnp.matmul(x, y.T, precision=HIGHEST)
+        return jnp.exp(-self.gamma * distances.clip(0))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class PolynomialKernel:
+    """x.y + gamma (x.y)^2. With gamma = 0, kernel SLEM is linear SLEM."""
+
+    gamma: float | Float[Tensor, ""] = 0.1
+
+    def __call__(self, x: Float[Array, "m dim"], y: Float[Array, "n dim"]) -> Float[Array, "m n"]:
+        products = jnp.matmul(x, y.T, precision=HIGHEST)
+        return products + self.gamma * products**2
+
+
+KERNELS = {"gaussian": GaussianKernel, "polynomial": PolynomialKernel}
+
+
+def as_pytree(kernel: Kernel) -> Kernel:
+    """A plain function cannot be a leaf of a model; wrapped, it is part of its structure."""
+    return jax.tree_util.Partial(kernel) if jax.tree_util.all_leaves([kernel]) else kernel
+
+
+def self_similarity(kernel: Kernel, rows: Float[Array, "n dim"]) -> Float[Array, " n"]:
+    return jax.vmap(lambda row: kernel(row[None], row[None])[0, 0])(rows)

@@ -1,0 +1,141 @@
+"""Linear SLEM: the square-loss classifier of one exemplar against fixed negatives.
+
+With negatives z_i, the classifier (w, b) of an exemplar x minimises
+
+    (theta / 2) (1 - w.x - b)^2 + (1 / 2n) sum_i (1 + w.z_i + b)^2 + (lambda / 2) |w|^2.
+
+Its direction is (covariance + lambda I)^-1 (x - mean), whatever theta is.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from one_jax.arrays import HIGHEST, Tensor, map_vectors, unit_length
+from one_jax.exemplar.checks import (
+    check_exemplars,
+    check_negatives,
+    check_parameter,
+    working_dtype,
+)
+
+_BLOCK = 256
+# Relative to the largest variance; below it, float32 data holds only rounding.
+_NEGLIGIBLE = 1e-10
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class LinearSlem:
+    """The negatives' statistics, and `operator`, which is (covariance + lambda I)^-power."""
+
+    mean: Float[Tensor, " dim"]
+    axes: Float[Tensor, "dim rank"]
+    variances: Float[Tensor, " rank"]
+    operator: Float[Tensor, "dim dim"]
+
+
+class Hyperplanes(NamedTuple):
+    """Classifiers that score a vector z as `weights . z + bias`."""
+
+    weights: Float[Array, "*exemplars dim"]
+    bias: Float[Array, "*exemplars"]
+
+
+def fit_linear_slem(
+    negatives: Float[Tensor, "count dim"],
+    *,
+    regularization: float | Float[Tensor, ""] = 1e-3,
+    power: float | Float[Tensor, ""] = 1.0,
+) -> LinearSlem:
+    """Factorise the covariance of unit-length negatives, once and in float64.
+
+    Args:
+        negatives: images unrelated to those that will be compared.
+        regularization: lambda. With 0 this is exemplar LDA, by the pseudo-inverse.
+        power: 1 is SLEM, 0.5 is PCA whitening and 0 only centres.
+
+    >>> negatives = jax.random.normal(jax.random.key(0), (50, 8))
+    >>> encode_linear_slem(fit_linear_slem(negatives), negatives[:3]).shape
+    (3, 8)
+    """
+    check_negatives(negatives)
+    dtype = working_dtype(negatives)
+    with jax.enable_x64(True):
+        mean, axes, variances = (part.astype(dtype) for part in _factorise(negatives))
+    unfinished = LinearSlem(mean, axes, variances, axes)
+    return retune_linear_slem(unfinished, regularization=regularization, power=power)
+
+
+def retune_linear_slem(
+    model: LinearSlem,
+    *,
+    regularization: float | Float[Tensor, ""],
+    power: float | Float[Tensor, ""] = 1.0,
+) -> LinearSlem:
+    """The same negatives with another lambda, without factorising again."""
+    check_parameter("regularization", regularization, allow_zero=True)
+    operator = _operator(model.axes, model.variances, regularization, power)
+    return dataclasses.replace(model, operator=operator)
+
+
+def encode_linear_slem(
+    model: LinearSlem, exemplars: Float[Tensor, "*exemplars dim"]
+) -> Float[Tensor, "*exemplars dim"]:
+    """The retrieval feature w / |w| of each exemplar. Compare features by their dot product."""
+    check_exemplars(exemplars, len(model.mean))
+    mean, operator = jax.device_put((model.mean, model.operator))
+    return map_vectors(lambda block: _unit_directions(mean, operator, block), exemplars, _BLOCK)
+
+
+def linear_slem_classifiers(
+    model: LinearSlem,
+    exemplars: Float[Tensor, "*exemplars dim"],
+    *,
+    positive_weight: float | Float[Tensor, ""] = 1.0,
+) -> Hyperplanes:
+    """The true minimiser (w, b) for each exemplar; `positive_weight` is theta."""
+    check_exemplars(exemplars, len(model.mean))
+    check_parameter("positive_weight", positive_weight)
+    theta, offsets = positive_weight, jnp.asarray(exemplars) - model.mean
+    directions = jnp.matmul(offsets, model.operator, precision=HIGHEST)
+    # The slides leave out the last term, which makes w too long and b wrong.
+    lengths = 2 / (1 + 1 / theta + (offsets * directions).sum(axis=-1, keepdims=True))
+    weights = lengths * directions
+    pull = ((theta * exemplars + model.mean) * weights).sum(axis=-1)
+    return Hyperplanes(weights, (theta - 1 - pull) / (theta + 1))
+
+
+@jax.jit
+def _factorise(negatives: Array) -> tuple[Array, Array, Array]:
+    count, dim = negatives.shape
+    mean = negatives.astype(jnp.float64).mean(axis=0)
+    centred = (negatives - mean) / count**0.5
+    if count < dim:  # Long features such as VLAD: the covariance is not worth forming.
+        _, deviations, axes = jnp.linalg.svd(centred, full_matrices=False)
+        return mean, axes.T, deviations**2
+    variances, axes = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision=HIGHEST))
+    return mean, axes, variances.clip(0)
+
+
+@jax.jit
+def _operator(axes: Array, variances: Array, regularization: Array, power: Array) -> Array:
+    def gain(variance: Array) -> Array:
+        total = variance + regularization
+        invertible = total > _NEGLIGIBLE * variances.max()
+        return jnp.where(invertible, jnp.where(invertible, total, 1) ** -power, 0)
+
+    dim, rank = axes.shape
+    # Outside the axes, the negatives do not vary.
+    outside = gain(jnp.zeros((), axes.dtype)) if rank < dim else 0
+    within = jnp.matmul(axes * (gain(variances) - outside), axes.T, precision=HIGHEST)
+    return within + outside * jnp.eye(dim, dtype=axes.dtype)
+
+
+@jax.jit
+def _unit_directions(mean: Array, operator: Array, block: Array) -> Array:
+    return unit_length(jnp.matmul(block - mean, operator, precision=HIGHEST))
