@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy, so commands print it alone."""
 
 
+class TooLittleDataError(InputError):
+    """A size that this data cannot bear, though other data could."""
+
+
 def import_extra(module: str, *, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -124,7 +124,11 @@ def preset(name: str = DEFAULT_PRESET, **overrides: Any) -> Recipe:
     3
     """
     check_choice("preset", name, PRESETS)
-    recipe = PRESETS[name]
+    return adjusted(PRESETS[name], **overrides)
+
+
+def adjusted(recipe: Recipe, **overrides: Any) -> Recipe:
+    """The recipe with some settings replaced. With fewer layers, fewer are turned."""
     turned = min(recipe.rotated_layers, overrides.get("layers", recipe.layers))
     return dataclasses.replace(recipe, **{"rotated_layers": turned, **overrides})
 

@@ -11,7 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from experiments.harness.classification import Classifier, Outcome
-from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, list_images
+from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, with_distractors
 from experiments.harness.options import (
     choose_splits,
     load_data,
@@ -113,15 +113,13 @@ def _retrieve(
     if bool(arguments.rerank) != bool(arguments.negatives):
         raise InputError("SLEM re-ranking needs both --rerank KIND and --negatives DIR; give both")
     genuine = len(data.images)
-    extra = list_images(arguments.distractors) if arguments.distractors else []
-    images = [*data.images, *(arguments.distractors / name for name in extra)]
-    mixed = RetrievalSet(images, [*data.names, *extra], data.queries)
+    mixed = with_distractors(data, arguments.distractors)
     retriever = Retriever(
         workspace, mixed, genuine, benchmark.metric, arguments.words, arguments.idf
     )
     return retriever.run(arguments.method, arguments.rerank, arguments.negatives), {
-        "images": len(images),
-        "distractors": len(extra),
+        "images": len(mixed.images),
+        "distractors": len(mixed.images) - genuine,
         "queries": len(data.queries),
         "rerank": arguments.rerank,
     }

@@ -101,6 +101,14 @@ def read_lines(path: Path) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
+def read_pairs(path: Path) -> dict[str, str]:
+    """The first two columns of a list file."""
+    rows = [line.split() for line in read_lines(path)]
+    if not rows or min(map(len, rows)) < 2:
+        raise InputError(f"{path} must have two columns on every line; download it again")
+    return {row[0]: row[1] for row in rows}
+
+
 def existing(root: Path, names: Sequence[str]) -> list[Path]:
     paths = [root / name for name in names]
     if missing := [path for path in paths if not path.is_file()]:
@@ -155,3 +163,12 @@ def numbered_images(folder: Path, pattern: str, example: str) -> tuple[list[str]
     if len(set(numbers.values())) < len(numbers):
         raise InputError(f"{folder} holds some images twice; give the folder of one copy")
     return list(numbers), np.array(list(numbers.values()))
+
+
+def with_distractors(data: RetrievalSet, folder: Path | None) -> RetrievalSet:
+    """The set followed by the images in `folder`, which are right for no query."""
+    if folder is None:
+        return data
+    names = list_images(folder)
+    images = [*data.images, *(folder / name for name in names)]
+    return RetrievalSet(images, [*data.names, *names], data.queries)

@@ -1,7 +1,9 @@
 """The flags that every experiment takes, and the data and recipe that they select."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from experiments.harness.tfds import read_tfds
 from experiments.harness.workspace import GRID, SELECTIVE_SEARCH, Workspace
 from one_jax.cli.options import add_recipe_flags, positive_int, recipe_overrides
 from one_jax.errors import InputError
-from one_jax.settings import DEFAULT_PRESET, checkpoint_folder, preset
+from one_jax.settings import DEFAULT_PRESET, adjusted, checkpoint_folder, preset
 
 PAPER_SPLITS = 10
 
@@ -48,7 +50,10 @@ def shared_parser(program: str, description: str | None) -> argparse.ArgumentPar
     return parser
 
 
-def make_workspace(arguments: argparse.Namespace) -> Workspace:
+def make_workspace(
+    arguments: argparse.Namespace, defaults: Mapping[str, Any] | None = None
+) -> Workspace:
+    """`defaults` come between the preset and the flags, and may still shrink to fit the data."""
     overrides = recipe_overrides(arguments)
     if arguments.global_weight is not None:
         shares = "classify_global_weight", "search_global_weight"
@@ -61,7 +66,7 @@ def make_workspace(arguments: argparse.Namespace) -> Workspace:
     if arguments.seed < 0:
         raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
     return Workspace(
-        preset(arguments.preset or DEFAULT_PRESET, **overrides),
+        adjusted(preset(arguments.preset or DEFAULT_PRESET, **(defaults or {})), **overrides),
         fixed=set(overrides),
         quantized=arguments.pq,
         proposals=proposals,

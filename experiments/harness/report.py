@@ -138,3 +138,11 @@ def _cost_lines(report: dict[str, Any]) -> list[str]:
             f"{stage:9}{seconds[stage]:9.1f} s  {each:22}peak {memory[stage] / 1e9:.2f} GB"
         )
     return [*lines, f"index    {memory['index'] / 1e6:9.1f} MB"]
+
+
+def markdown_table(rows: list[list[str]]) -> str:
+    """The first row is the header."""
+    rows = [[cell.replace("|", "\\|") for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in ruled)

@@ -14,7 +14,7 @@ from experiments.harness.classification import Outcome
 from experiments.harness.datasets import Query, RetrievalSet
 from experiments.harness.negatives import read_negatives
 from experiments.harness.scoring import margin, query_scores, ranking_depth
-from experiments.harness.splits import non_queries, query_images, validation_set
+from experiments.harness.splits import non_queries, query_images, query_names, validation_set
 from experiments.harness.words import vocabulary_of, word_counts
 from experiments.harness.workspace import Described, Workspace
 from one_jax.baselines.bovw import Idf, bovw_similarity, build_inverted_file
@@ -191,8 +191,7 @@ def describe_queries(
     ids = np.array([query.image for query in queries])
     if not any(query.box for query in queries):
         return database.subset(ids)
-    names = [f"query:{data.names[image]}" for image in ids]
-    return workspace.describe(query_images(data, queries), names)
+    return workspace.describe(query_images(data, queries), query_names(data, queries))
 
 
 def _steps(count: int) -> list[slice]:

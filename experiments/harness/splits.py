@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -97,6 +98,12 @@ def query_images(data: RetrievalSet, queries: Sequence[Query]) -> Sequence[Image
         return source if box is None else cut_box(read_image(source), box)
 
     return LazySequence(len(queries), image)
+
+
+def query_names(data: RetrievalSet, queries: Sequence[Query]) -> list[str]:
+    """A query that is cut to a box is another image than the one that it is cut from."""
+    names = [data.names[query.image] for query in queries]
+    return [f"query:{Path(n).name}" if q.box else n for n, q in zip(names, queries, strict=True)]
 
 
 def validation_set(data: RetrievalSet) -> RetrievalSet:

@@ -22,13 +22,13 @@ from one_jax.compress.pq import Quantizer
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.images import ImageSource, content_hash, read_image
+from one_jax.io.weights import load_backbone
 from one_jax.lazy import LazySequence, prefetched
 from one_jax.nearest.index import Index, build_index
 from one_jax.pipeline.build import (
     fit_projection,
     fit_quantizer,
     fitted_recipe,
-    recipe_backbone,
     recipe_regions,
 )
 from one_jax.pipeline.describe import describe_cached
@@ -40,6 +40,8 @@ from one_jax.settings import DESCRIPTOR_VERSION, Recipe, checkpoint_folder
 log = logging.getLogger(__name__)
 
 GRID, SELECTIVE_SEARCH = "grid", "selective-search"
+
+_load_backbone = functools.lru_cache(1)(load_backbone)
 
 
 class Described(NamedTuple):
@@ -87,9 +89,11 @@ class Workspace:
     fitted: Recipe | None = None
     region_count: int | None = None
 
-    @functools.cached_property
+    @property
     def backbone(self) -> Backbone:
-        return recipe_backbone(self.recipe, self.weights)
+        return _load_backbone(
+            self.recipe.backbone, weights=self.weights, image_size=self.recipe.image_size
+        )
 
     def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
         with self.costs.stage("describe"):

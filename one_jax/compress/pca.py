@@ -21,7 +21,7 @@ from one_jax.arrays import (
     unit_length,
 )
 from one_jax.compress.moments import BLOCK, Moments, measure_moments
-from one_jax.errors import InputError
+from one_jax.errors import InputError, TooLittleDataError
 from one_jax.settings import Root, check_choice, check_positive
 
 # Relative to the largest eigenvalue; below it, float32 holds only rounding.
@@ -92,7 +92,7 @@ def truncate(projection: Projection, dim: int) -> Projection:
     check_positive("dim", dim)
     rank = projection.dim if is_traced(projection) else data_rank(projection)
     if dim > rank:
-        raise InputError(
+        raise TooLittleDataError(
             f"dim={dim} is above the rank of the data, {rank}; use at most {rank}"
             + (", or more images" if rank < len(projection.mean) else "")
         )

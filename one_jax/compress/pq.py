@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Integer, UInt16
 
 from one_jax.arrays import Rows, Tensor, map_vectors, static
 from one_jax.compress.kmeans import fit_kmeans, nearest_centroids
-from one_jax.errors import InputError
+from one_jax.errors import InputError, TooLittleDataError
 from one_jax.progress import track
 from one_jax.settings import check_codebook, check_divisible
 
@@ -58,7 +58,7 @@ def fit_pq(
     check_divisible(vectors.shape[-1], segments)
     count = math.prod(vectors.shape[:-1])
     if codewords > count:
-        raise InputError(
+        raise TooLittleDataError(
             f"codewords={codewords} is more than the {count} training vectors; "
             f"use at most {count}, or more images"
         )

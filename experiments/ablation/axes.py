@@ -1,0 +1,91 @@
+"""What a sweep can vary, and the sweeps behind the paper's tables and figures."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from one_jax.errors import InputError
+from one_jax.settings import check_choice
+
+Cell = dict[str, Any]
+
+
+def _flag(text: str) -> bool:
+    check_choice("interleave", text.lower(), ("true", "false"))
+    return text.lower() == "true"
+
+
+def _rank(text: str) -> int | str:
+    return text if text == "full" else int(text)
+
+
+# Grouped by what a change costs: a new description, a new model, a mask, or a new score.
+DESCRIBING: dict[str, Callable[[str], Any]] = {
+    "backbone": str,
+    "mode": str,
+    "image_size": int,
+    "proposals": str,
+}
+QUANTISING: dict[str, Callable[[str], Any]] = {
+    "segments": int,
+    "codewords": int,
+    "interleave": _flag,
+}
+FITTING = {"dim": int, "root": str, "whitening": float, "shrinkage": float, **QUANTISING}
+MASKING: dict[str, Callable[[str], Any]] = {"layers": int, "rotated_layers": int, "subset": int}
+RERANKING: dict[str, Callable[[str], Any]] = {
+    "slem": str,
+    "rank": _rank,
+    "gamma": float,
+    "regularization": float,
+}
+PARSERS = {**DESCRIBING, **FITTING, **MASKING, **RERANKING, "global_weight": float}
+
+
+class NamedSweep(NamedTuple):
+    """Axes, and the settings that the paper holds still along them."""
+
+    axes: Mapping[str, Sequence[Any]]
+    settings: Mapping[str, Any]
+
+
+_FULL_GRID = {"layers": 5, "rotated_layers": 5}
+NAMED = {
+    "table1": NamedSweep({"rotated_layers": range(6), "layers": range(1, 6)}, {}),
+    "figure3": NamedSweep(
+        {"proposals": ("grid", "selective-search"), "subset": (5, 10, 20, 40, 60, 100, 160, 220)},
+        _FULL_GRID,
+    ),
+    "figure4": NamedSweep({"dim": (16, 32, 64, 128, 256, 384, 512, 1024, 2048)}, _FULL_GRID),
+    "figure5": NamedSweep({"segments": (8, 16, 32, 64, 128)}, _FULL_GRID | {"dim": 1024}),
+    "figure6": NamedSweep({"codewords": (16, 64, 256, 1024, 4096)}, _FULL_GRID | {"dim": 1024}),
+}
+
+
+def parse_values(name: str, texts: Sequence[str]) -> list[Any]:
+    try:
+        return [PARSERS[name](text) for text in texts]
+    except ValueError as error:
+        raise InputError(f"cannot read the values of {name} ({error}); see --help") from error
+
+
+def list_cells(axes: Mapping[str, Sequence[Any]]) -> list[Cell]:
+    """Every combination, but for those that turn more layers than they have."""
+    if not axes:
+        raise InputError(f"there is nothing to vary; name a sweep ({', '.join(NAMED)}) or an axis")
+    for name, values in axes.items():
+        check_choice("axis", name, PARSERS)
+        if isinstance(values, str) or not len(values):
+            raise InputError(f"the axis {name} has no values; give a list of them")
+    # Through text, so that NumPy's numbers and Python's name the same cell.
+    parsed = (dict.fromkeys(parse_values(n, list(map(str, v)))) for n, v in axes.items())
+    cells = (dict(zip(axes, values, strict=True)) for values in itertools.product(*parsed))
+    return [c for c in cells if c.get("rotated_layers", 0) <= c.get("layers", float("inf"))]
+
+
+def grouped(cells: Sequence[Cell], names: Mapping[str, Any]) -> list[tuple[Cell, list[Cell]]]:
+    """The cells that agree on the named axes, with the values that they share."""
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(tuple(item for item in cell.items() if item[0] in names), []).append(cell)
+    return [(dict(shared), members) for shared, members in groups.items()]

@@ -1,0 +1,195 @@
+"""Scores the cells of a sweep, sharing all the work that they have in common."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from experiments.ablation.axes import DESCRIBING, FITTING, QUANTISING, RERANKING, Cell, grouped
+from experiments.ablation.masks import masked_distances, region_mask
+from experiments.harness.datasets import LabelledImages, RetrievalSet, Split
+from experiments.harness.negatives import read_negatives
+from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS, describe_queries
+from experiments.harness.scoring import query_scores, ranking_depth
+from experiments.harness.splits import non_queries
+from experiments.harness.workspace import Described, Workspace
+from one_jax.compress.pca import project
+from one_jax.errors import InputError, TooLittleDataError
+from one_jax.exemplar.checks import check_parameter
+from one_jax.exemplar.kernel_slem import KernelSlem, retune_kernel_slem
+from one_jax.io.cache import cache_key, entry_path, has_entry, write_entry
+from one_jax.lazy import select
+from one_jax.nearest.index import Index
+from one_jax.nearest.scan import Ranking, best
+from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
+from one_jax.settings import Recipe, check_positive
+
+log = logging.getLogger(__name__)
+
+# Draws of each random subset in retrieval; classification draws one for each split.
+_SUBSET_DRAWS = 3
+_QUERIES_PER_READ = 512
+
+
+@dataclass
+class Scorer:
+    """Gives each cell one score for each query or, with several splits, for each split."""
+
+    workspace: Workspace
+    data: LabelledImages | RetrievalSet
+    splits: Sequence[Split]
+    metric: str
+    negatives: Path | None
+
+    def scores(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, np.ndarray | None]]:
+        """None stands for a cell that the data is too small for."""
+        self._check(cells)
+        # The grid that holds every cell's, so that images are described once.
+        recipe = self.workspace.recipe
+        layers = max(cell.get("layers", recipe.layers) for cell in cells)
+        turned = max(cell.get("rotated_layers", recipe.rotated_layers) for cell in cells)
+        widest = {"layers": layers, "rotated_layers": min(layers, turned)}
+        for describing, alike in grouped(cells, DESCRIBING):
+            workspace = _varied(self.workspace, describing | widest)
+            described = self._describe(workspace)
+            for fitting, members in grouped(alike, FITTING):
+                yield from self._resumed(_varied(workspace, fitting), described, members)
+
+    def _check(self, cells: Sequence[Cell]) -> None:
+        """Bad values are refused before any image is described."""
+        for cell in cells:
+            in_recipe = {k: v for k, v in cell.items() if k in Recipe.__dataclass_fields__}
+            weight = {"search_global_weight": cell.get("global_weight", 0)}
+            _varied(self.workspace, {"rotated_layers": 0, "layers": 6} | in_recipe | weight)
+            check_positive("subset", cell.get("subset", 1))
+            check_parameter("regularization", cell.get("regularization", 1))
+        if RERANKING.keys() & cells[0].keys():
+            if isinstance(self.data, LabelledImages):
+                raise InputError("SLEM re-ranks retrieved images; add --retrieval")
+            self._outside = read_negatives(self.negatives, self.data.images)
+
+    def _describe(self, workspace: Workspace) -> Described:
+        used = np.arange(len(self.data.images))
+        if self.splits:
+            used = np.unique(np.concatenate([part for split in self.splits for part in split]))
+        self._used = used
+        return workspace.describe(select(self.data.images, used), select(self.data.names, used))
+
+    def _resumed(
+        self, workspace: Workspace, described: Described, cells: list[Cell]
+    ) -> Iterator[tuple[Cell, np.ndarray | None]]:
+        protocol: list[Any] = [part for split in self.splits for part in split]
+        if isinstance(self.data, LabelledImages):
+            protocol.append(self.data.labels)
+        else:
+            protocol += [part for query in self.data.queries for part in query]
+        if RERANKING.keys() & cells[0].keys():
+            protocol += workspace.describe(*self._outside).descriptors.keys
+        settings = workspace.recipe, sorted(workspace.fixed), workspace.quantized, workspace.seed
+        run = cache_key(*described.descriptors.keys, *protocol, *settings, self.metric)
+        folder = workspace.checkpoints / "sweeps"
+        paths = [entry_path(folder, cache_key(run, sorted(cell.items()))) for cell in cells]
+        missing = {
+            path: cell for path, cell in zip(paths, cells, strict=True) if not has_entry(path)
+        }
+        try:
+            score = self._classify if self.splits else self._retrieve
+            found = score(workspace, described, list(missing.values())) if missing else []
+        except TooLittleDataError as error:
+            log.warning("left out: %s", error)
+            yield from ((cell, None) for cell in cells)
+            return
+        for path, values in zip(missing, found, strict=True):
+            write_entry(path, values)
+        yield from zip(cells, map(np.load, paths), strict=True)
+
+    def _distances(
+        self, workspace: Workspace, index: Index, queries: Described, cells: list[Cell], draw: int
+    ) -> Iterator[np.ndarray]:
+        recipe, seed = workspace.recipe, workspace.seed + draw
+        share = recipe.classify_global_weight if self.splits else recipe.search_global_weight
+        masks = [region_mask(cell, queries.regions, recipe, seed) for cell in cells]
+        shares = [cell.get("global_weight", share) for cell in cells]
+        assert index.projection is not None
+        for start in range(0, len(queries.descriptors), _QUERIES_PER_READ):
+            some = queries.subset(np.arange(len(queries.descriptors))[start:][:_QUERIES_PER_READ])
+            projected = np.asarray(project(index.projection, some.descriptors))
+            yield from masked_distances(index, projected, some.regions, masks, shares)
+
+    def _classify(self, workspace: Workspace, described: Described, cells: list[Cell]) -> Any:
+        assert isinstance(self.data, LabelledImages)
+        right = []
+        for draw, split in enumerate(self.splits):
+            train, test = (described.subset(np.searchsorted(self._used, part)) for part in split)
+            index = workspace.index(train, train, self.data.labels[split.train])
+            batches = self._distances(workspace, index, test, cells, draw)
+            predicted = np.hstack([distances.argmin(axis=2) for distances in batches])
+            right.append(predicted == self.data.labels[split.test])
+        return right[0] * 1.0 if len(right) == 1 else np.transpose([r.mean(axis=1) for r in right])
+
+    def _retrieve(self, workspace: Workspace, described: Described, cells: list[Cell]) -> Any:
+        assert isinstance(self.data, RetrievalSet)
+        index = workspace.index(described, described.subset(non_queries(self.data)))
+        queries = describe_queries(workspace, self.data, self.data.queries, described)
+        # Cells that differ only in their re-ranking share one ranking.
+        groups = grouped(cells, {name: None for name in cells[0] if name not in RERANKING})
+        totals = np.zeros((len(cells), len(self.data.queries)))
+        draws = _SUBSET_DRAWS if "subset" in cells[0] else 1
+        for draw in range(draws):
+            batches = self._distances(workspace, index, queries, [g[0] for g in groups], draw)
+            ranked = [best(distances, ranking_depth(self.metric)) for distances in batches]
+            ids, distances = (np.concatenate(part, axis=1) for part in zip(*ranked, strict=True))
+            for (_, members), *ranking in zip(groups, ids, distances, strict=True):
+                for cell, order in self._reranked(
+                    workspace, index, queries, Ranking(*ranking), members
+                ):
+                    totals[cells.index(cell)] += query_scores(self.metric, order, self.data.queries)
+        return totals / draws
+
+    def _reranked(
+        self,
+        workspace: Workspace,
+        index: Index,
+        queries: Described,
+        ranking: Ranking,
+        cells: list[Cell],
+    ) -> Iterator[tuple[Cell, Any]]:
+        if not RERANKING.keys() & cells[0].keys():
+            yield cells[0], ranking.ids
+            return
+        negatives, vectors = (
+            image_vectors(index, some.descriptors, some.regions.mask)
+            for some in (workspace.describe(*self._outside), queries)
+        )
+        default = "gaussian" if {"gamma", "rank"} & cells[0].keys() else "linear"
+        for kernel, alike in grouped(cells, {"slem": None, "gamma": None}):
+            gamma = kernel.get("gamma", GAMMAS[0])
+            full = fit_slem(kernel.get("slem", default), negatives, gamma=gamma)
+            for low, members in grouped(alike, {"rank": None}):
+                model = full
+                if isinstance(full, KernelSlem) and low.get("rank", "full") != "full":
+                    model = retune_kernel_slem(full, regularization=1, rank=low["rank"])
+                ridges = jnp.array([c.get("regularization", REGULARIZATIONS[0]) for c in members])
+                orders = jax.vmap(
+                    lambda ridge, model=model: (
+                        rerank(ranking, retune_slem(model, ridge), index, vectors).ids
+                    )
+                )(ridges)
+                yield from zip(members, np.asarray(orders), strict=True)
+
+
+def _varied(workspace: Workspace, changes: Cell) -> Workspace:
+    settings = {name: value for name, value in changes.items() if name != "proposals"}
+    return dataclasses.replace(
+        workspace,
+        recipe=dataclasses.replace(workspace.recipe, **settings),
+        fixed={*workspace.fixed, *(FITTING.keys() & changes.keys())},
+        quantized=workspace.quantized or bool(QUANTISING.keys() & changes.keys()),
+        proposals=changes.get("proposals", workspace.proposals),
+    )
