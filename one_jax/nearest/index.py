@@ -50,7 +50,7 @@ class Index:
     """Region vectors or PQ codes, with the models that queries must pass through too.
 
     Attributes:
-        rows: projected vectors, or their codes if there is a quantizer.
+        rows: projected vectors, or their codes if there is a quantizer. They may stay on disk.
         mask: false for padding and for whatever is left out.
         labels: each image's class, from 0, or -1 for none.
         projection: applied to the database and to every query.
@@ -163,7 +163,7 @@ def _cut_pages(index: Index, candidates: Tensor | None, devices: Devices) -> Ite
     size = min(1 << fitting.bit_length() - 1, CPU_PAGE_IMAGES if cpu else ACCELERATOR_PAGE_IMAGES)
     xp = jnp if isinstance(candidates, jax.core.Tracer) else np
     rows, mask, labels = (
-        column if isinstance(column, jax.core.Tracer) else xp.asarray(column)
+        on_host(column) if xp is np else jnp.asarray(column)
         for column in (index.rows, index.mask, index.labels)
     )
     ids = np.arange(len(index), dtype=np.int32) if candidates is None else candidates
