@@ -1,12 +1,24 @@
-"""Four simulated devices, a checkpoints folder for each test, and the optional real data."""
+"""Four simulated devices, a backbone that needs no weights, and the optional real data."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import jax
 import pytest
 
+import one_jax.io.weights
+from tests import tiny
+
 jax.config.update("jax_num_cpu_devices", 4)
+
+# Most of the suite's time is compilation, and many tests compile the same programs.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+# Before any other module imports it, so that `--backbone tiny` works in every command.
+one_jax.io.weights.load_backbone = tiny.also_loading_tiny(one_jax.io.weights.load_backbone)
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +33,30 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real photographs: set ONE_JAX_TEST_DATA to their folder")
     return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone():
+    return tiny.backbone()
+
+
+@pytest.fixture
+def compilations():
+    """`with compilations() as compiled:` lists the programs that the block had to make."""
+
+    @contextlib.contextmanager
+    def recording():
+        compiled = []
+
+        def note(event, _seconds, **details):
+            # Lowering comes before the look-up in the cache on disk, so a hit there still counts.
+            if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
+                compiled.append(details.get("fun_name"))
+
+        jax.monitoring.register_event_duration_secs_listener(note)
+        try:
+            yield compiled
+        finally:
+            jax.monitoring.unregister_event_duration_listener(note)
+
+    return recording
