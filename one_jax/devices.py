@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from one_jax.errors import InputError
+from one_jax.settings import check_choice
 
 AXIS = "devices"
 
 Devices: TypeAlias = tuple[Any, ...]
+Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 
 
 def choose_devices(devices: Sequence[Any] | None) -> Devices:
@@ -24,6 +26,34 @@ def choose_devices(devices: Sequence[Any] | None) -> Devices:
 
 def on_cpu(devices: Devices) -> bool:
     return bool(devices[0].platform == "cpu")
+
+
+@functools.cache
+def has_fast_bfloat16(device: Any) -> bool:
+    """Whether the device multiplies bfloat16 in hardware. Emulating it is slower than float32."""
+    if device.platform == "gpu":
+        # NVIDIA gives a number, with bfloat16 from 8.0; AMD gives a name.
+        major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+        return major.isdigit() and int(major) >= 8
+    if device.platform == "cpu":
+        return not _cpu_flags().isdisjoint({"avx512_bf16", "amx_bf16"})
+    return bool(device.platform == "tpu")
+
+
+def _cpu_flags() -> set[str]:
+    try:
+        with open("/proc/cpuinfo") as lines:
+            return set(next((line for line in lines if line.startswith("flags")), "").split())
+    except OSError:
+        return set()
+
+
+def choose_precision(precision: str, devices: Sequence[Any] | None = None) -> str:
+    """Resolve `auto` to the faster of `float32` and `bfloat16` on these devices."""
+    check_choice("precision", precision, get_args(Precision))
+    if precision != "auto":
+        return precision
+    return "bfloat16" if all(map(has_fast_bfloat16, choose_devices(devices))) else "float32"
 
 
 @functools.cache

@@ -34,6 +34,7 @@ class Backbone:
         params: the weights.
         name: what reports call it.
         fingerprint: identifies the weights in caches, which refuse a backbone without one.
+        precision: the type that products take their inputs in; it keys caches too.
         size: the side of the network's input.
         mean: of each of R, G and B on a scale of 0 to 1.
         std: likewise.
@@ -44,6 +45,7 @@ class Backbone:
     params: Any = None
     name: str = static(default="custom")
     fingerprint: str = static(default="")
+    precision: str = static(default="float32")
     size: int = static(default=224)
     mean: tuple[float, float, float] = static(default=(0.485, 0.456, 0.406))
     std: tuple[float, float, float] = static(default=(0.229, 0.224, 0.225))
@@ -60,3 +62,12 @@ def embed(backbone: Backbone, pixels: Real[Tensor, "batch size size 3"]) -> Feat
 def channels_last(kernel: np.ndarray) -> np.ndarray:
     """PyTorch's (out, in, height, width) as Flax's (height, width, in, out)."""
     return kernel.transpose(2, 3, 1, 0)
+
+
+def with_precision(params: Params, precision: str) -> Params:
+    """Store every kernel in `precision`, which its layer then multiplies in."""
+
+    def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
+        return leaf.astype(jnp.dtype(precision), copy=False) if path[-1].key == "kernel" else leaf
+
+    return jax.tree_util.tree_map_with_path(stored, params)

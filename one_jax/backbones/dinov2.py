@@ -5,11 +5,11 @@ from collections.abc import Collection
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from one_jax.arrays import HIGHEST
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
+from one_jax.backbones.layers import dense
 from one_jax.regions.crop import cubic_kernel
 
 PATCH = 14
@@ -23,17 +23,23 @@ def _layer_norm(name: str) -> nn.LayerNorm:
 
 class Block(nn.Module):
     @nn.compact
-    def __call__(self, tokens: Array, _: None) -> tuple[Array, None]:
+    def __call__(self, tokens: Array) -> Array:
         batch, length, width = tokens.shape
-        packed = nn.Dense(3 * width, name="qkv")(_layer_norm("norm1")(tokens))
-        queries, keys, values = packed.reshape(batch, length, 3, -1, _HEAD_WIDTH).transpose(
-            2, 0, 3, 1, 4
+        normal = _layer_norm("norm1")(tokens)
+        queries, keys, values = (
+            dense(width, name)(normal).reshape(batch, length, -1, _HEAD_WIDTH).swapaxes(1, 2)
+            for name in ("query", "key", "value")
         )
         logits = jnp.einsum("bhqd,bhkd->bhqk", queries * _HEAD_WIDTH**-0.5, keys)
-        mixed = jnp.einsum("bhqk,bhkd->bqhd", nn.softmax(logits), values)
-        tokens += nn.Dense(width, name="merge")(mixed.reshape(tokens.shape))
-        hidden = nn.Dense(4 * width, name="fc1")(_layer_norm("norm2")(tokens))
-        return tokens + nn.Dense(width, name="fc2")(nn.gelu(hidden, approximate=False)), None
+        shares = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", shares, values) / shares.sum(axis=-1, keepdims=True)
+        tokens += dense(width, "merge")(mixed.swapaxes(1, 2).reshape(tokens.shape))
+        hidden = dense(4 * width, "fc1")(_layer_norm("norm2")(tokens))
+        return tokens + dense(width, "fc2")(hidden * (1 + jax.lax.erf(hidden * 0.5**0.5)) / 2)
+
+
+# Traced once for all layers. A scan would be too, but it copies each layer's weights out.
+_SharedBlock = nn.jit(Block)
 
 
 class DinoV2(nn.Module):
@@ -44,17 +50,14 @@ class DinoV2(nn.Module):
     def __call__(self, pixels: Float[Array, "batch size size 3"]) -> Features:
         batch, grid = len(pixels), pixels.shape[1] // PATCH
         patches = pixels.reshape(batch, grid, PATCH, grid, PATCH * 3).swapaxes(2, 3)
-        tokens = nn.Dense(self.width, name="patches")(patches.reshape(batch, grid**2, -1))
+        tokens = dense(self.width, "patches")(patches.reshape(batch, grid**2, -1))
         zeros = nn.initializers.zeros
         positions = self.param("positions", zeros, (_TRAINED_GRID, _TRAINED_GRID, self.width))
         class_token = self.param("class_token", zeros, (1, 1, self.width))
         tokens += _resize_positions(positions, grid).reshape(grid**2, -1)
         tokens = jnp.concatenate([jnp.tile(class_token, (batch, 1, 1)), tokens], axis=1)
-        # One traced block for all layers keeps start-up short.
-        blocks = nn.scan(
-            Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=self.depth
-        )
-        tokens, _ = blocks(name="blocks")(tokens, None)
+        for layer in range(self.depth):
+            tokens = _SharedBlock(name=f"block{layer}")(tokens)
         tokens = _layer_norm("norm")(tokens)
         return Features(tokens[:, 0], tokens[:, 1:].reshape(batch, grid, grid, -1))
 
@@ -65,7 +68,6 @@ class DinoV2(nn.Module):
         positions = read("embeddings.position_embeddings", (1, _TRAINED_GRID**2 + 1, width))[0]
         patches = "embeddings.patch_embeddings.projection"
         kernel = channels_last(read(f"{patches}.weight", (width, 3, PATCH, PATCH)))
-        blocks = [_convert_block(read, f"encoder.layer.{n}", width) for n in range(self.depth)]
         return {
             "patches": {
                 "kernel": kernel.reshape(-1, width),
@@ -73,7 +75,10 @@ class DinoV2(nn.Module):
             },
             "class_token": read("embeddings.cls_token", (1, 1, width)) + positions[0],
             "positions": positions[1:].reshape(_TRAINED_GRID, _TRAINED_GRID, width),
-            "blocks": jax.tree.map(lambda *layers: np.stack(layers), *blocks),
+            **{
+                f"block{layer}": _convert_block(read, f"encoder.layer.{layer}", width)
+                for layer in range(self.depth)
+            },
             "norm": _convert_norm(read, "layernorm", width),
         }
 
@@ -92,7 +97,7 @@ def _convert_norm(read: ReadTensor, name: str, width: int) -> Params:
 
 
 def _convert_block(read: ReadTensor, block: str, width: int) -> Params:
-    def dense(name: str, inputs: int, outputs: int) -> Params:
+    def linear(name: str, inputs: int, outputs: int) -> Params:
         kernel = read(f"{block}.{name}.weight", (outputs, inputs)).T
         return {"kernel": kernel, "bias": read(f"{block}.{name}.bias", (outputs,))}
 
@@ -101,12 +106,11 @@ def _convert_block(read: ReadTensor, block: str, width: int) -> Params:
         scale = read(f"{block}.{name}.lambda1", (width,))
         return {key: value * scale for key, value in layer.items()}
 
-    qkv = [dense(f"attention.attention.{n}", width, width) for n in ("query", "key", "value")]
     return {
         "norm1": _convert_norm(read, f"{block}.norm1", width),
-        "qkv": jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *qkv),
-        "merge": scaled(dense("attention.output.dense", width, width), "layer_scale1"),
+        **{n: linear(f"attention.attention.{n}", width, width) for n in ("query", "key", "value")},
+        "merge": scaled(linear("attention.output.dense", width, width), "layer_scale1"),
         "norm2": _convert_norm(read, f"{block}.norm2", width),
-        "fc1": dense("mlp.fc1", width, 4 * width),
-        "fc2": scaled(dense("mlp.fc2", 4 * width, width), "layer_scale2"),
+        "fc1": linear("mlp.fc1", width, 4 * width),
+        "fc2": scaled(linear("mlp.fc2", 4 * width, width), "layer_scale2"),
     }

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from one_jax.backbones.backbone import Backbone, Params
+from one_jax.backbones.backbone import Backbone, Params, with_precision
 from one_jax.backbones.published import Network, find_network
+from one_jax.devices import Precision, choose_precision
 from one_jax.errors import InputError
 
 _FILE_NAME = "model.safetensors"
@@ -21,6 +22,7 @@ def load_backbone(
     *,
     weights: str | os.PathLike[str] | None = None,
     image_size: int = 224,
+    precision: Precision = "auto",
 ) -> Backbone:
     """Load a network with its published weights and their preprocessing.
 
@@ -30,18 +32,22 @@ def load_backbone(
         weights: a safetensors file, a folder with `model.safetensors`, or `hf:OWNER/NAME` for
             another repository. By default the published file is downloaded once and cached.
         image_size: the side of the square that each image or crop is warped to.
+        precision: of the inputs to matrix products; sums are always float32. `auto` takes
+            `bfloat16` where the hardware multiplies it faster, and `float32` elsewhere.
     """
     network = find_network(name)
     network.check_size(image_size)
+    chosen = choose_precision(precision)
     source = f"hf:{network.repository}" if weights is None else os.fspath(weights)
     path = _download(source[3:]) if source.startswith("hf:") else _local_file(source)
     with path.open("rb") as file:
         fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
     return Backbone(
         apply=network,
-        params=jax.device_put(_read_params(network, path)),
+        params=jax.device_put(with_precision(_read_params(network, path), chosen)),
         name=network.name,
         fingerprint=fingerprint,
+        precision=chosen,
         size=image_size,
         interpolation=network.interpolation,
     )

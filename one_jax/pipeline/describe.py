@@ -23,7 +23,7 @@ from one_jax.regions.grid import Regions
 from one_jax.settings import DESCRIPTOR_VERSION, LAYER_SCALES, checkpoint_folder
 
 # Passes in one call on one device. A CPU is fastest while the activations stay in its cache.
-_CPU_BATCH, _ACCELERATOR_BATCH = 2, 128
+_CPU_BATCH, _ACCELERATOR_BATCH = 1, 128
 # In units of the network's input: the finest grid layer is cut without being enlarged.
 _CANVAS_SCALE = int(LAYER_SCALES[-1])
 _MAX_DECODERS = 16
@@ -75,7 +75,8 @@ def describe_cached(
     if not backbone.fingerprint:
         raise InputError("a cache must tell weights apart; give the backbone a fingerprint")
     preprocessing = backbone.size, backbone.mean, backbone.std, backbone.interpolation
-    settings = cache_key(DESCRIPTOR_VERSION, backbone.name, backbone.fingerprint, *preprocessing)
+    network = backbone.name, backbone.fingerprint, backbone.precision
+    settings = cache_key(DESCRIPTOR_VERSION, *network, *preprocessing)
     folder = checkpoint_folder(checkpoints) / "descriptors" / settings
 
     def path_of(image: int) -> Path:
