@@ -1,6 +1,7 @@
 """The one place where work is spread over devices."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -12,6 +13,7 @@ from one_jax.errors import InputError
 from one_jax.settings import check_choice
 
 AXIS = "devices"
+_MAX_IN_FLIGHT = 8
 
 Devices: TypeAlias = tuple[Any, ...]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
@@ -26,6 +28,11 @@ def choose_devices(devices: Sequence[Any] | None) -> Devices:
 
 def on_cpu(devices: Devices) -> bool:
     return bool(devices[0].platform == "cpu")
+
+
+def calls_in_flight(devices: Devices) -> int:
+    """While one call is in a step that does not parallelise, or is being fed, others can run."""
+    return min(max(2, os.cpu_count() or 1), _MAX_IN_FLIGHT) if on_cpu(devices) else 2
 
 
 @functools.cache

@@ -10,11 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float, Real
 
 from one_jax.arrays import Tensor, static
+from one_jax.devices import Devices, on_cpu
 from one_jax.regions.crop import Interpolation
 
 # Returns the published tensor of that name, after checking that it has that shape.
 ReadTensor: TypeAlias = Callable[[str, tuple[int, ...]], np.ndarray]
 Params: TypeAlias = dict[str, Any]
+
+_ACCELERATOR_BATCH = 128
 
 
 class Features(NamedTuple):
@@ -39,6 +42,7 @@ class Backbone:
         mean: of each of R, G and B on a scale of 0 to 1.
         std: likewise.
         interpolation: the filter that images are resized with.
+        cpu_batch: passes in one call on a CPU, which is fastest while they fit its cache.
     """
 
     apply: Callable[[Any, Array], Features] = static()
@@ -50,24 +54,24 @@ class Backbone:
     mean: tuple[float, float, float] = static(default=(0.485, 0.456, 0.406))
     std: tuple[float, float, float] = static(default=(0.229, 0.224, 0.225))
     interpolation: Interpolation = static(default="bicubic")
+    cpu_batch: int = static(default=1)
+
+
+def batch_size(backbone: Backbone, devices: Devices) -> int:
+    """Passes in one call on one device."""
+    if on_cpu(devices):
+        return backbone.cpu_batch
+    return max(1, min(_ACCELERATOR_BATCH, _ACCELERATOR_BATCH * 224**2 // backbone.size**2))
 
 
 def embed(backbone: Backbone, pixels: Real[Tensor, "batch size size 3"]) -> Features:
     """Run the network on RGB pixels from 0 to 255."""
     normalised = (pixels / 255 - jnp.array(backbone.mean)) / jnp.array(backbone.std)
-    with jax.default_matmul_precision("highest"):
+    # Anything less than "highest" would make float32 mean TF32 on a GPU.
+    with jax.default_matmul_precision("highest" if backbone.precision == "float32" else "default"):
         return Features(*backbone.apply(backbone.params, normalised))
 
 
 def channels_last(kernel: np.ndarray) -> np.ndarray:
     """PyTorch's (out, in, height, width) as Flax's (height, width, in, out)."""
     return kernel.transpose(2, 3, 1, 0)
-
-
-def with_precision(params: Params, precision: str) -> Params:
-    """Store every kernel in `precision`, which its layer then multiplies in."""
-
-    def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
-        return leaf.astype(jnp.dtype(precision), copy=False) if path[-1].key == "kernel" else leaf
-
-    return jax.tree_util.tree_map_with_path(stored, params)

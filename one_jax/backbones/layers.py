@@ -1,23 +1,105 @@
 """Layers whose products run in their kernel's type, and are always summed in float32."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from one_jax.backbones.backbone import Params
+
+Heads = Float[Array, "batch tokens width"]
 
 
-def dense(features: int, name: str) -> nn.Dense:
-    return nn.Dense(features, promote_dtype=_keep_types, dot_general=_product, name=name)
+def with_precision(params: Params, precision: str) -> Params:
+    """Store every kernel in `precision`, which its layer then multiplies in.
+
+    bfloat16 is stored as its bits: on a CPU, XLA widens a whole stack of it to slice one layer.
+    """
+
+    def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
+        return leaf.astype(jnp.bfloat16).view(np.uint16) if path[-1].key == "kernel" else leaf
+
+    return params if precision == "float32" else jax.tree_util.tree_map_with_path(stored, params)
 
 
-def _keep_types(*arrays: Array, dtype: Any) -> tuple[Array, ...]:
-    return arrays
+def kernel_values(stored: Array) -> Array:
+    return stored.view(jnp.bfloat16) if stored.dtype == np.uint16 else stored
 
 
-def _product(inputs: Array, kernel: Array, axes: Any, precision: Any) -> Array:
+def product(subscripts: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
     # A CPU's bfloat16 instructions give float32, and XLA uses them only when asked for that.
-    return jax.lax.dot_general(
-        inputs.astype(kernel.dtype), kernel, axes, precision, preferred_element_type=jnp.float32
+    return jnp.einsum(
+        subscripts, left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32
     )
+
+
+class Dense(nn.Module):
+    """The kernel is `[outputs, inputs]`, as published, so loading transposes nothing."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = kernel_values(
+            self.param("kernel", nn.initializers.zeros, (self.features, x.shape[-1]))
+        )
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return product("...i,oi->...o", x, kernel, kernel.dtype) + bias
+
+
+class Conv(nn.Module):
+    features: int
+    side: int
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = self.side, self.side, x.shape[-1], self.features
+        kernel = kernel_values(self.param("kernel", nn.initializers.zeros, shape))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return bias + jax.lax.conv_general_dilated(
+            x.astype(kernel.dtype),
+            kernel,
+            (self.stride,) * 2,
+            [(self.side // 2,) * 2] * 2,
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            preferred_element_type=jnp.float32,
+        )
+
+
+def attend(queries: Heads, keys: Heads, values: Heads, *, heads: int, dtype: DTypeLike) -> Heads:
+    """Scaled dot-product attention, with the heads side by side on the last axis."""
+    return jax.lax.platform_dependent(
+        queries,
+        keys,
+        values,
+        cpu=functools.partial(attend_in_turn, heads=heads, dtype=dtype),
+        default=functools.partial(attend_at_once, heads=heads, dtype=dtype),
+    )
+
+
+def attend_in_turn(*inputs: Heads, heads: int, dtype: DTypeLike) -> Heads:
+    """One head's logits stay in a CPU's cache, and nothing is transposed."""
+    parts = zip(*(jnp.split(part, heads, axis=-1) for part in inputs), strict=True)
+    return jnp.concatenate([_one_head(*head, dtype=dtype) for head in parts], axis=-1)
+
+
+def attend_at_once(*inputs: Heads, heads: int, dtype: DTypeLike) -> Heads:
+    shape = inputs[0].shape
+    each_head = jax.vmap(functools.partial(_one_head, dtype=dtype), in_axes=2, out_axes=2)
+    return each_head(*(part.reshape(*shape[:2], heads, -1) for part in inputs)).reshape(shape)
+
+
+@functools.partial(jax.jit, static_argnames="dtype")
+def _one_head(queries: Array, keys: Array, values: Array, *, dtype: DTypeLike) -> Array:
+    logits = product("bqd,bkd->bqk", queries * queries.shape[-1] ** -0.5, keys, dtype)
+    shares = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    # A column of ones makes the product sum the shares as well.
+    extended = jnp.pad(values, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    mixed = product("bqk,bkd->bqd", shares, extended, dtype)
+    return mixed[..., :-1] / mixed[..., -1:]

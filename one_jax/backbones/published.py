@@ -23,6 +23,7 @@ class Network:
     repository: str
     interpolation: Interpolation
     sizes: range
+    cpu_batch: int = 1
 
     def __call__(self, params: Params, pixels: Array) -> Features:
         return Features(*self.module.apply({"params": params}, pixels))

@@ -7,15 +7,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
+from one_jax.backbones.layers import Conv
 
 _STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # bottleneck channels, blocks
 _EXPANSION = 4
 _BATCH_NORM_EPSILON = 1e-5
-
-
-def _conv(channels: int, side: int, stride: int, name: str) -> nn.Conv:
-    # "SAME" would pad a strided convolution on one side only; PyTorch pads both.
-    return nn.Conv(channels, (side, side), strides=stride, padding=side // 2, name=name)
 
 
 class Bottleneck(nn.Module):
@@ -25,17 +21,17 @@ class Bottleneck(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         outputs = self.channels * _EXPANSION
-        y = nn.relu(_conv(self.channels, 1, 1, "reduce")(x))
-        y = nn.relu(_conv(self.channels, 3, self.stride, "mix")(y))
+        y = nn.relu(Conv(self.channels, 1, 1, name="reduce")(x))
+        y = nn.relu(Conv(self.channels, 3, self.stride, name="mix")(y))
         if x.shape[-1] != outputs:
-            x = _conv(outputs, 1, self.stride, "shortcut")(x)
-        return nn.relu(x + _conv(outputs, 1, 1, "expand")(y))
+            x = Conv(outputs, 1, self.stride, name="shortcut")(x)
+        return nn.relu(x + Conv(outputs, 1, 1, name="expand")(y))
 
 
 class ResNet50(nn.Module):
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch size size 3"]) -> Features:
-        x = nn.relu(_conv(64, 7, 2, "stem")(pixels))
+        x = nn.relu(Conv(64, 7, 2, name="stem")(pixels))
         x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
         for stage, (channels, count) in enumerate(_STAGES):
             for block in range(count):

@@ -6,6 +6,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
+from one_jax.backbones.layers import Conv, Dense
 
 _STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))  # channels, convolutions
 _POOL5 = (512, 7, 7)
@@ -18,10 +19,10 @@ class Vgg19(nn.Module):
         x = pixels
         for stage, (channels, count) in enumerate(_STAGES, start=1):
             for layer in range(1, count + 1):
-                x = nn.relu(nn.Conv(channels, (3, 3), name=f"conv{stage}_{layer}")(x))
+                x = nn.relu(Conv(channels, 3, name=f"conv{stage}_{layer}")(x))
             feature_map, x = x, nn.max_pool(x, (2, 2), strides=(2, 2))
-        fc6 = nn.relu(nn.Dense(_FC_WIDTH, name="fc6")(x.reshape(len(x), -1)))
-        return Features(nn.Dense(_FC_WIDTH, name="fc7")(fc6), feature_map)
+        fc6 = nn.relu(Dense(_FC_WIDTH, name="fc6")(x.reshape(len(x), -1)))
+        return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map)
 
     @nn.nowrap
     def convert(self, read: ReadTensor, names: Collection[str]) -> Params:
@@ -46,7 +47,7 @@ class Vgg19(nn.Module):
             first = read(f"{fc6}.weight", (_FC_WIDTH, 512 * 7 * 7)).reshape(_FC_WIDTH, *_POOL5)
             second = read(f"{fc7}.weight", (_FC_WIDTH, _FC_WIDTH))
         # PyTorch flattens pool5 channels first.
-        first = channels_last(first).reshape(-1, _FC_WIDTH)
+        first = first.transpose(0, 2, 3, 1).reshape(_FC_WIDTH, -1)
         params["fc6"] = {"kernel": first, "bias": read(f"{fc6}.bias", (_FC_WIDTH,))}
-        params["fc7"] = {"kernel": second.T, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))}
+        params["fc7"] = {"kernel": second, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))}
         return params

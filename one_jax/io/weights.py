@@ -1,15 +1,18 @@
 """Reads published weights from Hugging Face or from disk."""
 
 import hashlib
+import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import huggingface_hub
 import jax
 import numpy as np
+from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
-from one_jax.backbones.backbone import Backbone, Params, with_precision
+from one_jax.backbones.backbone import Backbone, Params
+from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import Network, find_network
 from one_jax.devices import Precision, choose_precision
 from one_jax.errors import InputError
@@ -39,29 +42,72 @@ def load_backbone(
     network.check_size(image_size)
     chosen = choose_precision(precision)
     source = f"hf:{network.repository}" if weights is None else os.fspath(weights)
-    path = _download(source[3:]) if source.startswith("hf:") else _local_file(source)
-    with path.open("rb") as file:
-        fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
+    path = (
+        (_cached(source[3:]) or _download(source[3:]))
+        if source.startswith("hf:")
+        else _local_file(source)
+    )
+    with ThreadPoolExecutor(1) as pool:
+        fingerprint = pool.submit(_sha256, path)
+        params = with_precision(_read_params(network, path), chosen)
+    return _backbone(network, params, fingerprint.result(), chosen, image_size)
+
+
+def seeded_backbone(
+    name: str, *, seed: int = 0, image_size: int = 224, precision: Precision = "auto"
+) -> Backbone:
+    """A network with random weights, for timing only: its descriptors mean nothing."""
+    network, chosen = find_network(name), choose_precision(precision)
+    network.check_size(image_size)
+    generator = np.random.default_rng(seed)
+
+    def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
+        uniform = generator.random(shape, np.float32)
+        if len(shape) > 1:  # He's scale keeps activations near one.
+            return (uniform - 0.5) * (24 / math.prod(shape[1:])) ** 0.5
+        return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
+
+    params = with_precision(network.module.convert(draw, ()), chosen)
+    return _backbone(network, params, f"seed {seed}", chosen, image_size)
+
+
+def _backbone(
+    network: Network, params: Params, fingerprint: str, precision: str, size: int
+) -> Backbone:
     return Backbone(
         apply=network,
-        params=jax.device_put(with_precision(_read_params(network, path), chosen)),
+        params=jax.device_put(params),
         name=network.name,
         fingerprint=fingerprint,
-        precision=chosen,
-        size=image_size,
+        precision=precision,
+        size=size,
         interpolation=network.interpolation,
+        cpu_batch=network.cpu_batch,
     )
 
 
-def _download(repository: str) -> Path:
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _cached(repository: str) -> Path | None:
+    """Reads the cache's documented layout, which spares a request and the client's slow import."""
+    folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
     try:
-        # The cache comes first, so that no request is made once the file is here.
-        cached = huggingface_hub.try_to_load_from_cache(repository, _FILE_NAME)
-        if isinstance(cached, str):
-            return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE_NAME))
+        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / _FILE_NAME
+    except OSError:
+        return None
+    return path if path.is_file() else None
+
+
+def _download(repository: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, _FILE_NAME, cache_dir=constants.HF_HUB_CACHE))
     except Exception as error:  # The client raises its own errors and its HTTP library's.
-        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"cannot fetch the weights of {repository} ({reason}). Download "
             f"https://huggingface.co/{repository}/resolve/main/{_FILE_NAME} elsewhere and "

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from one_jax.backbones.backbone import Backbone
-from one_jax.devices import Devices, choose_devices, on_cpu, replicate, spread
+from one_jax.backbones.backbone import Backbone, batch_size
+from one_jax.devices import Devices, calls_in_flight, choose_devices, replicate, spread
 from one_jax.errors import InputError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, is_path, read_image
@@ -22,13 +22,9 @@ from one_jax.progress import track
 from one_jax.regions.grid import Regions
 from one_jax.settings import DESCRIPTOR_VERSION, LAYER_SCALES, checkpoint_folder
 
-# Passes in one call on one device. A CPU is fastest while the activations stay in its cache.
-_CPU_BATCH, _ACCELERATOR_BATCH = 1, 128
 # In units of the network's input: the finest grid layer is cut without being enlarged.
 _CANVAS_SCALE = int(LAYER_SCALES[-1])
 _MAX_DECODERS = 16
-# A second batch fills the cores while the first is in a step that does not parallelise.
-_IN_FLIGHT = 2
 
 
 class _Input(NamedTuple):
@@ -127,15 +123,21 @@ def describe_stream(
     decoders = min(os.cpu_count() or 1, _MAX_DECODERS)
     decoded = prefetched(decode, range(len(images)), workers=decoders, ahead=2 * batch)
     groups = iter(lambda: list(itertools.islice(decoded, batch)), [])
-    for described in prefetched(describe_group, groups, workers=_IN_FLIGHT, ahead=_IN_FLIGHT):
+    calls = calls_in_flight(chosen)
+    for described in prefetched(describe_group, groups, workers=calls, ahead=calls):
         yield from described
+
+
+def decoded_side(backbone: Backbone, regions: Regions) -> int:
+    """Pixels beyond this many a side are not used, so a decoder may drop them."""
+    return backbone.size * (1 if regions.pooled else _CANVAS_SCALE)
 
 
 def _compile_passes(
     backbone: Backbone, regions: Regions, devices: Devices, image_count: int
 ) -> tuple[int, Callable[[list[_Input]], np.ndarray]]:
     """How many images a device takes at once, and the function that describes a full batch."""
-    batch = _CPU_BATCH if on_cpu(devices) else _ACCELERATOR_BATCH
+    batch = batch_size(backbone, devices)
     per_device = batch if regions.pooled and image_count > len(devices) else 1
     passes = int(np.max(regions.turns)) + 1
 
@@ -159,7 +161,7 @@ def _compile_passes(
 
 
 def _network_input(backbone: Backbone, source: ImageSource, regions: Regions) -> _Input:
-    side = backbone.size * (1 if regions.pooled else _CANVAS_SCALE)
+    side = decoded_side(backbone, regions)
     image = read_image(source, at_least=side).image
     size = (side, side) if regions.pooled else (min(image.width, side), min(image.height, side))
     resized = image.resize(size, Image.Resampling[backbone.interpolation.upper()])
