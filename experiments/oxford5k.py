@@ -11,7 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from experiments.harness.command import main
-from experiments.harness.datasets import Benchmark, Query, RetrievalSet, list_images, read_lines
+from experiments.harness.datasets import (
+    Benchmark,
+    Query,
+    RetrievalSet,
+    list_images,
+    locate,
+    read_lines,
+)
 from experiments.harness.download import Download
 from one_jax.errors import InputError
 from one_jax.io.images import read_image
@@ -31,14 +38,12 @@ def read(folder: Path) -> RetrievalSet:
         return np.array([ids[stem] for stem in stems], int)
 
     def read_query(path: Path) -> Query:
-        good, ok, junk = (
-            read_lines(path.with_name(path.name.replace("_query.", f"_{kind}.")))
-            for kind in ("good", "ok", "junk")
-        )
+        lists = (path.name.replace("_query.", f"_{kind}.") for kind in ("good", "ok", "junk"))
+        good, ok, junk = (read_lines(locate(path.parent, n), may_be_empty=True) for n in lists)
+        stem, *corners = read_lines(path)[0].split()
         try:
-            stem, *corners = read_lines(path)[0].split()
             x0, y0, x1, y1 = map(float, corners)
-        except (ValueError, IndexError) as error:
+        except ValueError as error:
             raise InputError(f"{path} must hold NAME X0 Y0 X1 Y1; download it again") from error
         (image,) = find([stem.removeprefix("oxc1_")])
         width, height = read_image(folder / names[image], at_least=1).full_size

@@ -15,7 +15,7 @@ import numpy as np
 
 from experiments.harness.catalogue import FOLDER, RETRIEVAL, find_benchmark
 from experiments.harness.datasets import LabelledImages, Query, RetrievalSet, with_distractors
-from experiments.harness.features import BUILT_IN, Named, base_features
+from experiments.harness.features import BUILT_IN, FeatureFile, Named, base_features
 from experiments.harness.negatives import MAX_NEGATIVES, read_negatives
 from experiments.harness.options import load_data, make_workspace, shared_parser
 from experiments.harness.report import data_reductions, markdown_table
@@ -56,6 +56,9 @@ def main(argv: list[str] | None = None) -> int:
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     benchmark = find_benchmark(arguments.dataset or _recognise(arguments.data))
     workspace, loaded = make_workspace(arguments), load_data(benchmark, arguments)
+    workspace.check()
+    for kind in set(arguments.features) - set(BUILT_IN):
+        FeatureFile(Path(kind))  # A bad file is refused now, not after the other columns.
     genuine = as_retrieval(loaded) if isinstance(loaded, LabelledImages) else loaded
     data = with_distractors(genuine, arguments.distractors)
     metric = "map" if benchmark.metric == "accuracy" else benchmark.metric

@@ -91,8 +91,8 @@ def _run(arguments: argparse.Namespace, axes: Mapping[str, Sequence[Any]]) -> Sw
     if arguments.name:
         check_choice("sweep", arguments.name, NAMED)
         axes = {**NAMED[arguments.name].axes, **axes}
-    cells, benchmark = list_cells(axes), find_benchmark(arguments.dataset)
     workspace = make_workspace(arguments, NAMED[arguments.name].settings if arguments.name else {})
+    cells, benchmark = list_cells(axes, workspace.recipe.layers), find_benchmark(arguments.dataset)
     data = load_data(benchmark, arguments)
     reductions, metric, splits = data_reductions(benchmark, data), benchmark.metric, []
     if isinstance(data, LabelledImages) and arguments.retrieval:

@@ -69,8 +69,8 @@ def parse_values(name: str, texts: Sequence[str]) -> list[Any]:
         raise InputError(f"cannot read the values of {name} ({error}); see --help") from error
 
 
-def list_cells(axes: Mapping[str, Sequence[Any]]) -> list[Cell]:
-    """Every combination, but for those that turn more layers than they have."""
+def list_cells(axes: Mapping[str, Sequence[Any]], layers: int) -> list[Cell]:
+    """Every combination, but for those that turn more layers than they have, or than `layers`."""
     if not axes:
         raise InputError(f"there is nothing to vary; name a sweep ({', '.join(NAMED)}) or an axis")
     for name, values in axes.items():
@@ -80,7 +80,9 @@ def list_cells(axes: Mapping[str, Sequence[Any]]) -> list[Cell]:
     # Through text, so that NumPy's numbers and Python's name the same cell.
     parsed = (dict.fromkeys(parse_values(n, list(map(str, v)))) for n, v in axes.items())
     cells = (dict(zip(axes, values, strict=True)) for values in itertools.product(*parsed))
-    return [c for c in cells if c.get("rotated_layers", 0) <= c.get("layers", float("inf"))]
+    if not (kept := [c for c in cells if c.get("rotated_layers", 0) <= c.get("layers", layers)]):
+        raise InputError("every cell turns more layers than it has; give it more with --layers")
+    return kept
 
 
 def grouped(cells: Sequence[Cell], names: Mapping[str, Any]) -> list[tuple[Cell, list[Cell]]]:

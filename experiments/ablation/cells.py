@@ -28,13 +28,14 @@ from one_jax.lazy import select
 from one_jax.nearest.index import Index
 from one_jax.nearest.scan import Ranking, best
 from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
-from one_jax.settings import Recipe, check_positive
+from one_jax.settings import SLEM_KINDS, check_choice, check_positive
 
 log = logging.getLogger(__name__)
 
 # Draws of each random subset in retrieval; classification draws one for each split.
 _SUBSET_DRAWS = 3
 _QUERIES_PER_READ = 512
+_OUTSIDE_RECIPE = {"subset", "global_weight"}
 
 
 @dataclass
@@ -64,11 +65,17 @@ class Scorer:
     def _check(self, cells: Sequence[Cell]) -> None:
         """Bad values are refused before any image is described."""
         for cell in cells:
-            in_recipe = {k: v for k, v in cell.items() if k in Recipe.__dataclass_fields__}
+            settings = {k: cell[k] for k in cell.keys() - RERANKING.keys() - _OUTSIDE_RECIPE}
             weight = {"search_global_weight": cell.get("global_weight", 0)}
-            _varied(self.workspace, {"rotated_layers": 0, "layers": 6} | in_recipe | weight)
+            _varied(self.workspace, {"rotated_layers": 0, "layers": 6} | settings | weight).check()
             check_positive("subset", cell.get("subset", 1))
+            check_choice("slem", cell.get("slem", "linear"), SLEM_KINDS)
             check_parameter("regularization", cell.get("regularization", 1))
+            check_parameter("gamma", cell.get("gamma", 1), allow_zero=True)
+            if cell.get("rank", "full") != "full":
+                check_positive("rank", cell["rank"])
+        for describing, _ in grouped(cells, {"backbone": None, "image_size": None}):
+            _ = _varied(self.workspace, describing).backbone
         if RERANKING.keys() & cells[0].keys():
             if isinstance(self.data, LabelledImages):
                 raise InputError("SLEM re-ranks retrieved images; add --retrieval")

@@ -26,5 +26,12 @@ def read_boxes(path: Path, images: Sequence[ImageSource], names: Sequence[str]) 
         if name not in pixels:
             raise InputError(f"{path} has no entry for {name}; list every image, with [] for none")
         size = np.tile(read_image(image, at_least=1).full_size, 2)
-        boxes.append(np.vstack([(0, 0, 1, 1), (pixels[name] / size).clip(0, 1)]))
+        fractions = (pixels[name] / size).clip(0, 1)
+        sound = (fractions[:, :2] < fractions[:, 2:]).all(axis=1)
+        if not sound.all():
+            raise InputError(
+                f"{path} gives {name} the box {pixels[name][~sound][0].tolist()}, which holds none "
+                f"of its {size[0]} x {size[1]} pixels; give x0 < x1 and y0 < y1, in pixels"
+            )
+        boxes.append(np.vstack([(0, 0, 1, 1), fractions]))
     return boxes

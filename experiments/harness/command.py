@@ -50,6 +50,7 @@ def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
 def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
     started = time.perf_counter()
     workspace = make_workspace(arguments)
+    workspace.check()
     if arguments.method != "one":
         import_extra("sklearn", extra="baselines")  # Now, not after describing for an hour.
     data = load_data(benchmark, arguments)

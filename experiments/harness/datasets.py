@@ -95,16 +95,22 @@ def locate(folder: Path, name: str) -> Path:
     )
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, *, may_be_empty: bool = False) -> list[str]:
     """The lines of a list file, without blank ones and comments."""
-    lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
+    try:
+        lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not text; download it again") from error
+    kept = [line for line in lines if line and not line.startswith("#")]
+    if not kept and not may_be_empty:
+        raise InputError(f"{path} is empty; download it again")
+    return kept
 
 
 def read_pairs(path: Path) -> dict[str, str]:
     """The first two columns of a list file."""
     rows = [line.split() for line in read_lines(path)]
-    if not rows or min(map(len, rows)) < 2:
+    if min(map(len, rows)) < 2:
         raise InputError(f"{path} must have two columns on every line; download it again")
     return {row[0]: row[1] for row in rows}
 

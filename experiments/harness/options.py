@@ -58,18 +58,13 @@ def make_workspace(
     if arguments.global_weight is not None:
         shares = "classify_global_weight", "search_global_weight"
         overrides |= dict.fromkeys(shares, arguments.global_weight)
-    proposals = arguments.proposals
-    if proposals not in (GRID, SELECTIVE_SEARCH) and not Path(proposals).is_file():
-        raise InputError(
-            f"--proposals {proposals} is unknown; use {GRID}, {SELECTIVE_SEARCH} or a JSON file"
-        )
     if arguments.seed < 0:
         raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
     return Workspace(
         adjusted(preset(arguments.preset or DEFAULT_PRESET, **(defaults or {})), **overrides),
         fixed=set(overrides),
         quantized=arguments.pq,
-        proposals=proposals,
+        proposals=arguments.proposals,
         weights=arguments.weights,
         checkpoints=checkpoint_folder(arguments.checkpoints),
         seed=arguments.seed,

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.stats
 
 from experiments.harness.datasets import Query
+from one_jax.arrays import Tensor
 from one_jax.evaluate.metrics import average_precision
 
 _NS_DEPTH = 4
@@ -20,7 +21,7 @@ def ranking_depth(metric: str) -> int:
     return _NS_CANDIDATES if metric == "ns_score" else _MAP_DEPTH
 
 
-def query_scores(metric: str, ranked: np.ndarray, queries: Sequence[Query]) -> np.ndarray:
+def query_scores(metric: str, ranked: Tensor, queries: Sequence[Query]) -> np.ndarray:
     """Each query's average precision, or its number of right answers in the top 4."""
     pairs = list(zip(np.asarray(ranked), queries, strict=True))
     relevant = np.array([np.isin(ids, query.positives) for ids, query in pairs])

@@ -63,7 +63,7 @@ def fewer_images(
     official = [Split(*(renumbered[part[kept[part]]] for part in split)) for split in data.official]
     return LabelledImages(
         select(data.images, ids),
-        [data.names[image] for image in ids],
+        list(select(data.names, ids)),
         data.labels[ids],
         official if per_class is None else (),
     )

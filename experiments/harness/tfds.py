@@ -55,4 +55,7 @@ def _prepared(tfds: Any, name: str, folder: Path | None) -> Any:
             f"{root} has no prepared {name}; make one, with TensorFlow installed, by: "
             f"tfds build {name} --file_format=array_record --data_dir={root}"
         )
-    return tfds.builder_from_directory(found[-1].parent)
+    builder = tfds.builder_from_directory(found[-1].parent)
+    if builder.name != name:
+        raise InputError(f"{root} holds {builder.name}, not {name}; give --data the right folder")
+    return builder

@@ -19,6 +19,7 @@ from one_jax.backbones.backbone import Backbone
 from one_jax.baselines.sift import MAX_SIDE, extract_sift
 from one_jax.compress.pca import Projection
 from one_jax.compress.pq import Quantizer
+from one_jax.errors import InputError, TooLittleDataError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.images import ImageSource, content_hash, read_image
@@ -35,7 +36,7 @@ from one_jax.pipeline.describe import describe_cached
 from one_jax.progress import track
 from one_jax.regions.grid import Regions, box_regions, region_weights, stack_regions
 from one_jax.regions.selective_search import propose_boxes
-from one_jax.settings import DESCRIPTOR_VERSION, Recipe, checkpoint_folder
+from one_jax.settings import DESCRIPTOR_VERSION, Recipe, check_divisible, checkpoint_folder
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,17 @@ class Workspace:
     fitted: Recipe | None = None
     region_count: int | None = None
 
+    def check(self) -> None:
+        """Refuse now what would otherwise fail only after the images are described."""
+        if self.proposals not in (GRID, SELECTIVE_SEARCH) and not Path(self.proposals).is_file():
+            raise InputError(
+                f"proposals={self.proposals!r} is unknown; "
+                f"use {GRID}, {SELECTIVE_SEARCH} or a JSON file of boxes"
+            )
+        dim, segments = self.recipe.dim, self.recipe.segments
+        if self.quantized and dim and "dim" in self.fixed:
+            check_divisible(dim, segments if "segments" in self.fixed else min(segments, dim))
+
     @property
     def backbone(self) -> Backbone:
         return _load_backbone(
@@ -122,6 +134,11 @@ class Workspace:
                 lambda: fit_projection(recipe, descriptors, quantized=self.quantized, **options),
             )
             if self.quantized:
+                if "segments" in self.fixed and recipe.segments > projection.dim:
+                    raise TooLittleDataError(
+                        f"segments={recipe.segments} is more than the data's {projection.dim} "
+                        f"dimensions; use at most {projection.dim}"
+                    )
                 quantizer = self.remembered(
                     f"pq-{pq}",
                     lambda: fit_quantizer(
@@ -175,6 +192,7 @@ class Workspace:
             return grid
         # As many boxes as the grid has, and as many of them turned.
         count, rotated = (int(((grid.turns == turn) & (grid.layers > 0)).sum()) for turn in (0, 1))
+        boxes: Sequence[np.ndarray]
         if self.proposals == SELECTIVE_SEARCH:
             propose = functools.partial(propose_boxes, count=count)
             boxes = self._per_image(f"{count} proposals", images, propose)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from one_jax.errors import import_extra
+from one_jax.errors import InputError, import_extra
 
 PENALTY = 10.0
 _MAX_ITERATIONS = 10_000
@@ -13,6 +13,8 @@ _MAX_ITERATIONS = 10_000
 
 def fit_svm(vectors: Any, labels: Int[np.ndarray, " images"]) -> Any:
     """Fit to dense or sparse `[images, dim]` unit vectors."""
+    if len(np.unique(labels)) < 2:
+        raise InputError("an SVM cannot be fitted to one class; give images of two or more")
     svm = import_extra("sklearn.svm", extra="baselines")
     return svm.LinearSVC(C=PENALTY, max_iter=_MAX_ITERATIONS, random_state=0).fit(vectors, labels)
 

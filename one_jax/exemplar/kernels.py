@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from one_jax.arrays import HIGHEST, Tensor
 
-Kernel: TypeAlias = Callable[[Array, Array], Array]
+Kernel: TypeAlias = Callable[[Any, Any], Array]
 
 
 @jax.tree_util.register_dataclass
@@ -38,7 +38,10 @@ class PolynomialKernel:
         return products + self.gamma * products**2
 
 
-KERNELS = {"gaussian": GaussianKernel, "polynomial": PolynomialKernel}
+KERNELS: dict[str, Callable[[Any], Kernel]] = {
+    "gaussian": GaussianKernel,
+    "polynomial": PolynomialKernel,
+}
 
 
 def as_pytree(kernel: Kernel) -> Kernel:

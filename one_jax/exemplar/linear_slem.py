@@ -31,19 +31,29 @@ _NEGLIGIBLE = 1e-10
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class LinearSlem:
-    """The negatives' statistics, and `operator`, which is (covariance + lambda I)^-power."""
+    """The negatives' statistics, and (covariance + lambda I)^-power.
+
+    Attributes:
+        mean: of the negatives.
+        axes: their principal axes. There are fewer than `dim` if there are fewer negatives.
+        variances: along each axis.
+        operator: that matrix. With fewer axes it would be needlessly large, so this holds one
+            factor, and the matrix is `operator @ axes.T + outside * I`.
+        outside: its gain in the directions that no axis covers.
+    """
 
     mean: Float[Tensor, " dim"]
     axes: Float[Tensor, "dim rank"]
     variances: Float[Tensor, " rank"]
-    operator: Float[Tensor, "dim dim"]
+    operator: Float[Tensor, "dim rank"]
+    outside: Float[Tensor, ""]
 
 
 class Hyperplanes(NamedTuple):
     """Classifiers that score a vector z as `weights . z + bias`."""
 
-    weights: Float[Array, "*exemplars dim"]
-    bias: Float[Array, "*exemplars"]
+    weights: Float[Tensor, "*exemplars dim"]
+    bias: Float[Tensor, "*exemplars"]
 
 
 def fit_linear_slem(
@@ -67,7 +77,7 @@ def fit_linear_slem(
     dtype = working_dtype(negatives)
     with jax.enable_x64(True):
         mean, axes, variances = (part.astype(dtype) for part in _factorise(negatives))
-    unfinished = LinearSlem(mean, axes, variances, axes)
+    unfinished = LinearSlem(mean, axes, variances, axes, jnp.zeros((), dtype))
     return retune_linear_slem(unfinished, regularization=regularization, power=power)
 
 
@@ -79,8 +89,8 @@ def retune_linear_slem(
 ) -> LinearSlem:
     """The same negatives with another lambda, without factorising again."""
     check_parameter("regularization", regularization, allow_zero=True)
-    operator = _operator(model.axes, model.variances, regularization, power)
-    return dataclasses.replace(model, operator=operator)
+    operator, outside = _operator(model.axes, model.variances, regularization, power)
+    return dataclasses.replace(model, operator=operator, outside=outside)
 
 
 def encode_linear_slem(
@@ -88,8 +98,8 @@ def encode_linear_slem(
 ) -> Float[Tensor, "*exemplars dim"]:
     """The retrieval feature w / |w| of each exemplar. Compare features by their dot product."""
     check_exemplars(exemplars, len(model.mean))
-    mean, operator = jax.device_put((model.mean, model.operator))
-    return map_vectors(lambda block: _unit_directions(mean, operator, block), exemplars, _BLOCK)
+    resident = jax.device_put(model)
+    return map_vectors(lambda block: _unit_directions(resident, block), exemplars, _BLOCK)
 
 
 def linear_slem_classifiers(
@@ -102,7 +112,7 @@ def linear_slem_classifiers(
     check_exemplars(exemplars, len(model.mean))
     check_parameter("positive_weight", positive_weight)
     theta, offsets = positive_weight, jnp.asarray(exemplars) - model.mean
-    directions = jnp.matmul(offsets, model.operator, precision=HIGHEST)
+    directions = _directions(model, offsets)
     # The slides leave out the last term, which makes w too long and b wrong.
     lengths = 2 / (1 + 1 / theta + (offsets * directions).sum(axis=-1, keepdims=True))
     weights = lengths * directions
@@ -123,19 +133,32 @@ def _factorise(negatives: Array) -> tuple[Array, Array, Array]:
 
 
 @jax.jit
-def _operator(axes: Array, variances: Array, regularization: Array, power: Array) -> Array:
+def _operator(
+    axes: Array, variances: Array, regularization: Array, power: Array
+) -> tuple[Array, Array]:
     def gain(variance: Array) -> Array:
         total = variance + regularization
         invertible = total > _NEGLIGIBLE * variances.max()
         return jnp.where(invertible, jnp.where(invertible, total, 1) ** -power, 0)
 
     dim, rank = axes.shape
+    if rank == dim:
+        return jnp.matmul(axes * gain(variances), axes.T, precision=HIGHEST), jnp.zeros_like(
+            axes[0, 0]
+        )
     # Outside the axes, the negatives do not vary.
-    outside = gain(jnp.zeros((), axes.dtype)) if rank < dim else 0
-    within = jnp.matmul(axes * (gain(variances) - outside), axes.T, precision=HIGHEST)
-    return within + outside * jnp.eye(dim, dtype=axes.dtype)
+    outside = gain(jnp.zeros((), axes.dtype))
+    return axes * (gain(variances) - outside), outside
+
+
+def _directions(model: LinearSlem, offsets: Tensor) -> Tensor:
+    products = jnp.matmul(offsets, model.operator, precision=HIGHEST)
+    dim, rank = model.axes.shape
+    if rank == dim:
+        return products
+    return jnp.matmul(products, model.axes.T, precision=HIGHEST) + model.outside * offsets
 
 
 @jax.jit
-def _unit_directions(mean: Array, operator: Array, block: Array) -> Array:
-    return unit_length(jnp.matmul(block - mean, operator, precision=HIGHEST))
+def _unit_directions(model: LinearSlem, block: Array) -> Tensor:
+    return unit_length(_directions(model, block - model.mean))

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from one_jax.arrays import Rows, Tensor, namespace, unit_length
+from one_jax.arrays import Rows, Tensor, namespace, on_host, unit_length
 from one_jax.compress.pca import project
 from one_jax.compress.pq import decode_pq
 from one_jax.exemplar.kernel_slem import (
@@ -65,9 +66,9 @@ def image_vectors(
 
 def stored_vectors(index: Index, images: Int[Tensor, " images"]) -> Float[Tensor, "images dim"]:
     """The same for images of the index itself, from their codes if it has only those."""
-    xp = namespace(images)
-    columns = index.rows, index.mask
-    rows, mask = (c if isinstance(c, jax.core.Tracer) else xp.asarray(c) for c in columns)
+    # Rows may lie on disk, so only traced ids, which need them all at hand, load them whole.
+    place = jnp.asarray if isinstance(images, jax.core.Tracer) else on_host
+    rows, mask, images = place(index.rows), place(index.mask), on_host(images)
 
     def read(some: Tensor) -> Tensor:
         vectors = rows[some] if index.quantizer is None else decode_pq(index.quantizer, rows[some])
