@@ -73,6 +73,13 @@ def require_finite(values: Tensor, what: str) -> None:
         )
 
 
+def broadcast(values: Tensor, shape: tuple[int, ...], name: str, xp: Any) -> Tensor:
+    try:
+        return xp.broadcast_to(values, shape)
+    except ValueError as error:
+        raise InputError(f"{name} has shape {values.shape}; give {shape}") from error
+
+
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 

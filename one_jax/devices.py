@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from one_jax.arrays import is_traced
 from one_jax.errors import InputError
 from one_jax.settings import check_choice
 
@@ -75,18 +76,31 @@ def spread(
     An argument with axis 0 has one slice for each device; one with None goes whole to all.
     """
     per_shard = functools.partial(function, **options)
-    return jax.pmap(per_shard, axis_name=AXIS, in_axes=in_axes, devices=devices)
+    mapped = jax.pmap(per_shard, axis_name=AXIS, in_axes=in_axes, devices=devices)
+    if not on_cpu(devices):
+        return mapped
+    # XLA uses half of each AVX-512 register unless told, and only an outermost jit can tell it.
+    shardings = [_sharding(devices, split=axis == 0) for axis in in_axes]
+    wide = jax.jit(
+        mapped,
+        in_shardings=tuple(shardings),
+        out_shardings=_sharding(devices, split=True),
+        compiler_options={"xla_cpu_prefer_vector_width": 512},
+    )
+    return lambda *arguments: (mapped if is_traced(arguments) else wide)(*arguments)
 
 
 def scatter(tree: Any, devices: Devices) -> Any:
     """Leave slice `i` of each leaf on device `i`."""
-    return _place(tree, devices, PartitionSpec(AXIS))
+    return jax.device_put(tree, _sharding(devices, split=True))
 
 
 def replicate(tree: Any, devices: Devices) -> Any:
     """Leave a copy of each leaf on every device, so that later calls move nothing."""
-    return _place(tree, devices, PartitionSpec())
+    return jax.device_put(tree, _sharding(devices, split=False))
 
 
-def _place(tree: Any, devices: Devices, spec: PartitionSpec) -> Any:
-    return jax.device_put(tree, NamedSharding(Mesh(np.array(devices), (AXIS,)), spec))
+@functools.cache
+def _sharding(devices: Devices, split: bool) -> NamedSharding:
+    spec = PartitionSpec(AXIS) if split else PartitionSpec()
+    return NamedSharding(Mesh(np.array(devices), (AXIS,)), spec)

@@ -47,3 +47,16 @@ def recipe_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     """The parts of the recipe that the user set."""
     given = {name: getattr(arguments, name) for name in _RECIPE_FLAGS}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def add_index_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("index", metavar="DIR", help="the index's folder")
+
+
+def add_query_flags(parser: argparse.ArgumentParser, *, top: int) -> None:
+    add_index_argument(parser)
+    add = parser.add_argument
+    add("queries", nargs="+", metavar="QUERY", help="a photo, or a folder of them")
+    add("--top", type=positive_int, default=top, metavar="K", help="default: %(default)s")
+    add("--exhaustive", action="store_true", help="scan every image, even of a large index")
+    add_weights_flag(parser)

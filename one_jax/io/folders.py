@@ -48,6 +48,10 @@ class Listing:
     unsupported: Counter[str] = field(default_factory=Counter)
     unreadable: dict[str, str] = field(default_factory=dict)
 
+    def hides(self, path: str) -> bool:
+        """Whether the path lies where the walk could not look."""
+        return any(f"{path}/".startswith(f"{place}/") or not place for place in self.unreadable)
+
 
 def find_images(
     root: Path, *, exclude: Sequence[str] = (), avoid: Collection[Path] = ()

@@ -15,6 +15,7 @@ from one_jax.arrays import (
     Rows,
     Tensor,
     aligned_zeros,
+    broadcast,
     is_traced,
     namespace,
     on_host,
@@ -28,15 +29,16 @@ from one_jax.devices import Devices, choose_devices, on_cpu, scatter
 from one_jax.errors import InputError
 
 UNLABELLED = -1
+PADDING = -1
 
 # What one device reads in one call.
-CPU_PAGE_BYTES, ACCELERATOR_PAGE_BYTES = 2**26, 2**28
+CPU_PAGE_BYTES, ACCELERATOR_PAGE_BYTES = 2**25, 2**28
 CPU_PAGE_IMAGES, ACCELERATOR_PAGE_IMAGES = 2**11, 2**15
 _BUILD_VECTORS = 2**14
 
 
 class Page(NamedTuple):
-    """Some images for each device. Padding has no true entry in `mask`."""
+    """Some images for each device. Padding comes last, with the id `PADDING` and no true mask."""
 
     rows: Real[Tensor, "*devices images regions width"]
     mask: Bool[Tensor, "*devices images regions"]
@@ -102,7 +104,7 @@ def build_index(
         raise InputError("the database is empty; give at least one image with one region")
     traced = is_traced(descriptors, projection, quantizer)
     xp, shape = namespace(mask, labels), descriptors.shape[:2]
-    mask = xp.broadcast_to(xp.asarray(True if mask is None else mask, bool), shape)
+    mask = broadcast(xp.asarray(True if mask is None else mask, bool), shape, "mask", xp)
     step = len(descriptors) if traced else max(1, _BUILD_VECTORS // shape[1])
     source = on_host(descriptors)
     chunks = (
@@ -136,7 +138,16 @@ def with_labels(
 
 def restrict_index(index: Index, mask: Bool[Tensor, "#images #regions"]) -> Index:
     """Leave out regions or whole images, without copying any. Ids keep their meaning."""
-    return _changed(index, mask=index.mask & mask)
+    xp = namespace(index.mask, mask)
+    try:
+        both = _unrepeated(index.mask) & _unrepeated(xp.asarray(mask, bool))
+        return _changed(index, mask=xp.broadcast_to(both, index.mask.shape))
+    except (TypeError, ValueError) as error:
+        images, regions = index.mask.shape
+        raise InputError(
+            f"mask has shape {np.shape(mask)}; give ({images}, {regions}), ({images}, 1) to "
+            f"leave out images, or ({regions},) to leave out regions"
+        ) from error
 
 
 def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
@@ -170,8 +181,32 @@ def _cut_pages(index: Index, candidates: Tensor | None, devices: Devices) -> Ite
     for start in range(0, len(ids), span := size * len(devices)):
         some = ids[start : start + span]
         chosen = slice(start, start + span) if candidates is None else some
-        columns = (pad_rows(c, span) for c in (rows[chosen], mask[chosen], some, labels[chosen]))
-        yield Page(*(c.reshape(len(devices), size, *c.shape[1:]) for c in columns))
+        columns = rows[chosen], mask[chosen], some, labels[chosen]
+        fills = 0, False, PADDING, UNLABELLED
+        yield Page(
+            *(_shared(c, fill, len(devices), size) for c, fill in zip(columns, fills, strict=True))
+        )
+
+
+def _shared(column: Tensor, fill: int, devices: int, size: int) -> Tensor:
+    """`[devices, size, ...]`, with equal runs of the column at the start of each share."""
+    share = -(-len(column) // devices)
+    if devices == 1 or share == size:
+        return pad_rows(column, devices * size, fill).reshape(devices, size, *column.shape[1:])
+    shares = aligned_zeros((devices, size, *column.shape[1:]), column.dtype)
+    if fill:
+        shares[:] = fill
+    for device in range(devices):
+        run = column[device * share : (device + 1) * share]
+        shares[device, : len(run)] = run
+    return shares
+
+
+def _unrepeated(mask: Tensor) -> Tensor:
+    """A broadcast view with its repeated axes at length one."""
+    if not isinstance(mask, np.ndarray):
+        return mask
+    return mask[tuple(slice(None if stride else 1) for stride in mask.strides)]
 
 
 def _changed(index: Index, **changes: Any) -> Index:

@@ -1,15 +1,17 @@
 """Checks the arguments of a search, and cuts its queries into batches of a fixed size."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from one_jax.arrays import (
     Rows,
     Tensor,
+    broadcast,
     is_traced,
     namespace,
     next_power_of_two,
@@ -17,7 +19,7 @@ from one_jax.arrays import (
     require_finite,
 )
 from one_jax.compress.pca import project
-from one_jax.devices import Devices, choose_devices, on_cpu
+from one_jax.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.errors import InputError
 from one_jax.nearest.index import UNLABELLED, Index
 from one_jax.nearest.probes import Form
@@ -29,7 +31,10 @@ Adc = Literal["auto", "decode", "tables", "bytes"]
 # Query regions scanned together. Tables must stay in cache; products like to be large.
 _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 # With fewer stored regions for each codeword, making tables costs more than it saves.
-_TABLES_PAY_FROM = 32
+_TABLES_PAY_FROM = 8
+# Likewise for rescoring, in multiples of the shortlist.
+_BFLOAT16_PAYS_FROM = 8
+_COUNTED_IMAGES = 2**10
 _NOBODY = -1
 
 
@@ -44,8 +49,10 @@ class Job:
         candidates: Tensor | None,
         leave_out: Tensor | None,
         adc: Adc,
+        precision: Precision,
     ) -> None:
         check_choice("adc", adc, get_args(Adc))
+        check_choice("precision", precision, get_args(Precision))
         _check_queries(index, queries)
         self.index, self.single = index, len(queries.shape) == 2
         self.queries = on_host(queries)[None] if self.single else on_host(queries)
@@ -55,49 +62,84 @@ class Job:
         self.weights = _checked_weights(weights, self.queries.shape[:2], xp)
         self.candidates = _checked_candidates(candidates, len(index))
         self.size = len(index if self.candidates is None else self.candidates)
-        hidden = xp.asarray(_NOBODY if leave_out is None else leave_out, np.int32)
-        self.leave_out = _broadcast(hidden, self.queries.shape[:1], "leave_out", xp)
-        if adc == "auto":
-            adc = "bytes" if self._tables_pay() else "decode"
-        self.form: Form = "decode" if adc == "decode" or index.quantizer is None else "tables"
-        # A shortlist's length depends on values, which a trace does not have.
-        self.rounds = adc == "bytes" and self.form == "tables" and not self.traced
+        self.leaves_out = leave_out is not None
+        hidden = _checked_leave_out(leave_out, len(index))
+        self.leave_out = broadcast(
+            hidden,
+            self.queries.shape[:1],
+            "leave_out",
+            jnp if isinstance(hidden, jax.core.Tracer) else np,
+        )
+        self.adc, self.precision = adc, precision
+        quantised = index.quantizer is not None
+        self.form: Form = "tables" if adc == "tables" and quantised else "float32"
+        self._tables = quantised and (adc in ("tables", "bytes") or self._tables_pay())
+        count, regions = self.queries.shape[:2]
+        fitting = (_TABLE_REGIONS if self._tables else _PRODUCT_REGIONS) // regions
+        self.batch_size = min(next_power_of_two(count), next_power_of_two(fitting + 1) // 2 or 1)
 
     def scan(self, batch: Batch, candidates: Tensor | None, form: Form | None = None) -> Scan:
         return Scan(self.index, batch, candidates, form or self.form, self.devices)
 
+    def rough_form(self, shortlist: int, total: int) -> Form | None:
+        """How to scan first, if rescoring `shortlist` of `total` for each query is worth it."""
+        # A shortlist's length depends on values, which a trace does not have.
+        if self.traced or self.form == "tables" or shortlist >= total:
+            return None
+        if self._tables:
+            return "bytes"
+        if self.precision == "auto" and total < _BFLOAT16_PAYS_FROM * shortlist * self.batch_size:
+            return None
+        return "bfloat16" if choose_precision(self.precision, self.devices) == "bfloat16" else None
+
     def run(self, rank: Callable[[Batch], Any]) -> Any:
-        count, regions = self.queries.shape[:2]
-        budget = _PRODUCT_REGIONS if self.form == "decode" else _TABLE_REGIONS
-        size = min(next_power_of_two(count), next_power_of_two(budget // regions + 1) // 2 or 1)
+        count, size = len(self.queries), self.batch_size
         results = [rank(self._batch(start, size)) for start in range(0, count, size)]
         wanted = 0 if self.single else slice(count)
         return jax.tree.map(lambda *parts: self.xp.concatenate(parts)[wanted], *results)
 
-    def searchable(self) -> np.ndarray:
-        present = np.asarray(self.index.mask).any(axis=1)
-        if self.candidates is not None:
-            present &= np.isin(np.arange(len(present)), self.candidates)
-        return present
+    def searchable_images(self, enough: int) -> int:
+        """How many images every query can find. Counting stops once there are `enough`."""
+        if self._hidden_by_trace():
+            return self.size - self.leaves_out
+        found = np.empty(0, np.int32)
+        for ids in self._searchable():
+            if len(found := np.concatenate([found, ids])) > enough:
+                break
+        if isinstance(self.leave_out, jax.core.Tracer):
+            return len(found) - self.leaves_out
+        return len(found) - int(np.isin(self.leave_out, found).any())
 
-    def searchable_images(self) -> int:
-        return self.size if self._hidden_by_trace() else int(self.searchable().sum())
-
-    def searchable_classes(self) -> int:
+    def searchable_classes(self, enough: int) -> int:
         if self._hidden_by_trace():
             return self.index.classes
-        labels = np.asarray(self.index.labels)[self.searchable()]
-        return len(np.unique(labels[labels != UNLABELLED]))
+        labels, found = np.asarray(self.index.labels), set()
+        for ids in self._searchable():
+            found |= set(labels[ids].tolist()) - {UNLABELLED}
+            if len(found) >= enough:
+                break
+        return len(found)
+
+    def members(self, classes: np.ndarray) -> np.ndarray:
+        ids = np.arange(self.size, dtype=np.int32) if self.candidates is None else self.candidates
+        return np.asarray(ids)[np.isin(np.asarray(self.index.labels)[ids], classes)]
+
+    def _searchable(self) -> Iterator[np.ndarray]:
+        mask = on_host(self.index.mask)
+        for start in range(0, self.size, _COUNTED_IMAGES):
+            positions = np.arange(start, min(start + _COUNTED_IMAGES, self.size))
+            ids = positions if self.candidates is None else np.asarray(self.candidates)[positions]
+            yield ids[mask[ids].any(axis=1)]
 
     def _hidden_by_trace(self) -> bool:
         needed = self.index.mask, self.index.labels, self.candidates
         return any(isinstance(array, jax.core.Tracer) for array in needed)
 
     def _tables_pay(self) -> bool:
-        if self.index.quantizer is None or not on_cpu(self.devices) or self.traced:
+        if self.index.quantizer is None or self.adc != "auto" or self.traced:
             return False
-        codewords = self.index.quantizer.codebooks.shape[1]
-        return self.size * self.index.rows.shape[1] >= _TABLES_PAY_FROM * codewords
+        enough = _TABLES_PAY_FROM * self.index.quantizer.codebooks.shape[1]
+        return on_cpu(self.devices) and self.size * self.index.rows.shape[1] >= enough
 
     def _batch(self, start: int, size: int) -> Batch:
         # The last query fills the batch, so that padding adds nothing to a shortlist.
@@ -124,20 +166,24 @@ def _check_queries(index: Index, queries: Rows) -> None:
         )
 
 
-def _broadcast(values: Tensor, shape: tuple[int, ...], name: str, xp: Any) -> Tensor:
-    try:
-        return xp.broadcast_to(values, shape)
-    except ValueError as error:
-        raise InputError(f"{name} has shape {values.shape}; give {shape}") from error
-
-
 def _checked_weights(weights: Tensor | None, shape: tuple[int, ...], xp: Any) -> Tensor:
     given = xp.asarray(1 if weights is None else weights, np.float32)
-    spread = _broadcast(given, shape, "weights", xp)
+    spread = broadcast(given, shape, "weights", xp)
     totals = spread.sum(axis=1, keepdims=True)
     if xp is np and not ((spread >= 0).all() and ((totals > 0) & (totals < np.inf)).all()):
         raise InputError("weights must be finite and not negative, and not all 0 for any query")
     return spread / totals
+
+
+def _checked_leave_out(leave_out: Tensor | None, count: int) -> Tensor:
+    if isinstance(leave_out, jax.core.Tracer):
+        return leave_out.astype(np.int32)
+    ids = np.asarray(_NOBODY if leave_out is None else leave_out)
+    if ids.dtype.kind not in "iu" or ((ids < _NOBODY) | (ids >= count)).any():
+        raise InputError(
+            f"leave_out is out of range; use ids from 0 to {count - 1}, or -1 for none"
+        )
+    return ids.astype(np.int32)
 
 
 def _checked_candidates(candidates: Tensor | None, count: int) -> Tensor | None:

@@ -10,17 +10,18 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, Real
 
-from one_jax.arrays import HIGHEST, round_up
-from one_jax.compress.pq import Quantizer, decode_pq, split_segments
+from one_jax.arrays import HIGHEST, Tensor, next_power_of_two, round_up
+from one_jax.compress.pq import Quantizer, split_segments
 
-# How distances to PQ codes are found: by decoding them and multiplying, or by look-up in
-# float32 tables, or in tables rounded to bytes.
-Form: TypeAlias = Literal["decode", "tables", "bytes"]
+# How distances are found: by a product in either type, after decoding any PQ codes, or by
+# look-up in float32 tables, or in tables rounded to bytes.
+Form: TypeAlias = Literal["float32", "bfloat16", "tables", "bytes"]
 
-# Table rows are padded to whole SIMD registers.
-_LANES = 32
+# Query regions share a table, in whole SIMD registers, as far as it then stays in cache.
+_MIN_LANES, _MAX_LANES = 32, 128
+_TABLE_BYTES = 2**22
 
 
 class Nearest(NamedTuple):
@@ -31,90 +32,121 @@ class Nearest(NamedTuple):
 
 
 class ProductProbe(NamedTuple):
-    """Exact distances by a matrix product, after decoding if the rows are codes."""
+    """Distances by a matrix product in the queries' type, after decoding if the rows are codes."""
 
-    queries: Float[Array, "queries dim"]
-    quantizer: Quantizer | None
+    queries: Float[Tensor, "queries dim"]
+    codebooks: Float[Tensor, "segments codewords segment_dim"] | None
 
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
-        vectors = rows if self.quantizer is None else decode_pq(self.quantizer, rows)
-        vectors = vectors.astype(jnp.float32).reshape(mask.size, -1)
-        halves = jnp.where(mask, jnp.square(vectors).sum(axis=1).reshape(mask.shape) / 2, jnp.inf)
-        products = jnp.einsum("qd,nd->qn", self.queries, vectors, precision=HIGHEST)
+        if self.codebooks is not None:
+            codebooks = self.codebooks.astype(self.queries.dtype)
+            rows = codebooks.at[jnp.arange(len(codebooks)), rows].get(mode="clip")
+        vectors = rows.astype(self.queries.dtype).reshape(mask.size, -1)
+        halves = jnp.where(mask, _squared_lengths(vectors).reshape(mask.shape) / 2, jnp.inf)
+        products = jnp.einsum(
+            "qd,nd->qn",
+            self.queries,
+            vectors,
+            precision=HIGHEST if vectors.dtype == jnp.float32 else None,
+            preferred_element_type=jnp.float32,
+        )
         costs = halves - products.reshape(-1, *mask.shape)
-        distances = 2 * costs.min(axis=2).T + jnp.square(self.queries).sum(axis=1)
+        distances = 2 * costs.min(axis=2).T + _squared_lengths(self.queries)
         return Nearest(distances.clip(0), costs.argmin(axis=2).T if locate else None)
 
 
 class TableProbe(NamedTuple):
     """Asymmetric distances by look-up: `offsets + steps * (sum of a code's entries)`.
 
-    One code fetches one contiguous row that serves all the query regions.
+    One code fetches one contiguous row of a table, which serves a group of query regions.
     """
 
-    tables: Float[Array, "segments codewords lanes"] | UInt8[Array, "segments codewords lanes"]
+    tables: tuple[Real[Array, "segments codewords lanes"], ...]
     steps: Float[Array, " queries"]
     offsets: Float[Array, " queries"]
 
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
-        segments, codewords, lanes = self.tables.shape
-        entries = self.tables.reshape(-1, lanes)
-        codes = rows.reshape(-1, segments).astype(jnp.int32)
-        total, worst = _accumulator(self.tables)
-        # Written out, the look-ups fuse into one loop that keeps the sum in registers.
-        looked_up = (
-            entries.at[codes[:, segment] + segment * codewords]
-            .get(mode="promise_in_bounds", wrap_negative_indices=False)
-            .astype(total)
-            for segment in range(segments)
-        )
-        sums = functools.reduce(operator.add, looked_up).reshape(*mask.shape, lanes)
-        sums = jnp.where(mask[..., None], sums, worst)
+        sums = [_look_up(table, rows, mask) for table in self.tables]
         real = slice(len(self.steps))
-        distances = (self.offsets + self.steps * sums.min(axis=1)[:, real]).clip(0)
+        lowest = jnp.hstack([group.min(axis=1) for group in sums])[:, real]
+        distances = (self.offsets + self.steps * lowest).clip(0)
         distances = jnp.where(mask.any(axis=1, keepdims=True), distances, jnp.inf)
-        return Nearest(distances, sums.argmin(axis=1)[:, real] if locate else None)
+        where = jnp.hstack([group.argmin(axis=1) for group in sums])[:, real] if locate else None
+        return Nearest(distances, where)
 
 
 Probe: TypeAlias = ProductProbe | TableProbe
 
 
-def make_probe(
-    queries: Float[Array, "queries dim"], quantizer: Quantizer | None, *, form: Form
-) -> Probe:
-    if quantizer is None or form == "decode":
-        return ProductProbe(queries, quantizer)
-    count, codebooks = len(queries), quantizer.codebooks
-    padded = jnp.pad(queries, ((0, round_up(count, _LANES) - count), (0, 0)))
-    parts = split_segments(padded, len(codebooks), quantizer.interleave).transpose(1, 2, 0)
-    lengths = jnp.square(queries).sum(axis=1)
-
-    def table(segment: tuple[Array, Array]) -> Array:
-        codebook, part = segment
-        products = jnp.matmul(codebook, part, precision=HIGHEST)
-        return jnp.square(codebook).sum(axis=1, keepdims=True) - 2 * products
-
-    if form == "tables":
-        return TableProbe(jax.lax.map(table, (codebooks, parts)), jnp.ones(count), lengths)
-
-    def limits(segment: tuple[Array, Array]) -> tuple[Array, Array]:
-        entries = table(segment)
-        return entries.min(axis=0), entries.max(axis=0)
-
-    # Making each table twice, in cache, is faster than keeping them all in float32.
-    lows, highs = jax.lax.map(limits, (codebooks, parts))
-    steps = jnp.maximum((highs - lows).max(axis=0) / 255, jnp.finfo(jnp.float32).tiny)
-
-    def rounded(segment: tuple[Array, Array, Array]) -> Array:
-        return ((table(segment[:2]) - segment[2]) / steps + 0.5).astype(jnp.uint8)
-
-    tables = jax.lax.map(rounded, (codebooks, parts, lows))
-    return TableProbe(tables, steps[:count], lengths + lows.sum(axis=0)[:count])
+def product_probe(
+    queries: Float[Tensor, "queries dim"], quantizer: Quantizer | None, form: Form
+) -> ProductProbe:
+    rounded = queries.astype(jnp.dtype(form))
+    if quantizer is None:
+        return ProductProbe(rounded, None)
+    # Reordering the query spares interleaving every decoded row.
+    parts = split_segments(rounded, len(quantizer.codebooks), quantizer.interleave)
+    return ProductProbe(parts.reshape(queries.shape), quantizer.codebooks)
 
 
-def _accumulator(tables: Array) -> tuple[jnp.dtype, Array]:
+def table_probe(
+    queries: Float[Array, "queries dim"], quantizer: Quantizer, form: Form
+) -> TableProbe:
+    count, (segments, codewords, _) = len(queries), quantizer.codebooks.shape
+    entries = next_power_of_two(codewords)
+    fitting = next_power_of_two(_TABLE_BYTES // (segments * entries) + 1) // 2
+    widest = min(fitting, next_power_of_two(count), _MAX_LANES) if form == "bytes" else 0
+    lanes = max(_MIN_LANES, widest)
+    padded = jnp.pad(queries, ((0, round_up(count, lanes) - count), (0, 0)))
+
+    centres = quantizer.codebooks.mean(axis=1, keepdims=True)
+    codebooks = jnp.pad(quantizer.codebooks - centres, ((0, 0), (0, entries - codewords), (0, 0)))
+    parts = split_segments(padded, segments, quantizer.interleave).swapaxes(0, 1) - centres
+    squares, query_squares = _squared_lengths(codebooks), _squared_lengths(parts)
+    if form == "bytes":
+        # The triangle inequality bounds the entries, so each is computed only once.
+        radii, lengths = jnp.sqrt(squares.max(axis=1, keepdims=True)), jnp.sqrt(query_squares)
+        lows, highs = jnp.square((lengths - radii).clip(0)), jnp.square(lengths + radii)
+        steps = jnp.maximum((highs - lows).max(axis=0) / 255, jnp.finfo(jnp.float32).tiny)
+    else:
+        lows, steps = jnp.zeros_like(query_squares), jnp.ones(len(padded))
+
+    def tables(segment: tuple[Array, ...]) -> tuple[Array, ...]:
+        codebook, square, part, shift = segment
+        products = jnp.matmul(codebook, part.T, precision=HIGHEST)
+        table = square[:, None] - 2 * products + shift
+        if form == "bytes":
+            table = (table * (1 / steps) + 0.5).clip(0, 255).astype(jnp.uint8)
+        return tuple(jnp.split(table, len(padded) // lanes, axis=1))
+
+    groups = jax.lax.map(tables, (codebooks, squares, parts, query_squares - lows))
+    return TableProbe(groups, steps[:count], lows.sum(axis=0)[:count])
+
+
+def _squared_lengths(vectors: Tensor) -> Array:
+    return jnp.square(vectors.astype(jnp.float32)).sum(axis=-1)
+
+
+@jax.jit
+def _look_up(table: Array, rows: Array, mask: Array) -> Real[Array, "images regions lanes"]:
+    segments, codewords, lanes = table.shape
+    entries, codes = table.reshape(-1, lanes), rows.reshape(-1, segments)
+    total, worst = _accumulator(table)
+
+    def entry(segment: int) -> Array:
+        first = segment * codewords
+        # The `&` changes no valid code. It proves the range, so the compiler drops its own check.
+        row = (codes[:, segment].astype(jnp.int32) | first) & (first + codewords - 1)
+        return entries.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    # Written out, the look-ups fuse into one loop that keeps the sum in registers.
+    sums = functools.reduce(operator.add, (entry(s).astype(total) for s in range(segments)))
+    return jnp.where(mask[..., None], sums.reshape(*mask.shape, lanes), worst)
+
+
+def _accumulator(table: Array) -> tuple[jnp.dtype, Array]:
     """The narrowest type that holds a sum of entries, and a value above any such sum."""
-    if tables.dtype != jnp.uint8:
-        return tables.dtype, jnp.array(jnp.inf, tables.dtype)
-    total = jnp.dtype("uint16" if len(tables) <= 256 else "uint32")
+    if table.dtype != jnp.uint8:
+        return table.dtype, jnp.array(jnp.inf, table.dtype)
+    total = jnp.dtype("uint16" if len(table) <= 256 else "uint32")
     return total, jnp.array(jnp.iinfo(total).max, total)

@@ -1,5 +1,6 @@
 """Ranks images and classes by nearest-region distance (ONE)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,17 @@ from one_jax.arrays import (
     Tensor,
     namespace,
 )
+from one_jax.devices import Precision
 from one_jax.errors import InputError
 from one_jax.nearest.index import Index
 from one_jax.nearest.job import Adc, Job
+from one_jax.nearest.rescore import rescored
 from one_jax.nearest.scan import Batch, Ranking, best
 from one_jax.settings import check_positive
 
-# How many images or classes beyond `top_k` are rescored after a scan of rounded tables.
-_SPARE_IMAGES, _SPARE_CLASSES = 32, 4
+# How many images or classes beyond `top_k` are rescored at first, after a rounded scan.
+_SPARE_IMAGES, _SPARE_CLASSES = 16, 3
+_ROUGH_IMAGES = 512
 
 
 class Matches(NamedTuple):
@@ -36,6 +40,7 @@ def search(
     candidates: Int[Tensor, " candidates"] | None = None,
     leave_out: Int[Tensor, "*queries"] | None = None,
     adc: Adc = "auto",
+    precision: Precision = "auto",
 ) -> Ranking:
     """Rank images by the mean distance from the query's regions to their nearest regions.
 
@@ -47,8 +52,11 @@ def search(
         weights: how much each query region counts; 0 leaves it out. They are scaled to sum to 1.
         candidates: search these images only.
         leave_out: for each query, an image that it must not find, such as itself.
-        adc: how PQ codes are scanned. `bytes` scans rounded tables and rescores the best from
-            float32 `tables`; `decode` decodes and multiplies. All give the same ranking.
+        adc: how PQ codes are scanned. `tables` looks distances up in float32, `bytes` in
+            rounded tables, and `decode` decodes and multiplies.
+        precision: of products. `auto` takes `bfloat16` where it is faster. After `bytes` or
+            `bfloat16` the best are rescored in float32, so all give the same ranking. Under
+            `jit` or `vmap` nothing is rounded.
 
     >>> from one_jax import build_index
     >>> gallery = np.random.default_rng(0).normal(size=(6, 5, 16))
@@ -56,15 +64,20 @@ def search(
     array([[4],
            [2]], dtype=int32)
     """
-    job = Job(index, queries, weights, candidates, leave_out, adc)
-    top_k = _limited(top_k, job.searchable_images() - (leave_out is not None), "images; add some")
+    job = Job(index, queries, weights, candidates, leave_out, adc, precision)
+    top_k = _limited(top_k, job.searchable_images, "images to find; add some")
+    form = job.rough_form(top_k + _SPARE_IMAGES, job.size)
 
     def rank(batch: Batch) -> Ranking:
-        shortlist = job.candidates
-        if job.rounds and top_k + _SPARE_IMAGES < job.size:
-            rough = job.scan(batch, shortlist, "bytes").nearest_images(top_k + _SPARE_IMAGES)
-            shortlist = np.unique(rough.ids[np.isfinite(rough.distances)])
-        return job.scan(batch, shortlist).nearest_images(top_k)
+        def exact(images: np.ndarray) -> Ranking:
+            return job.scan(batch, images).nearest_images(len(images))
+
+        if form:
+            length = min(job.size, max(_ROUGH_IMAGES, 8 * top_k))
+            rough = job.scan(batch, job.candidates, form).nearest_images(length)
+            if ranking := rescored(rough, exact, top_k, _SPARE_IMAGES):
+                return ranking
+        return job.scan(batch, job.candidates).nearest_images(top_k)
 
     return job.run(rank)
 
@@ -78,6 +91,7 @@ def classify(
     candidates: Int[Tensor, " candidates"] | None = None,
     leave_out: Int[Tensor, "*queries"] | None = None,
     adc: Adc = "auto",
+    precision: Precision = "auto",
 ) -> Ranking:
     """Rank classes: each query region takes the nearest region of any image of the class.
 
@@ -88,16 +102,20 @@ def classify(
     >>> classify(build_index(gallery, labels=[0, 0, 1, 1, 2, 2]), gallery[4]).ids
     array([2], dtype=int32)
     """
-    job = Job(index, queries, weights, candidates, leave_out, adc)
-    top_k = _limited(top_k, job.searchable_classes(), "labelled images; give build_index labels")
+    job = Job(index, queries, weights, candidates, leave_out, adc, precision)
+    top_k = _limited(top_k, job.searchable_classes, "labelled images; give build_index labels")
+    form = job.rough_form(top_k + _SPARE_CLASSES, index.classes)
 
     def rank(batch: Batch) -> Ranking:
-        shortlist = job.candidates
-        if job.rounds and top_k + _SPARE_CLASSES < index.classes:
-            rough = job.scan(batch, shortlist, "bytes").class_distances()
-            members = np.isin(index.labels, best(rough, top_k + _SPARE_CLASSES).ids)
-            shortlist = np.flatnonzero(members & job.searchable()).astype(np.int32)
-        return best(job.scan(batch, shortlist).class_distances(), top_k)
+        def exact(classes: np.ndarray) -> Ranking:
+            distances = job.scan(batch, job.members(classes)).class_distances()[:, classes]
+            return best(distances, len(classes), np.broadcast_to(classes, distances.shape))
+
+        if form:
+            rough = best(job.scan(batch, job.candidates, form).class_distances(), index.classes)
+            if ranking := rescored(rough, exact, top_k, _SPARE_CLASSES):
+                return ranking
+        return best(job.scan(batch, job.candidates).class_distances(), top_k)
 
     return job.run(rank)
 
@@ -118,13 +136,13 @@ def match_regions(
     >>> match_regions(build_index(gallery), gallery[4, [3, 0]], candidates=np.array([4])).regions
     array([[3, 0]], dtype=int32)
     """
-    job = Job(index, queries, None, candidates, None, "decode")
+    job = Job(index, queries, None, candidates, None, "decode", "float32")
     ordered = None if candidates is None else namespace(candidates).asarray(candidates, np.int32)
     return job.run(lambda batch: Matches(*job.scan(batch, ordered).matches(locate)))
 
 
-def _limited(top_k: int, available: int, what: str) -> int:
+def _limited(top_k: int, count: Callable[[int], int], what: str) -> int:
     check_positive("top_k", top_k)
-    if available < 1:
+    if (available := count(top_k)) < 1:
         raise InputError(f"the database is empty: it has no {what}")
     return min(top_k, available)

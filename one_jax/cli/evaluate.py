@@ -1,0 +1,58 @@
+"""Measure how well a labelled index classifies, and find its likeliest wrong labels.
+
+Each labelled photo is classified by all the others.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from one_jax.cli.options import add_index_argument, positive_int
+from one_jax.cli.output import add_output_flags, counted, show
+from one_jax.collection.limits import EVALUATED_IMAGES
+from one_jax.report.results import Evaluation
+
+# A wider confusion matrix would wrap, so its entries are listed beside each class.
+_MATRIX_CLASSES = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_index_argument(parser)
+    parser.add_argument(
+        "--sample",
+        type=positive_int,
+        default=EVALUATED_IMAGES,
+        metavar="N",
+        help="test at most this many photos; default: %(default)s",
+    )
+    add_output_flags(parser, "in all")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from one_jax.collection.photos import Collection
+
+    photos = Collection(arguments.index)
+    show(arguments, lambda: [photos.evaluate(sample=arguments.sample)], _lines)
+
+
+def _lines(result: Evaluation) -> Iterator[str]:
+    yield (
+        f"{result.accuracy:.1%} of {counted(result.tested, 'photo')} right; "
+        f"{result.mean_class_accuracy:.1%} as a mean over classes"
+    )
+    yield ""
+    labels, width = list(result.classes), max(len("class"), *map(len, result.classes))
+    matrix = len(labels) <= _MATRIX_CLASSES
+    columns = "".join(f"{number:>5}" for number in range(1, len(labels) + 1)) if matrix else ""
+    yield f"{'':4} {'class':{width}} photos    right  taken for{columns}"
+    for number, (label, score) in enumerate(result.classes.items(), start=1):
+        taken = result.confusion.get(label, {})
+        if matrix:
+            cells = " " * 9 + "".join(f"{taken.get(other, '.'):>5}" for other in labels)
+        else:
+            cells = ", ".join(f"{other} ({n})" for other, n in taken.items() if other != label)
+        right = "untested" if score.accuracy is None else f"{score.accuracy:.1%}"
+        yield f"{number:>4} {label:{width}} {score.images:>6} {right:>8}  {cells}".rstrip()
+    if result.suspects:
+        yield from ("", "likeliest wrong labels:")
+    for suspect in result.suspects:
+        yield f"  {suspect.path}: labelled {suspect.label}, looks like {suspect.predicted}"

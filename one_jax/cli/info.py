@@ -1,0 +1,47 @@
+"""Show what an index holds, and check it for damage."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from one_jax.cli.options import add_index_argument
+from one_jax.cli.output import counted, printable
+from one_jax.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_index_argument(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--verify", action="store_true", help="check every stored file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from one_jax.collection.catalog import CATALOG
+    from one_jax.collection.summary import summarise
+
+    summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
+    print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))
+    if damaged := summary.get("damaged"):
+        remedy = f"repair it with: one-jax index {summary['folder']} --index {arguments.index}"
+        if CATALOG in damaged:
+            remedy = "restore it from a copy, or index the photos into a new folder"
+        raise InputError(f"the index is damaged ({', '.join(damaged)}); {remedy}")
+
+
+def _lines(summary: dict[str, Any]) -> Iterator[str]:
+    recipe, classes = summary["recipe"], counted(len(summary["classes"]), "class")
+    fields = {
+        "images": f"{summary['images']:,} from {summary['folder']}",
+        "labels": summary["labels"]
+        and f"{summary['labelled']:,} in {classes} ({summary['labels']})",
+        "excluded": " ".join(summary["exclude"]),
+        "preset": f"{summary['preset']} ({recipe['backbone']}, {recipe['mode']} regions)",
+        "weights": summary["weights"],
+        "search": "PQ codes" if summary["quantized"] else "exact",
+        "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
+        "verified": summary.get("damaged") == [] and "every file is whole",
+    }
+    yield from (f"{name:9} {value}" for name, value in fields.items() if value)
+    yield from (f"{'skipped':9} {path}: {reason}" for path, reason in summary["skipped"].items())

@@ -1,0 +1,1 @@
+"""A folder of photos as a stored index."""

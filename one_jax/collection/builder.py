@@ -1,0 +1,217 @@
+"""Describes photos into segments, and refits the models once the collection has outgrown them.
+
+A large run describes a sample first and fits to that, so it refits at most once.
+"""
+
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from one_jax.collection import limits
+from one_jax.collection.catalog import Entry, Segment, as_bytes
+from one_jax.collection.columns import DESCRIPTORS, SKETCHES, Column, Selection
+from one_jax.collection.compaction import compact
+from one_jax.collection.models import Models, fit_models, load_model, store_model, stored_backbone
+from one_jax.collection.snapshot import Snapshot
+from one_jax.collection.state import StoredModel
+from one_jax.collection.teaching import fit_to_labels
+from one_jax.collection.writer import Writer
+from one_jax.io.folders import Listing
+from one_jax.io.images import UnreadableImageError, content_hash, read_image
+from one_jax.lazy import LazySequence
+from one_jax.pipeline.build import recipe_regions
+from one_jax.pipeline.copies import sketch
+from one_jax.pipeline.describe import decoded_side, describe_stream, half_precision
+from one_jax.progress import track
+
+
+class _Described(NamedTuple):
+    entry: Entry
+    descriptors: np.ndarray
+    sketch: np.ndarray
+
+
+class Builder:
+    def __init__(
+        self,
+        writer: Writer,
+        root: Path,
+        listing: Listing,
+        labels: Mapping[str, str],
+        skip: Callable[[str, str], None],
+    ) -> None:
+        self.writer, self.catalog, self.recipe = writer, writer.catalog, writer.state.recipe
+        self.root, self.listing, self.labels, self.skip = root, listing, labels, skip
+        self.regions = recipe_regions(self.recipe)
+        self._models: dict[str, Models] = {}
+
+    def run(self, wanted: Sequence[str], progress: bool) -> int:
+        """Returns how many of `wanted` could be described."""
+        self.progress, self.described = progress, 0
+        paths = sorted({*self.catalog.paths(), *wanted}, key=_shuffled)
+        pending, planned = sorted(wanted, key=_shuffled), len(paths)
+        self.keeps_descriptors = planned <= limits.MAX_IMAGES_WITH_DESCRIPTORS
+        if (generation := self.writer.state.generation) and generation.structure is None:
+            self._refit(paths, pending=0, planned=self.catalog.count())
+        if self.writer.state.next_generation:
+            self._carry_over()
+        if self.writer.state.outgrown(planned, len(pending)):
+            sample = paths[: limits.FITTED_IMAGES]
+            ready = self._with_descriptors().keys() - set(pending)
+            self._add([p for p in sample if p not in ready and p in self.listing.images], keep=True)
+            pending = sorted(set(pending) - set(sample), key=_shuffled)
+            if self.writer.state.outgrown(planned, len(pending)):
+                self._refit(sample, len(pending), planned)
+        self._add(pending, keep=self.keeps_descriptors)
+        if not self.keeps_descriptors and not self.writer.state.next_generation:
+            self.writer.drop_column(DESCRIPTORS)
+        if self.writer.state.generation and not self.writer.state.label_model:
+            compact(self.writer, self.writer.state.generation)
+            if fitted := fit_to_labels(Snapshot(self.catalog), self.progress):
+                store_model(self.writer, "label_model", fitted, self.writer.state.changes)
+        return self.described
+
+    def _add(self, paths: Sequence[str], keep: bool) -> None:
+        for chunk in self._describe(paths):
+            entries, descriptors, sketches = zip(*chunk, strict=True)
+            if self.writer.state.generation is None:
+                # So that the first commit can be searched, it gets models of its own.
+                models = fit_models(
+                    self.recipe, self.regions, np.stack(descriptors), len(chunk), False
+                )
+                store_model(self.writer, "generation", vars(models), self._covers(len(chunk)))
+            assert self.writer.state.generation
+            self._store(
+                self.writer.state.generation,
+                [entry.path for entry in entries],
+                np.stack(descriptors),
+                np.stack(sketches),
+                keep,
+                entries,
+            )
+            self.described += len(chunk)
+
+    def _refit(self, sample: Sequence[str], pending: int, planned: int) -> None:
+        held = self._with_descriptors()
+        if not (rows := sorted(held[path] for path in sample if path in held) or [*held.values()]):
+            if not self.catalog.count():
+                self.writer.edit(generation=None)
+            return
+        descriptors = Selection(self._column(DESCRIPTORS), np.array(rows[: limits.FITTED_IMAGES]))
+        models = fit_models(self.recipe, self.regions, descriptors, planned, self.progress)
+        store_model(self.writer, "next_generation", vars(models), self._covers(pending))
+        self._carry_over()
+
+    def _carry_over(self) -> None:
+        """Give every image rows in the next generation, and then switch to it in one commit."""
+        target = self.writer.state.next_generation
+        assert target
+        held, missing = self._with_descriptors(), self.catalog.paths(lacking=target.folder)
+        copied = sorted((path for path in missing if path in held), key=held.__getitem__)
+        if copied:
+            columns = [self._column(name) for name in (DESCRIPTORS, SKETCHES)]
+            step = max(1, limits.CHUNK_BYTES // columns[0][:1].nbytes)
+            starts = range(0, len(copied), step)
+            show = self.progress and len(copied) > limits.MAX_EXACT_IMAGES
+            for start in track(starts, len(starts), "encoding", show=show, unit="segment"):
+                some = copied[start : start + step]
+                rows = np.array([held[path] for path in some])
+                self._store(target, some, *(c[rows] for c in columns), self.keeps_descriptors)
+        for chunk in self._describe(
+            [p for p in missing if p not in held and p in self.listing.images]
+        ):
+            entries, descriptors, sketches = zip(*chunk, strict=True)
+            paths = [entry.path for entry in entries]
+            self._store(
+                target, paths, np.stack(descriptors), np.stack(sketches), self.keeps_descriptors
+            )
+        # An image that cannot be read just now keeps its old rows, so the switch has to wait.
+        if not self.catalog.paths(lacking=target.folder):
+            self.writer.edit(generation=target, next_generation=None, label_model=None)
+
+    def _store(
+        self,
+        generation: StoredModel,
+        paths: Sequence[str],
+        descriptors: np.ndarray,
+        sketches: np.ndarray,
+        keep: bool,
+        entries: Sequence[Entry] = (),
+    ) -> None:
+        if generation.folder not in self._models:
+            self._models = {generation.folder: Models(**load_model(self.catalog, generation))}
+        columns = self._models[generation.folder].encode(descriptors) | {SKETCHES: sketches}
+        columns |= {DESCRIPTORS: descriptors} if keep else {}
+        blocks = {name: [column] for name, column in columns.items()}
+        stale = {"label_model": None} if entries else {}
+        self.writer.add_segment(generation, paths, blocks, entries, **stale)
+        compact(self.writer, generation)
+
+    def _describe(self, paths: Sequence[str]) -> Iterator[list[_Described]]:
+        if not paths:
+            return
+        if not hasattr(self, "backbone"):
+            self.backbone = stored_backbone(self.writer.state)
+            if self.writer.state.weights_hash is None:
+                self.writer.edit(weights_hash=self.backbone.fingerprint)
+        side, noted = decoded_side(self.backbone, self.regions), {}
+
+        def decode(number: int) -> object:
+            path = paths[number]
+            content = content_hash(self.root / path)
+            image, size = read_image(self.root / path, at_least=side)
+            entry = Entry(path, self.listing.images[path], content, size, self.labels.get(path))
+            noted[path] = entry, sketch(image)
+            return image
+
+        def readable(results: Iterable[np.ndarray | UnreadableImageError]) -> Iterator[_Described]:
+            for path, result in zip(paths, results, strict=True):
+                if isinstance(result, UnreadableImageError):
+                    self.skip(path, result.reason)
+                else:
+                    entry, small = noted.pop(path)
+                    yield _Described(entry, half_precision(result), small)
+
+        results = describe_stream(self.backbone, LazySequence(len(paths), decode), self.regions)
+        yield from _chunks(readable(track(results, len(paths), "describing", show=self.progress)))
+
+    def _covers(self, pending: int) -> int:
+        return self.writer.state.changes + pending
+
+    def _segments_with_descriptors(self) -> list[Segment]:
+        generation = self.writer.state.generation
+        segments = self.catalog.segments(generation.folder) if generation else []
+        return [segment for segment in segments if DESCRIPTORS in segment.columns]
+
+    def _with_descriptors(self) -> dict[str, int]:
+        """The images that still have their descriptors, with their rows in `_column`."""
+        held, start = {}, 0
+        for segment in self._segments_with_descriptors():
+            held |= {path: start + row for row, path in self.catalog.places(segment).items()}
+            start += segment.rows
+        return held
+
+    def _column(self, name: str) -> Column:
+        return self.writer.column(self._segments_with_descriptors(), name)
+
+
+def _shuffled(path: str) -> tuple[int, str]:
+    """An order that is the same in every run, and whose start is a fair sample."""
+    return zlib.crc32(as_bytes(path)), path
+
+
+def _chunks(described: Iterator[_Described]) -> Iterator[list[_Described]]:
+    chunk: list[_Described] = []
+    since = time.monotonic()
+    for item in described:
+        chunk.append(item)
+        full = len(chunk) * item.descriptors.nbytes >= limits.CHUNK_BYTES
+        if full or time.monotonic() - since >= limits.COMMIT_SECONDS:
+            yield chunk
+            chunk, since = [], time.monotonic()
+    if chunk:
+        yield chunk

@@ -1,0 +1,17 @@
+"""The sizes at which a collection changes how it works. None of them is stored."""
+
+# Above this, regions are stored as PQ codes. The paper draws the line here too.
+MAX_EXACT_IMAGES = 10_000
+# Above this, a refit reads the photos again.
+MAX_IMAGES_WITH_DESCRIPTORS = 100_000
+# The models are fitted to a sample of this many.
+FITTED_IMAGES = 8192
+# They are refitted when this share of the collection has come or gone. PQ is slow to train.
+EXACT_REFIT_SHARE, QUANTIZED_REFIT_SHARE = 0.1, 0.5
+
+# Described images are committed when either is reached.
+COMMIT_SECONDS = 30
+CHUNK_BYTES = 2**23
+
+DUPLICATE_THRESHOLD = 0.1
+EVALUATED_IMAGES = 10_000

@@ -1,0 +1,189 @@
+"""One committed state of an index, which stays whole whatever a writer does next."""
+
+import dataclasses
+import functools
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+
+from one_jax.collection.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
+from one_jax.collection.columns import CODES, DESCRIPTORS, VECTORS, Column
+from one_jax.collection.models import Models, load_model
+from one_jax.collection.storage import map_column
+from one_jax.compress.packing import unpack_codes
+from one_jax.compress.pq import decode_pq
+from one_jax.errors import InputError
+from one_jax.nearest.index import UNLABELLED, Index, with_labels
+
+log = logging.getLogger(__name__)
+
+_IMAGES_PER_READ = 1024
+_PLACED = "FROM places JOIN images ON image = images.id"
+
+
+class Snapshot:
+    """An image's id is its row among all the segments' rows, dead ones included."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        state = catalog.state()
+        if state is None:
+            raise no_index(catalog.folder)
+        if state.generation is None or not catalog.count():
+            raise InputError(f"the index in {catalog.folder} has no images; run one-jax index")
+        if state.generation.structure is None:
+            raise _damaged(catalog.folder, "its repair was interrupted")
+        self.catalog, self.state, self.recipe = catalog, state, state.recipe
+        self.segments = catalog.segments(state.generation.folder)
+        self._starts = np.cumsum([0, *(segment.rows for segment in self.segments)])
+        self._start_of = {s.id: int(n) for s, n in zip(self.segments, self._starts, strict=False)}
+        # Mapped now, the files outlive their deletion by a writer.
+        self._maps = [
+            {name: map_column(catalog.folder, segment.folder, name) for name in segment.columns}
+            for segment in self.segments
+        ]
+        self.models = Models(**load_model(catalog, state.generation))
+        self.label_model = state.label_model and load_model(catalog, state.label_model)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Snapshot":
+        files = None
+        while True:
+            catalog = Catalog.copy_of(folder)
+            try:
+                return cls(catalog)
+            except InputError:
+                raise
+            except (FileNotFoundError, ValueError, EOFError) as error:
+                # If the list of files has changed, a writer merged a segment away meanwhile.
+                if files == (files := catalog.files()):
+                    raise _damaged(folder, str(error)) from error
+
+    def has_column(self, name: str) -> bool:
+        return all(name in maps for maps in self._maps)
+
+    def column(self, name: str, **options: object) -> Column:
+        parts = [functools.partial(maps.__getitem__, name) for maps in self._maps]
+        return Column(parts, [segment.rows for segment in self.segments], **options)
+
+    @functools.cached_property
+    def live(self) -> np.ndarray:
+        live = np.ones(self._starts[-1], bool)
+        for segment in (s for s in self.segments if s.live < s.rows):
+            rows = live[self._start_of[segment.id] :][: segment.rows]
+            rows[:] = False
+            rows[list(self.catalog.places(segment))] = True
+        return live
+
+    @functools.cached_property
+    def index(self) -> Index:
+        """Without labels, which take a while to read and which a search does not need."""
+        quantizer = self.models.quantizer
+        if quantizer is None:
+            rows = self.column(VECTORS)
+        else:
+            unpack = functools.partial(unpack_codes, segments=len(quantizer.codebooks))
+            rows = self.column(CODES, convert=unpack)
+        mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
+        unlabelled = np.full(len(rows), UNLABELLED, np.int32)
+        return Index(rows, mask, unlabelled, self.models.projection, quantizer)
+
+    @functools.cached_property
+    def labelled(self) -> tuple[Index, list[str]]:
+        """The index with its labels, and the name of each class."""
+        query = f"SELECT segment, row, label {_PLACED} WHERE label NOT NULL"
+        found = {
+            self._start_of[segment] + row: label
+            for segment, row, label in self.catalog.connection.execute(query)
+            if segment in self._start_of
+        }
+        if not found:
+            raise InputError(
+                f"the index in {self.catalog.folder} has no labels; run one-jax index again with "
+                "--labels FILE.csv, or with --labels folders and a subfolder for each class"
+            )
+        numbers = {name: number for number, name in enumerate(sorted(set(found.values())))}
+        labels = np.array(self.index.labels)
+        labels[list(found)] = [numbers[name] for name in found.values()]
+        return with_labels(self.index, labels), list(map(as_text, numbers))
+
+    def as_queries(self, index: Index) -> tuple[Index, Column]:
+        """The indexed images as queries, and `index` made ready to take them."""
+        if self.has_column(DESCRIPTORS):
+            return index, self.column(DESCRIPTORS)
+        return dataclasses.replace(index, projection=None), self._vectors()
+
+    def whole_image_vectors(self, images: np.ndarray) -> np.ndarray:
+        """The projected first region of each, which is the whole image."""
+        reads = np.split(images, range(_IMAGES_PER_READ, len(images), _IMAGES_PER_READ))
+        return np.vstack([self._decoded(self.index.rows[some][:, 0]) for some in reads])
+
+    def entry(self, image: int) -> Entry:
+        number = np.searchsorted(self._starts, image, side="right") - 1
+        place = self.segments[number].id, int(image - self._starts[number])
+        query = f"SELECT {ENTRY_COLUMNS} {_PLACED} WHERE segment = ? AND row = ?"
+        return Entry.from_row(self.catalog.connection.execute(query, place).fetchone())
+
+    def entries(self) -> dict[int, Entry]:
+        return self._entries("TRUE")
+
+    def find(self, file: str | os.PathLike[str]) -> int | None:
+        """The image that is this very file, however its path is written. A copy is not."""
+        if self.root is None:
+            return None
+        path = Path(file).absolute()
+        for spelling in (path.parent.resolve() / path.name, path, path.resolve()):
+            if spelling.is_relative_to(self.root):
+                relative = as_bytes(spelling.relative_to(self.root).as_posix())
+                for image in self._entries("path = ?", relative):
+                    return image
+        for image, entry in self._entries("size = ?", path.stat().st_size).items():
+            if (self.root / entry.path).exists() and path.samefile(self.root / entry.path):
+                return image
+        return None
+
+    @functools.cached_property
+    def root(self) -> Path | None:
+        root = self.catalog.photo_folder(self.state)
+        if root is None:
+            log.warning("%s", self._photos_missing())
+        return root
+
+    def require_photos(self) -> Path:
+        if (root := self.catalog.photo_folder(self.state)) is None:
+            raise InputError(self._photos_missing())
+        return root
+
+    def printed(self, path: str) -> str:
+        """A path that opens from the working directory."""
+        whole = (self.root or Path(self.state.roots[-1])) / path
+        return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+
+    def _photos_missing(self) -> str:
+        return (
+            f"the photos are not in {self.state.roots[-1]}; mount their drive or, if they have "
+            f"moved, run: one-jax index NEW_FOLDER --index {self.catalog.folder}"
+        )
+
+    def _entries(self, condition: str, *parameters: object) -> dict[int, Entry]:
+        query = f"SELECT segment, row, {ENTRY_COLUMNS} {_PLACED} WHERE {condition}"
+        return {
+            self._start_of[segment] + row: Entry.from_row(fields)
+            for segment, row, *fields in self.catalog.connection.execute(query, parameters)
+            if segment in self._start_of
+        }
+
+    def _vectors(self) -> Column:
+        return Column([lambda: self.index.rows], [len(self.index)], self._decoded)
+
+    def _decoded(self, rows: np.ndarray) -> np.ndarray:
+        quantizer = self.models.quantizer
+        return np.asarray(rows if quantizer is None else decode_pq(quantizer, rows), np.float32)
+
+
+def _damaged(folder: Path, reason: str) -> InputError:
+    return InputError(
+        f"the index in {folder} is damaged ({reason}); "
+        f"repair it with: one-jax index FOLDER --index {folder}"
+    )

@@ -1,0 +1,55 @@
+"""Reconciles what a run asks for with what the index was built with."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from one_jax.collection.labels import FOLDERS, NO_LABELS
+from one_jax.collection.state import State
+from one_jax.errors import InputError
+from one_jax.settings import DEFAULT_PRESET, adjusted, preset
+
+
+def agreed_recipe(stored: State | None, name: str | None, settings: Mapping[str, Any]) -> State:
+    """The stored state, unless it is new. An index keeps its recipe when a preset is retuned."""
+    if stored is None:
+        chosen = name or DEFAULT_PRESET
+        return State(preset=chosen, recipe=preset(chosen, **settings))
+    base = stored.recipe if name in (None, stored.preset) else preset(str(name))
+    asked, kept = (dataclasses.asdict(r) for r in (adjusted(base, **settings), stored.recipe))
+    if conflicts := [
+        f"{key}={kept[key]}, not {asked[key]}" for key in kept if kept[key] != asked[key]
+    ]:
+        raise InputError(
+            f"this index was built with preset {stored.preset} and {'; '.join(conflicts)}. "
+            "Leave those settings out, or give --index a new folder"
+        )
+    return stored
+
+
+def with_sources(
+    state: State,
+    root: Path,
+    index: Path,
+    *,
+    labels: str | os.PathLike[str] | None,
+    exclude: Sequence[str] | None,
+    weights: str | os.PathLike[str] | None,
+) -> State:
+    """The state with this run's folder. What the run does not mention stays as it was."""
+    absolute = root.resolve()
+    same_drive = absolute.drive == index.resolve().drive
+    relative = Path(os.path.relpath(absolute, index.resolve())) if same_drive else absolute
+    changes: dict[str, Any] = {"roots": [relative.as_posix(), str(absolute)]}
+    if labels is not None:
+        named = {NO_LABELS: None, FOLDERS: FOLDERS}
+        changes["labels"] = named.get(os.fspath(labels), os.path.abspath(labels))
+    if exclude is not None:
+        globs = [exclude] if isinstance(exclude, str) else exclude
+        changes["exclude"] = [glob for glob in globs if glob]
+    if weights is not None:
+        on_hub = os.fspath(weights).startswith("hf:")
+        changes["weights"] = weights if on_hub else str(Path(weights).expanduser().absolute())
+    return dataclasses.replace(state, **changes)

@@ -1,0 +1,77 @@
+"""Draws results as HTML that needs no other file and runs no script."""
+
+import base64
+import functools
+import io
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from one_jax.errors import InputError
+from one_jax.io.files import replacing
+from one_jax.io.images import UnreadableImageError, is_path, read_image
+
+MAX_ROWS = 500
+_THUMBNAIL_SIDE = 260
+_JPEG_QUALITY = 78
+
+
+class Thumbnail(NamedTuple):
+    """A data address, and the (width, height) in whose pixels boxes are given."""
+
+    address: str
+    size: tuple[int, int]
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Refuse a page's name before the work, and one that could be a photo's at any time."""
+    file = Path(path)
+    if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
+        raise InputError(f"{file} is not the name of a page; end it in .html")
+    if not file.parent.is_dir():
+        raise InputError(f"there is no folder {file.parent} for the page; make it first")
+
+
+def write_page(rows: Sequence[Any], path: str | os.PathLike[str]) -> None:
+    check_destination(path)
+    with replacing(Path(path)) as file:
+        file.writelines(_render("page.html", rows, MAX_ROWS))
+
+
+def fragment(rows: Sequence[Any], limit: int) -> str:
+    return b"".join(_render("results.html", rows, limit)).decode()
+
+
+def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    of_file = functools.lru_cache(256)(_thumbnail)
+    pieces = environment.get_template(template).generate(
+        rows=rows[:limit],
+        total=len(rows),
+        kind=type(rows[0]).__name__ if rows else None,
+        thumbnail=lambda image: of_file(image) if is_path(image) else _thumbnail(image),
+    )
+    # A byte of a file's name that is not UTF-8 is shown as an escape.
+    return (piece.encode(errors="backslashreplace") for piece in pieces)
+
+
+def _thumbnail(source: Any) -> Thumbnail | None:
+    try:
+        image, size = read_image(source, at_least=_THUMBNAIL_SIDE)
+    except UnreadableImageError:
+        return None
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=_JPEG_QUALITY)
+    return Thumbnail(
+        f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}", size
+    )
