@@ -1,4 +1,6 @@
 from .backbones.backbone import Backbone, Features
+from .collection.photos import Collection
+from .collection.update import index_folder
 from .compress.kmeans import fit_kmeans
 from .compress.pca import Projection, fit_pca, project
 from .compress.pq import Quantizer, decode_pq, encode_pq, fit_pq
@@ -34,6 +36,7 @@ from .settings import Recipe, preset
 
 __all__ = [
     "Backbone",
+    "Collection",
     "Features",
     "GaussianKernel",
     "Index",
@@ -66,6 +69,7 @@ __all__ = [
     "fit_pq",
     "grid_regions",
     "image_vectors",
+    "index_folder",
     "kernel_slem_similarity",
     "linear_slem_classifiers",
     "load_backbone",

@@ -29,6 +29,9 @@ class Searcher:
         self.slem = rerank and self._fit_slem(rerank)
 
     def answer(self, batch: Batch) -> Iterator[SearchResult]:
+        if batch.leave_out[0] >= 0 and self.snapshot.live.sum() == 1:
+            yield from (SearchResult(query, []) for query in batch.queries)
+            return
         for number, (ids, distances) in enumerate(zip(*self._rank(batch), strict=True)):
             query, found = batch.queries[number], np.flatnonzero(np.isfinite(distances))
             shown = ids[found[: self.top_k]], distances[found[: self.top_k]]

@@ -88,10 +88,11 @@ def describe_queries(
             if len(sources) > 1:
                 log.warning("skipped %s: %s", source.name, result.reason)
 
-    described = readable()
-    while some := list(itertools.islice(described, _BATCH)):
-        queries, descriptors, leave_out = zip(*some, strict=True)
-        yield Batch(list(queries), np.stack(descriptors), np.array(leave_out, np.int32))
+    # An indexed query has one image fewer to find, so it shares no batch with an outside one.
+    for _, alike in itertools.groupby(readable(), key=lambda item: item[2] == _NOBODY):
+        while some := list(itertools.islice(alike, _BATCH)):  # noqa: B031
+            queries, descriptors, leave_out = zip(*some, strict=True)
+            yield Batch(list(queries), np.stack(descriptors), np.array(leave_out, np.int32))
     for source, error in failures:
         if source.named or len(failures) == len(sources):
             raise error

@@ -41,6 +41,7 @@ def search(
     leave_out: Int[Tensor, "*queries"] | None = None,
     adc: Adc = "auto",
     precision: Precision = "auto",
+    exhaustive: bool = False,
 ) -> Ranking:
     """Rank images by the mean distance from the query's regions to their nearest regions.
 
@@ -92,6 +93,7 @@ def classify(
     leave_out: Int[Tensor, "*queries"] | None = None,
     adc: Adc = "auto",
     precision: Precision = "auto",
+    exhaustive: bool = False,
 ) -> Ranking:
     """Rank classes: each query region takes the nearest region of any image of the class.
 

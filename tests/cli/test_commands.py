@@ -1,0 +1,94 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from one_jax.cli.main import main
+from tests.collection.albums import Album
+from tests.tiny import save_photo
+
+INDEX = "index", "photos", "--index", "index", "--backbone", "tiny"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfdbinary):
+    """Runs a command beside an album, and returns its status, output and messages."""
+    Album.under(tmp_path, views=3)
+    save_photo(tmp_path / "query.png", scene=1, view=9)
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        status = main(list(arguments))
+        return status, *map(os.fsdecode, capfdbinary.readouterr())
+
+    return command
+
+
+def json_lines(run, *arguments):
+    status, output, _ = run(*arguments, "--json")
+    assert status == 0
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_json_has_one_line_a_query_and_paths_that_open(run):
+    run(*INDEX, "--labels", "folders")
+    found = json_lines(run, "search", "index", "query.png", "photos/scene2", "--top", "2")
+    assert [line["query"] for line in found[:2]] == ["query.png", "photos/scene2/0.png"]
+    folders = [{str(Path(match["path"]).parent) for match in line["matches"]} for line in found]
+    assert folders == [{"photos/scene1"}] + [{"photos/scene2"}] * 3
+    [line] = json_lines(run, "classify", "index", "query.png")
+    assert [entry["label"] for entry in line["classes"]][:1] == ["scene1"]
+    [info] = json_lines(run, "info", "index", "--verify")
+    assert (info["images"], info["format_version"], info["damaged"]) == (9, 1, [])
+
+
+def test_text_goes_to_standard_output_and_warnings_do_not(run):
+    Path("photos/broken.jpg").write_bytes(b"?")
+    Path("photos/raw.nef").write_bytes(b"?")
+    status, output, messages = run(*INDEX, "--labels", "folders")
+    assert (status, output) == (0, "9 images in index: 9 described, 1 skipped\n")
+    assert "broken.jpg: it is not an image" in messages
+    assert "1 .nef" in messages
+    assert "photos/scene1/" in run("search", "index", "query.png")[1].splitlines()[1]
+    assert run("classify", "index", "query.png")[1].splitlines()[1].endswith("scene1")
+    assert "9 in 3 classes" in run("info", "index")[1]
+
+
+def test_a_name_that_is_not_text_comes_out_as_it_opens(run):
+    odd = save_photo(Path(os.fsdecode(b"photos/caf\xe9/\xff.png")), scene=1, view=9)
+    twin = save_photo(Path("photos/写真 1.PNG"), scene=1, view=9)
+    run(*INDEX, "--labels", "folders")
+    assert str(odd) in run("search", "index", "query.png", "--html", "page.html")[1]
+    groups = json_lines(run, "duplicates", "index", "--threshold", "0")
+    assert [set(group["paths"]) for group in groups] == [{str(odd), str(twin)}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("search", "absent", "query.png"), "there is no index in absent"),
+        (("search", "index", "absent.png"), "no file or folder absent.png"),
+        (("search", "index", "query.png", "--box", "0,0,999,9"), "does not fit"),
+        (("search", "index", "query.png", "--html", "query.png"), "end it in .html"),
+        (("classify", "index", "query.png"), "has no labels"),
+        ((*INDEX, "--labels", "absent.csv"), "no labels file"),
+    ],
+)
+def test_bad_input_gets_one_line(run, arguments, cause):
+    run(*INDEX)
+    status, output, messages = run(*arguments)
+    assert (status, output, messages.count("\n")) == (1, "", 1)
+    assert cause in messages
+
+
+@pytest.mark.parametrize("arguments", [("--help",), ("info", "index"), INDEX])
+def test_quick_commands_do_not_import_jax(run, arguments):
+    run(*INDEX, "--labels", "folders")
+    command = [sys.executable, "-X", "importtime", "-m", "one_jax", *arguments]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "one_jax.cli.main" in modules
+    assert "jax" not in modules

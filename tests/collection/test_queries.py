@@ -1,0 +1,66 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from one_jax import InputError
+from tests.tiny import photo
+
+
+def test_paths_pillow_images_and_arrays_give_one_answer(indexed, tmp_path):
+    (picture := photo(1, 9)).save(path := tmp_path / "query.png")
+    forms = [path, str(path), picture, np.asarray(picture), np.asarray(picture) / 255]
+    results = indexed.open().search(forms)
+    assert indexed.relative(results[0].matches[0].path).startswith("scene1/")
+    assert all(result.matches == results[0].matches for result in results)
+
+
+def test_an_indexed_file_is_left_out_but_its_copy_is_not(indexed, tmp_path):
+    original = indexed.path(0, 0)
+    (link := tmp_path / "link.png").symlink_to(original)
+    copy = shutil.copy(original, tmp_path / "copy.png")
+    itself, linked, copied = indexed.open().search([original, link, copy])
+    assert {indexed.relative(m.path) for m in itself.matches} == indexed.files() - {"scene0/0.png"}
+    assert linked.matches == itself.matches
+    assert [len(copied.matches), copied.matches[0].path] == [6, str(original)]
+
+
+def test_a_box_is_in_upright_pixels(indexed, tmp_path):
+    canvas = Image.new("RGB", (300, 200))
+    canvas.paste(photo(2, 0), (150, 30))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    canvas.rotate(90, expand=True).save(path := tmp_path / "sideways.png", exif=exif)
+    assert indexed.ranking(path, box=(150, 30, 246, 110)) == indexed.ranking(photo(2, 0))
+    with pytest.raises(InputError, match="does not fit the 300 x 200"):
+        indexed.ranking(path, box=(0, 0, 100, 250))
+
+
+def test_a_match_says_where(indexed):
+    match = indexed.open().search(photo(1, 0))[0].matches[0]
+    assert match.box == match.query_box
+    assert 0 <= match.box[0] < match.box[2] <= 96
+
+
+def test_a_bad_file_in_a_folder_is_skipped_but_a_named_one_is_an_error(indexed):
+    (bad := indexed.photos / "scene0" / "bad.jpg").write_bytes(b"not a picture")
+    assert len(indexed.open().search(bad.parent)) == 2
+    with pytest.raises(InputError, match=r"bad\.jpg: it is not an image"):
+        indexed.open().search(bad)
+    with pytest.raises(InputError, match="no file or folder"):
+        indexed.open().search(bad.with_name("absent.jpg"))
+
+
+@pytest.mark.parametrize("kind", ["linear", "gaussian", "polynomial"])
+def test_slem_reorders_the_same_photos(indexed, kind):
+    plain, reranked = indexed.ranking(photo(2, 9)), indexed.ranking(photo(2, 9), rerank=kind)
+    assert reranked.keys() == plain.keys()
+    assert reranked != plain
+    assert list(reranked.values()) == sorted(reranked.values())
+    assert next(iter(reranked)).startswith("scene2/")
+
+
+def test_classifying_without_labels_says_how_to_add_them(indexed):
+    with pytest.raises(InputError, match="--labels"):
+        indexed.open().classify(photo(0))
