@@ -7,7 +7,7 @@ The glue around them is NumPy, or `jax.numpy` inside a caller's `jit` or `vmap`.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import field
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike
 from one_jax.errors import InputError
 
 Tensor: TypeAlias = jax.Array | np.ndarray
+SameTensor = TypeVar("SameTensor", bound=Tensor)
 
 # Anything lower means TF32 on a GPU, which reorders close distances.
 HIGHEST = jax.lax.Precision.HIGHEST
@@ -140,13 +141,13 @@ def map_vectors(kernel: Callable[[Tensor], jax.Array], vectors: Rows, size: int)
     return output.reshape(*leading, -1)
 
 
-def unit_length(vectors: Tensor) -> Tensor:
+def unit_length(vectors: SameTensor) -> SameTensor:
     """Scale the last axis to length one. A zero vector stays zero."""
     xp = vectors.__array_namespace__()
     length = xp.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / xp.where(length > 0, length, 1)
 
 
-def signed_root(vectors: Tensor) -> Tensor:
+def signed_root(vectors: SameTensor) -> SameTensor:
     xp = vectors.__array_namespace__()
     return xp.sign(vectors) * xp.sqrt(xp.abs(vectors))
