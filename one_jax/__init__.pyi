@@ -27,6 +27,7 @@ from .io.weights import load_backbone
 from .nearest.index import Index, build_index, restrict_index, shard_index
 from .nearest.rank import Matches, classify, match_regions, search
 from .nearest.scan import Ranking
+from .nearest.shares import classify_shares, gather_shares, own_share, search_shares
 from .pipeline.describe import describe, describe_cached
 from .pipeline.rerank import image_vectors, rerank
 from .regions.crop import crop_regions
@@ -54,6 +55,7 @@ __all__ = [
     "box_regions",
     "build_index",
     "classify",
+    "classify_shares",
     "crop_regions",
     "decode_pq",
     "describe",
@@ -67,6 +69,7 @@ __all__ = [
     "fit_linear_slem",
     "fit_pca",
     "fit_pq",
+    "gather_shares",
     "grid_regions",
     "image_vectors",
     "index_folder",
@@ -76,6 +79,7 @@ __all__ = [
     "load_checkpoint",
     "match_regions",
     "mean_class_accuracy",
+    "own_share",
     "pool_regions",
     "preset",
     "project",
@@ -86,6 +90,7 @@ __all__ = [
     "retune_linear_slem",
     "save_checkpoint",
     "search",
+    "search_shares",
     "shard_index",
     "stack_regions",
 ]

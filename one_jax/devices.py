@@ -87,7 +87,15 @@ def spread(
         out_shardings=_sharding(devices, split=True),
         compiler_options={"xla_cpu_prefer_vector_width": 512},
     )
-    return lambda *arguments: (mapped if is_traced(arguments) else wide)(*arguments)
+
+    def run(*arguments: Any) -> Any:
+        if is_traced(arguments):
+            return mapped(*arguments)
+        # Among several processes, jit refuses to split a host array, even over local devices.
+        alone = jax.process_count() == 1
+        return wide(*(arguments if alone else jax.device_put(arguments, tuple(shardings))))
+
+    return run
 
 
 def scatter(tree: Any, devices: Devices) -> Any:

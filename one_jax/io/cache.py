@@ -49,6 +49,7 @@ class CachedDescriptors:
         first = np.load(self.paths[0])
         self.shape: tuple[int, ...] = (len(self.paths), *first.shape)
         self.dtype = first.dtype
+        self._numbers = np.arange(len(self.paths))
 
     @property
     def keys(self) -> list[str]:
@@ -58,18 +59,23 @@ class CachedDescriptors:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, images: int | slice | np.ndarray) -> np.ndarray:
-        if isinstance(images, int | np.integer):
-            return np.load(self.paths[images])
-        chosen = self.paths[images] if isinstance(images, slice) else self._choose(images)
-        return np.stack([np.load(path) for path in chosen])
+    def __getitem__(self, key: Any) -> np.ndarray:
+        images, *within = key if isinstance(key, tuple) else (key,)
+        if images is Ellipsis or images is None:
+            return self[:][key]
+        chosen = np.asarray(self._numbers[images])
+        read = np.empty((chosen.size, *self.shape[1:]), self.dtype)
+        for row, image in enumerate(chosen.flat):
+            read[row] = np.load(self.paths[image])
+        if not within:
+            return read.reshape(*chosen.shape, *self.shape[1:])
+        # Rows that an array chose pair up with any other array in the key, as in NumPy.
+        rows = np.arange(chosen.size).reshape(chosen.shape)
+        return read[(slice(None) if isinstance(images, slice) else rows, *within)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def subset(self, images: np.ndarray) -> "CachedDescriptors":
         """Some of the images, still on disk."""
-        return CachedDescriptors(self._choose(images))
-
-    def _choose(self, images: np.ndarray) -> list[Path]:
-        return [self.paths[image] for image in images]
+        return CachedDescriptors([self.paths[image] for image in self._numbers[images]])

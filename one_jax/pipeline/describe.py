@@ -166,7 +166,7 @@ def _network_input(backbone: Backbone, source: ImageSource, regions: Regions) ->
     size = (side, side) if regions.pooled else (min(image.width, side), min(image.height, side))
     resized = image.resize(size, Image.Resampling[backbone.interpolation.upper()])
     canvas = np.zeros((side, side, 3), np.uint8)
-    canvas[: resized.height, : resized.width] = resized
+    canvas[: resized.height, : resized.width] = np.asarray(resized)
     return _Input(canvas, np.array([resized.height, resized.width], np.int32), regions)
 
 
