@@ -1,8 +1,9 @@
 """The recipe that decides descriptors and scores, and the presets that name one."""
 
 import dataclasses
+import numbers
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -29,8 +30,11 @@ class Recipe:
         backbone: the network's name.
         mode: `pooled` from one pass with the global descriptor, or `cropped`, one pass a region.
         image_size: the side of the network's input.
+        taps: DINOv2's earlier blocks, as shares of its depth, that join the last one's features.
         layers: grid layers, from 1 to 6.
         rotated_layers: how many of the first layers are also turned by 90, 180 and 270 degrees.
+        tiled_layers: grid layers within each of four tiles, which cost a pass each; 0 for none.
+        standardize: whether each feature is scaled to unit variance before PCA.
         dim: dimensions kept by PCA; None keeps all.
         whitening: the power of the eigenvalues to divide by: 0 none, 0.5 PCA whitening, 1 SLEM.
         shrinkage: added to each eigenvalue before whitening, as a share of their mean.
@@ -40,13 +44,18 @@ class Recipe:
         interleave: whether a segment takes every `segments`-th dimension.
         classify_global_weight: the global descriptor's share of the distance to a class.
         search_global_weight: its share of the distance to an image.
+        query_all_passes: whether ONE also asks with the query's turned and tiled regions.
+        class_slem: whether classes are ranked by a kernel SLEM each, in place of ONE.
     """
 
     backbone: str = "vgg19"
     mode: Mode = "cropped"
     image_size: int = 224
+    taps: tuple[float, ...] = ()
     layers: int = 5
     rotated_layers: int = 5
+    tiled_layers: int = 0
+    standardize: bool = False
     dim: int | None = 512
     whitening: float = 0.0
     shrinkage: float = 0.1
@@ -56,11 +65,15 @@ class Recipe:
     interleave: bool = True
     classify_global_weight: float = 0.5
     search_global_weight: float = 0.1
+    query_all_passes: bool = True
+    class_slem: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "taps", tuple(self.taps))  # JSON and argparse give a list.
+        check_taps(self.backbone, self.taps)
         check_choice("mode", self.mode, get_args(Mode))
         check_choice("root", self.root, get_args(Root))
-        check_grid(self.layers, self.rotated_layers)
+        check_grid(self.layers, self.rotated_layers, self.tiled_layers, self.mode == "pooled")
         check_codebook(self.segments, self.codewords)
         if self.dim is not None:
             check_positive("dim", self.dim)
@@ -75,18 +88,38 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
         raise InputError(f"{name}={value!r} is unknown; use one of {', '.join(choices)}")
 
 
+def check_count(name: str, value: int) -> None:
+    if not isinstance(value, numbers.Integral) or value < 1:
+        raise InputError(f"{name}={value} is out of range; use a whole number above 0")
+
+
 def check_positive(name: str, value: float) -> None:
     if not value > 0:
         raise InputError(f"{name}={value} is out of range; use a number above 0")
 
 
-def check_grid(layers: int, rotated_layers: int) -> None:
+def check_grid(layers: int, rotated_layers: int, tiled_layers: int, pooled: bool) -> None:
     if not 1 <= layers <= len(LAYER_SCALES):
         raise InputError(f"layers={layers} is out of range; use 1 to {len(LAYER_SCALES)}")
     if not 0 <= rotated_layers <= layers:
         raise InputError(
             f"rotated_layers={rotated_layers} does not fit layers={layers}; use 0 to {layers}"
         )
+    if not 0 <= tiled_layers <= len(LAYER_SCALES):
+        raise InputError(f"tiled_layers={tiled_layers} is out of range; use 0 to {len(LAYER_SCALES)}")
+    if tiled_layers and not pooled:
+        raise InputError("only pooled regions have tiles; use tiled_layers=0")
+
+
+def check_taps(backbone: str, taps: Sequence[float]) -> None:
+    if taps and not has_taps(backbone):
+        raise InputError(f"only DINOv2 has taps, and {backbone} is not; leave them out")
+    if not all(0 < tap < 1 for tap in taps):
+        raise InputError(f"taps={list(taps)} is out of range; use shares of the depth, as in 0.5")
+
+
+def has_taps(backbone: str) -> bool:
+    return "dinov2" in backbone
 
 
 def check_codebook(segments: int, codewords: int) -> None:
@@ -102,16 +135,28 @@ def check_divisible(dim: int, segments: int) -> None:
         raise InputError(f"dim={dim} is not divisible by segments={segments}; use {sizes}")
 
 
+_FAST = Recipe(
+    backbone="dinov2-small",
+    mode="pooled",
+    taps=(0.5, 0.67),
+    layers=5,
+    rotated_layers=0,
+    standardize=True,
+    whitening=0.5,
+    shrinkage=1.0,
+    root="none",
+    segments=64,
+    codewords=256,
+    search_global_weight=0.3,
+    query_all_passes=False,
+    class_slem=True,
+)
+_ACCURATE = dataclasses.replace(_FAST, rotated_layers=3, tiled_layers=3)
+
 PRESETS = {
-    "fast": Recipe(
-        backbone="dinov2-small",
-        mode="pooled",
-        layers=4,
-        rotated_layers=0,
-        whitening=0.5,
-        shrinkage=1.0,
-        root="none",
-    ),
+    "fast": _FAST,
+    "accurate": _ACCURATE,
+    "best": dataclasses.replace(_ACCURATE, backbone="dinov2-base"),
     "paper": Recipe(),
 }
 DEFAULT_PRESET = "fast"
@@ -128,9 +173,16 @@ def preset(name: str = DEFAULT_PRESET, **overrides: Any) -> Recipe:
 
 
 def adjusted(recipe: Recipe, **overrides: Any) -> Recipe:
-    """The recipe with some settings replaced. With fewer layers, fewer are turned."""
-    turned = min(recipe.rotated_layers, overrides.get("layers", recipe.layers))
-    return dataclasses.replace(recipe, **{"rotated_layers": turned, **overrides})
+    """The recipe with some settings replaced. What no longer applies then falls away."""
+    for name in overrides:
+        check_choice("setting", name, vars(recipe))
+    asked = vars(recipe) | overrides
+    implied = {
+        "rotated_layers": min(recipe.rotated_layers, asked["layers"]),
+        "tiled_layers": recipe.tiled_layers if asked["mode"] == "pooled" else 0,
+        "taps": recipe.taps if has_taps(asked["backbone"]) else (),
+    }
+    return dataclasses.replace(recipe, **implied | overrides)
 
 
 def checkpoint_folder(folder: str | os.PathLike[str] | None = None) -> Path:

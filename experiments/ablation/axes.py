@@ -11,7 +11,7 @@ Cell = dict[str, Any]
 
 
 def _flag(text: str) -> bool:
-    check_choice("interleave", text.lower(), ("true", "false"))
+    check_choice("a switch", text.lower(), ("true", "false"))
     return text.lower() == "true"
 
 
@@ -24,6 +24,7 @@ DESCRIBING: dict[str, Callable[[str], Any]] = {
     "backbone": str,
     "mode": str,
     "image_size": int,
+    "tiled_layers": int,
     "proposals": str,
 }
 QUANTISING: dict[str, Callable[[str], Any]] = {
@@ -31,7 +32,7 @@ QUANTISING: dict[str, Callable[[str], Any]] = {
     "codewords": int,
     "interleave": _flag,
 }
-FITTING = {"dim": int, "root": str, "whitening": float, "shrinkage": float, **QUANTISING}
+FITTING = {"dim": int, "standardize": _flag, "root": str, "whitening": float, "shrinkage": float, **QUANTISING}
 MASKING: dict[str, Callable[[str], Any]] = {"layers": int, "rotated_layers": int, "subset": int}
 RERANKING: dict[str, Callable[[str], Any]] = {
     "slem": str,

@@ -28,7 +28,7 @@ from one_jax.lazy import select
 from one_jax.nearest.index import Index
 from one_jax.nearest.scan import Ranking, best
 from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
-from one_jax.settings import SLEM_KINDS, check_choice, check_positive
+from one_jax.settings import SLEM_KINDS, adjusted, check_choice, check_positive
 
 log = logging.getLogger(__name__)
 
@@ -195,7 +195,7 @@ def _varied(workspace: Workspace, changes: Cell) -> Workspace:
     settings = {name: value for name, value in changes.items() if name != "proposals"}
     return dataclasses.replace(
         workspace,
-        recipe=dataclasses.replace(workspace.recipe, **settings),
+        recipe=adjusted(workspace.recipe, **settings),
         fixed={*workspace.fixed, *(FITTING.keys() & changes.keys())},
         quantized=workspace.quantized or bool(QUANTISING.keys() & changes.keys()),
         proposals=changes.get("proposals", workspace.proposals),

@@ -28,7 +28,7 @@ def region_mask(cell: Cell, regions: Regions, recipe: Recipe, seed: int) -> np.n
     layer = np.searchsorted(np.cumsum(np.arange(1, recipe.layers + 1) ** 2), place) + 1
     layers = cell.get("layers", recipe.layers)
     rotated = min(layers, cell.get("rotated_layers", recipe.rotated_layers))
-    mask = layer <= np.where(turns == 0, layers, rotated)
+    mask = (layer <= np.where(turns == 0, layers, rotated)) | np.atleast_2d(regions.tiles).any(0)
     if "subset" in cell:
         # One order for all sizes, so that each subset holds the smaller ones.
         order = np.random.default_rng(seed).permutation(len(mask))

@@ -23,13 +23,13 @@ from one_jax.errors import InputError, TooLittleDataError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.images import ImageSource, content_hash, read_image
-from one_jax.io.weights import load_backbone
 from one_jax.lazy import LazySequence, prefetched
 from one_jax.nearest.index import Index, build_index
 from one_jax.pipeline.build import (
     fit_projection,
     fit_quantizer,
     fitted_recipe,
+    recipe_backbone,
     recipe_regions,
 )
 from one_jax.pipeline.describe import describe_cached
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 GRID, SELECTIVE_SEARCH = "grid", "selective-search"
 
-_load_backbone = functools.lru_cache(1)(load_backbone)
+_load_backbone = functools.lru_cache(1)(recipe_backbone)
 
 
 class Described(NamedTuple):
@@ -103,9 +103,7 @@ class Workspace:
 
     @property
     def backbone(self) -> Backbone:
-        return _load_backbone(
-            self.recipe.backbone, weights=self.weights, image_size=self.recipe.image_size
-        )
+        return _load_backbone(self.recipe, self.weights)
 
     def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
         with self.costs.stage("describe"):
@@ -124,7 +122,8 @@ class Workspace:
         recipe, (descriptors, regions) = self.recipe, training
         options: dict[str, Any] = {"mask": regions.mask, "fixed": self.fixed}
         sized = recipe.dim, "dim" in self.fixed, self.quantized and recipe.segments
-        pca = cache_key(*descriptors.keys, *sized, recipe.whitening, recipe.shrinkage, recipe.root)
+        scaled = recipe.standardize, recipe.whitening, recipe.shrinkage, recipe.root
+        pca = cache_key(*descriptors.keys, *sized, *scaled)
         shape = recipe.segments, recipe.codewords, recipe.interleave
         pq = cache_key(pca, *shape, "segments" in self.fixed, "codewords" in self.fixed, self.seed)
         quantizer = None
@@ -191,7 +190,7 @@ class Workspace:
         if self.proposals == GRID:
             return grid
         # As many boxes as the grid has, and as many of them turned.
-        count, rotated = (int(((grid.turns == turn) & (grid.layers > 0)).sum()) for turn in (0, 1))
+        count, rotated = (int(((grid.passes == turn) & (grid.layers > 0)).sum()) for turn in (0, 1))
         boxes: Sequence[np.ndarray]
         if self.proposals == SELECTIVE_SEARCH:
             propose = functools.partial(propose_boxes, count=count)

@@ -38,6 +38,7 @@ class Backbone:
         name: what reports call it.
         fingerprint: identifies the weights in caches, which refuse a backbone without one.
         precision: the type that products take their inputs in; it keys caches too.
+        taps: earlier layers whose features follow the last layer's, each as wide as it is.
         size: the side of the network's input.
         mean: of each of R, G and B on a scale of 0 to 1.
         std: likewise.
@@ -50,6 +51,7 @@ class Backbone:
     name: str = static(default="custom")
     fingerprint: str = static(default="")
     precision: str = static(default="float32")
+    taps: tuple[float, ...] = static(default=())
     size: int = static(default=224)
     mean: tuple[float, float, float] = static(default=(0.485, 0.456, 0.406))
     std: tuple[float, float, float] = static(default=(0.229, 0.224, 0.225))
@@ -66,7 +68,7 @@ def batch_size(backbone: Backbone, devices: Devices) -> int:
 
 def embed(backbone: Backbone, pixels: Real[Tensor, "batch size size 3"]) -> Features:
     """Run the network on RGB pixels from 0 to 255."""
-    normalised = (pixels / 255 - jnp.array(backbone.mean)) / jnp.array(backbone.std)
+    normalised = (jnp.asarray(pixels) / 255 - jnp.array(backbone.mean)) / jnp.array(backbone.std)
     # Anything less than "highest" would make float32 mean TF32 on a GPU.
     with jax.default_matmul_precision("highest" if backbone.precision == "float32" else "default"):
         return Features(*backbone.apply(backbone.params, normalised))

@@ -25,7 +25,7 @@ def _layer_norm(name: str) -> nn.LayerNorm:
 
 class Block(nn.Module):
     @nn.compact
-    def __call__(self, tokens: Array, _: None) -> tuple[Array, None]:
+    def __call__(self, tokens: Array, _: None) -> tuple[Array, Array]:
         width = tokens.shape[-1]
         normal = _layer_norm("norm1")(tokens)
         inputs = [Dense(width, name=name)(normal) for name in _ATTENTION_INPUTS]
@@ -35,12 +35,16 @@ class Block(nn.Module):
         hidden = Dense(4 * width, name="fc1")(_layer_norm("norm2")(tokens))
         # GELU by erf, which is faster than the erfc of `nn.gelu`.
         hidden *= (1 + jax.lax.erf(hidden / 2**0.5)) / 2
-        return tokens + Dense(width, name="fc2")(hidden), None
+        tokens += Dense(width, name="fc2")(hidden)
+        return tokens, tokens
 
 
 class DinoV2(nn.Module):
+    """`taps` are earlier blocks, as shares of the depth, whose tokens join the last block's."""
+
     width: int
     depth: int
+    taps: tuple[float, ...] = ()
 
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch size size 3"]) -> Features:
@@ -56,9 +60,15 @@ class DinoV2(nn.Module):
         blocks = nn.scan(
             Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=self.depth
         )
-        tokens, _ = blocks(name="blocks")(tokens, None)
-        tokens = _layer_norm("norm")(tokens)
-        return Features(tokens[:, 0], tokens[:, 1:].reshape(batch, grid, grid, -1))
+        tokens, by_block = blocks(name="blocks")(tokens, None)
+        norm = _layer_norm("norm")
+        last = norm(tokens)
+        earlier = [norm(by_block[max(round(tap * self.depth), 1) - 1, :, 1:]) for tap in self.taps]
+        # An earlier block's class token says little yet, so its patches' mean stands in.
+        return Features(
+            jnp.concatenate([last[:, 0], *(part.mean(axis=1) for part in earlier)], axis=-1),
+            jnp.concatenate([last[:, 1:], *earlier], axis=-1).reshape(batch, grid, grid, -1),
+        )
 
     @nn.nowrap
     def convert(self, read: ReadTensor, names: Collection[str]) -> Params:

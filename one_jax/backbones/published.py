@@ -1,5 +1,7 @@
 """The published networks, by name."""
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxtyping import Array
@@ -10,6 +12,7 @@ from one_jax.backbones.resnet import ResNet50
 from one_jax.backbones.vgg import Vgg19
 from one_jax.errors import InputError
 from one_jax.regions.crop import Interpolation
+from one_jax.settings import check_taps
 
 MAX_IMAGE_SIZE = 1036
 
@@ -27,6 +30,10 @@ class Network:
 
     def __call__(self, params: Params, pixels: Array) -> Features:
         return Features(*self.module.apply({"params": params}, pixels))
+
+    def tapped(self, taps: Sequence[float]) -> "Network":
+        check_taps(self.name, taps)
+        return dataclasses.replace(self, module=self.module.clone(taps=tuple(taps))) if taps else self
 
     def check_size(self, size: int) -> None:
         if size not in self.sizes:

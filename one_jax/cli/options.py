@@ -9,8 +9,11 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "backbone": {"help": "dinov2-small, dinov2-base, dinov2-large, resnet50 or vgg19"},
     "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
     "image_size": {"type": int, "help": "side of the network's input"},
+    "taps": {"type": float, "nargs": "*", "help": "DINOv2's earlier blocks, as shares of its depth"},
     "layers": {"type": int, "help": "grid layers, 1 to 6"},
     "rotated_layers": {"type": int, "help": "how many of the first layers are also turned"},
+    "tiled_layers": {"type": int, "help": "grid layers in each of four tiles; 0 for no tiles"},
+    "standardize": {"action": argparse.BooleanOptionalAction, "help": "scale features before PCA"},
     "dim": {"type": int, "help": "dimensions kept by PCA"},
     "whitening": {"type": float, "help": "0 none, 0.5 PCA whitening, 1 linear SLEM"},
     "shrinkage": {"type": float, "help": "added to each variance, as a share of their mean"},
@@ -18,6 +21,7 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "segments": {"type": int, "help": "PQ segments"},
     "codewords": {"type": int, "help": "PQ codewords in each segment, up to 4096"},
     "interleave": {"action": argparse.BooleanOptionalAction, "help": "interleave PQ segments"},
+    "class_slem": {"action": argparse.BooleanOptionalAction, "help": "classify by SLEM, not ONE"},
 }
 
 

@@ -26,6 +26,7 @@ from one_jax.settings import Root, check_choice, check_positive
 
 # Relative to the largest eigenvalue; below it, float32 holds only rounding.
 _NEGLIGIBLE = 1e-6
+_LEAST_SPREAD = 1e-3
 
 
 @jax.tree_util.register_dataclass
@@ -35,7 +36,7 @@ class Projection:
 
     Attributes:
         mean: of the training vectors.
-        components: principal axes as columns, the strongest first.
+        components: principal axes as columns, the strongest first, after any standardising.
         variances: the training variance along each.
         scales: what each coordinate is multiplied by; ones without whitening.
         root: where the signed square root goes, relative to PCA.
@@ -56,6 +57,7 @@ def fit_pca(
     descriptors: Rows,
     *,
     dim: int | None = None,
+    standardize: bool = False,
     whitening: float | Float[Tensor, ""] = 0.0,
     shrinkage: float | Float[Tensor, ""] = 0.1,
     root: Root = "after",
@@ -66,6 +68,7 @@ def fit_pca(
     Args:
         descriptors: training or database regions, never queries.
         dim: how many dimensions to keep; all by default.
+        standardize: scale each feature to unit variance first, as joined layers need.
         whitening: coordinates are divided by their variance to this power: 0 for plain PCA,
             0.5 for whitening, and 1 for the linear SLEM of each region.
         shrinkage: added to each variance before that, as a share of the mean variance.
@@ -82,7 +85,7 @@ def fit_pca(
         require_finite(moments.scatter, "the descriptors")
         if not moments.count:
             raise InputError("there are no descriptors to fit PCA to; give at least one image")
-    projection = _decompose(moments, whitening, shrinkage)
+    projection = _decompose(moments, standardize, whitening, shrinkage)
     projection = dataclasses.replace(projection, root=root)
     return projection if dim is None else truncate(projection, dim)
 
@@ -127,14 +130,21 @@ def project(projection: Projection, descriptors: Rows) -> Float[Tensor, "... dim
 
 
 @jax.jit
-def _decompose(moments: Moments, whitening: Array, shrinkage: Array) -> Projection:
-    variances, axes = jnp.linalg.eigh(moments.scatter / moments.count)
+def _decompose(
+    moments: Moments, standardize: Array, whitening: Array, shrinkage: Array
+) -> Projection:
+    covariance = moments.scatter / moments.count
+    spreads = jnp.diag(covariance)
+    # The floor keeps a feature that hardly varies here from magnifying a query's.
+    spreads += _LEAST_SPREAD * spreads.mean()
+    gains = jnp.where(standardize & (spreads > 0), jax.lax.rsqrt(spreads), 1)
+    variances, axes = jnp.linalg.eigh(covariance * gains * gains[:, None])
     variances, axes = variances[::-1].clip(0), axes[:, ::-1]
     # An eigenvector's sign is arbitrary; fixing it makes every device agree.
     largest = jnp.take_along_axis(axes, jnp.abs(axes).argmax(axis=0)[None], axis=0)
     relative = variances / jnp.maximum(variances.mean(), jnp.finfo(variances.dtype).tiny)
     scales = jnp.maximum(relative + shrinkage, _NEGLIGIBLE) ** -whitening
-    return Projection(moments.mean, axes * jnp.sign(largest), variances, scales)
+    return Projection(moments.mean, gains[:, None] * axes * jnp.sign(largest), variances, scales)
 
 
 @jax.jit

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def load_backbone(
     *,
     weights: str | os.PathLike[str] | None = None,
     image_size: int = 224,
+    taps: Sequence[float] = (),
     precision: Precision = "auto",
 ) -> Backbone:
     """Load a network with its published weights and their preprocessing.
@@ -35,10 +37,12 @@ def load_backbone(
         weights: a safetensors file, a folder with `model.safetensors`, or `hf:OWNER/NAME` for
             another repository. By default the published file is downloaded once and cached.
         image_size: the side of the square that each image or crop is warped to.
+        taps: DINOv2's earlier blocks, as shares of its depth, to join to the last block's
+            features. They keep the texture and colour that tell one instance from another.
         precision: of the inputs to matrix products; sums are always float32. `auto` takes
             `bfloat16` where the hardware multiplies it faster, and `float32` elsewhere.
     """
-    network = find_network(name)
+    network = find_network(name).tapped(taps)
     network.check_size(image_size)
     chosen = choose_precision(precision)
     source = f"hf:{network.repository}" if weights is None else os.fspath(weights)
@@ -80,6 +84,7 @@ def _backbone(
         name=network.name,
         fingerprint=fingerprint,
         precision=precision,
+        taps=getattr(network.module, "taps", ()),
         size=size,
         interpolation=network.interpolation,
         cpu_batch=network.cpu_batch,

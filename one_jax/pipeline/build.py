@@ -25,12 +25,16 @@ _IMAGES_PER_READ = 64
 
 
 def recipe_regions(recipe: Recipe) -> Regions:
-    pooled = recipe.mode == "pooled"
-    return grid_regions(layers=recipe.layers, rotated_layers=recipe.rotated_layers, pooled=pooled)
+    return grid_regions(
+        layers=recipe.layers,
+        rotated_layers=recipe.rotated_layers,
+        tiled_layers=recipe.tiled_layers,
+        pooled=recipe.mode == "pooled",
+    )
 
 
 def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = None) -> Backbone:
-    return load_backbone(recipe.backbone, weights=weights, image_size=recipe.image_size)
+    return load_backbone(recipe.backbone, weights=weights, image_size=recipe.image_size, taps=recipe.taps)
 
 
 def fit_projection(
@@ -44,6 +48,7 @@ def fit_projection(
     """Fit the recipe's PCA. Unless `dim` is in `fixed`, it shrinks to fit the data."""
     full = fit_pca(
         descriptors,
+        standardize=recipe.standardize,
         whitening=recipe.whitening,
         shrinkage=recipe.shrinkage,
         root=recipe.root,

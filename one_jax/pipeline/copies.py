@@ -109,8 +109,8 @@ def _shared(original: Array, copy: Array, side: int, box: Array) -> tuple[Array,
     own = (within - jnp.tile(box[:2], 2)) / jnp.tile(box[2:] - box[:2], 2)
 
     def cut(picture: Array, corners: Array) -> Array:
-        upright = jnp.zeros(1, jnp.int32)
-        return crop_regions(picture, Regions(corners[None], upright, upright), size=side)[0]
+        zero = jnp.zeros(1, jnp.int32)
+        return crop_regions(picture, Regions(corners[None], zero, zero, zero), size=side)[0]
 
     return cut(original, within), cut(copy, own)
 

@@ -1,6 +1,7 @@
 """Streams images through a backbone, decoding the next ones while the devices work."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, i
 from one_jax.lazy import prefetched, select
 from one_jax.pipeline.passes import describe_cropped, describe_pooled
 from one_jax.progress import track
-from one_jax.regions.grid import Regions
+from one_jax.regions.grid import TILE_SIDE, TILES, Regions
 from one_jax.settings import DESCRIPTOR_VERSION, LAYER_SCALES, checkpoint_folder
 
 # In units of the network's input: the finest grid layer is cut without being enlarged.
@@ -29,7 +30,7 @@ _MAX_DECODERS = 16
 
 class _Input(NamedTuple):
     pixels: np.ndarray
-    extent: np.ndarray
+    extent: np.ndarray | None
     regions: Regions
 
 
@@ -71,13 +72,13 @@ def describe_cached(
     if not backbone.fingerprint:
         raise InputError("a cache must tell weights apart; give the backbone a fingerprint")
     preprocessing = backbone.size, backbone.mean, backbone.std, backbone.interpolation
-    network = backbone.name, backbone.fingerprint, backbone.precision
+    network = backbone.name, backbone.fingerprint, backbone.precision, backbone.taps
     settings = cache_key(DESCRIPTOR_VERSION, *network, *preprocessing)
     folder = checkpoint_folder(checkpoints) / "descriptors" / settings
 
     def path_of(image: int) -> Path:
         own = jax.device_get(regions.of_images(image))
-        parts = content_hash(images[image]), own.boxes, own.turns, own.layers, own.pooled
+        parts = content_hash(images[image]), own.boxes, own.passes, own.layers, own.pooled
         return entry_path(folder, cache_key(*parts))
 
     paths = [path_of(image) for image in range(len(images))]
@@ -107,13 +108,17 @@ def describe_stream(
         return
     chosen = choose_devices(devices)
     per_device, run = _compile_passes(replicate(backbone, chosen), regions, chosen, len(images))
+    side, tiles = decoded_side(backbone, regions), TILES[: int(regions.tiles.max()) + 1]
     batch = per_device * len(chosen)
 
     def decode(image: int) -> _Input | UnreadableImageError:
         try:
-            return _network_input(backbone, images[image], regions.of_images(image))
+            picture = read_image(images[image], at_least=side).image
         except UnreadableImageError as error:
             return error
+        if regions.pooled:
+            return _Input(_warped(backbone, picture, tiles), None, regions.of_images(image))
+        return _Input(*_on_canvas(backbone, picture, side), regions.of_images(image))
 
     def describe_group(group: list[_Input | UnreadableImageError]) -> list[Any]:
         inputs = [item for item in group if isinstance(item, _Input)]
@@ -130,7 +135,9 @@ def describe_stream(
 
 def decoded_side(backbone: Backbone, regions: Regions) -> int:
     """Pixels beyond this many a side are not used, so a decoder may drop them."""
-    return backbone.size * (1 if regions.pooled else _CANVAS_SCALE)
+    if not regions.pooled:
+        return backbone.size * _CANVAS_SCALE
+    return math.ceil(backbone.size / TILE_SIDE) if regions.tiles.any() else backbone.size
 
 
 def _compile_passes(
@@ -139,7 +146,7 @@ def _compile_passes(
     """How many images a device takes at once, and the function that describes a full batch."""
     batch = batch_size(backbone, devices)
     per_device = batch if regions.pooled and image_count > len(devices) else 1
-    passes = int(np.max(regions.turns)) + 1
+    passes = tuple(np.unique(regions.passes).tolist())
 
     def run(inputs: list[_Input]) -> np.ndarray:
         leading = (len(devices), per_device) if regions.pooled else (len(devices),)
@@ -160,14 +167,19 @@ def _compile_passes(
     return per_device, run
 
 
-def _network_input(backbone: Backbone, source: ImageSource, regions: Regions) -> _Input:
-    side = decoded_side(backbone, regions)
-    image = read_image(source, at_least=side).image
-    size = (side, side) if regions.pooled else (min(image.width, side), min(image.height, side))
+def _warped(backbone: Backbone, image: Image.Image, tiles: np.ndarray) -> np.ndarray:
+    size, resampling = (backbone.size,) * 2, Image.Resampling[backbone.interpolation.upper()]
+    boxes = (tiles * np.tile(image.size, 2)).tolist()
+    return np.stack([np.asarray(image.resize(size, resampling, box)) for box in boxes])
+
+
+def _on_canvas(backbone: Backbone, image: Image.Image, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The image in the corner of a square of a fixed size, and its (height, width) there."""
+    size = min(image.width, side), min(image.height, side)
     resized = image.resize(size, Image.Resampling[backbone.interpolation.upper()])
     canvas = np.zeros((side, side, 3), np.uint8)
     canvas[: resized.height, : resized.width] = np.asarray(resized)
-    return _Input(canvas, np.array([resized.height, resized.width], np.int32), regions)
+    return canvas, np.array([resized.height, resized.width], np.int32)
 
 
 def _describe_all(

@@ -7,29 +7,34 @@ from jaxtyping import Array, Float, Int, Real
 from one_jax.arrays import Tensor, round_up
 from one_jax.backbones.backbone import Backbone, embed
 from one_jax.regions.crop import crop_regions
-from one_jax.regions.grid import GLOBAL_LAYER, Regions
+from one_jax.regions.grid import GLOBAL_LAYER, TILES, Regions
 from one_jax.regions.pool import pool_regions
 
 
 def describe_pooled(
     backbone: Backbone,
-    pixels: Real[Tensor, "batch size size 3"],
+    pixels: Real[Tensor, "batch tiles size size 3"],
     regions: Regions,
     *,
-    passes: int,
+    passes: tuple[int, ...],
 ) -> Float[Array, "batch regions dim"]:
-    """Pool each image's regions from one pass for each of the first `passes` quarter turns."""
+    """Pool each region from its own pass. `passes` lists all of `regions.passes`, in order."""
+    seen = jnp.asarray(TILES)[regions.tiles]
+    origins, sides = jnp.tile(seen[..., :2], 2), jnp.tile(seen[..., 2:] - seen[..., :2], 2)
+    boxes = (regions.boxes - origins) / sides
 
-    def one_pass(turn: Array) -> Array:
-        descriptor, feature_map = embed(backbone, _turned(pixels, turn))
-        pooled = jax.vmap(pool_regions)(_turned(feature_map, -turn % 4), regions.boxes)
+    def one_pass(number: Array) -> Array:
+        tile, turn = jnp.divmod(number, 4)
+        descriptor, feature_map = embed(backbone, _turned(pixels[:, tile], turn))
+        pooled = jax.vmap(pool_regions)(_turned(feature_map, -turn % 4), boxes)
         if descriptor.shape[-1] != pooled.shape[-1]:
             # VGG's fc7 is not comparable with its map, whose mean is then the global descriptor.
             return pooled
         return jnp.where((regions.layers == GLOBAL_LAYER)[..., None], descriptor[:, None], pooled)
 
-    by_turn = jax.lax.map(one_pass, jnp.arange(passes))
-    return jnp.take_along_axis(by_turn, regions.turns[None, ..., None], axis=0)[0]
+    by_pass = jax.lax.map(one_pass, jnp.array(passes))
+    own = jnp.searchsorted(jnp.array(passes), regions.passes, method="compare_all")
+    return jnp.take_along_axis(by_pass, own[None, ..., None], axis=0)[0]
 
 
 def describe_cropped(

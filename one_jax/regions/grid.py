@@ -1,5 +1,6 @@
 """Sets of regions: the paper's grid, or any boxes."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import jax
@@ -14,6 +15,13 @@ from one_jax.settings import LAYER_SCALES, check_grid
 GLOBAL_LAYER = 0
 PADDING_LAYER = -1
 _WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+# Tiles overlap, so that most small things lie whole within one of them.
+TILE_SIDE = 0.6
+_TILE_STARTS = 0.0, 1 - TILE_SIDE
+TILES = np.array(
+    [_WHOLE_IMAGE] + [(x, y, x + TILE_SIDE, y + TILE_SIDE) for y in _TILE_STARTS for x in _TILE_STARTS],
+    np.float32,
+)
 
 
 @jax.tree_util.register_dataclass
@@ -25,12 +33,14 @@ class Regions:
         boxes: (x0, y0, x1, y1) as fractions of the upright image's width and height.
         turns: quarter turns, anticlockwise, made before the region is described.
         layers: the grid layer, from 1; 0 marks a global descriptor and -1 padding.
+        tiles: the part of the image that the region's pass sees: 0 for all, 1 to 4 for a tile.
         pooled: whether regions are pooled from one pass or cropped and passed one by one.
     """
 
     boxes: Float[Tensor, "*images regions 4"]
     turns: Int[Tensor, "*images regions"]
     layers: Int[Tensor, "*images regions"]
+    tiles: Int[Tensor, "*images regions"]
     pooled: bool = static(default=False)
 
     def __len__(self) -> int:
@@ -41,23 +51,31 @@ class Regions:
         """True for real regions, false for padding."""
         return self.layers != PADDING_LAYER
 
+    @property
+    def passes(self) -> Int[Tensor, "*images regions"]:
+        """A number for each pair of a tile and a turn; 0 is the whole upright image."""
+        return 4 * self.tiles + self.turns
+
     def of_images(self, images: int | slice | np.ndarray) -> "Regions":
         """The regions of some images. A set that all images share is returned as it is."""
         shared = self.turns.ndim == 1
         return self if shared else jax.tree.map(lambda leaf: leaf[images], self)
 
 
-def grid_regions(*, layers: int, rotated_layers: int = 0, pooled: bool = False) -> Regions:
+def grid_regions(
+    *, layers: int, rotated_layers: int = 0, tiled_layers: int = 0, pooled: bool = False
+) -> Regions:
     """The paper's grid: layer l has l x l boxes, and the first layers are also turned.
 
-    Pooled regions come with the global descriptor of each pass.
+    Pooled regions come with the global descriptor of each pass. With `tiled_layers`, four
+    overlapping tiles each get a pass and a grid of their own, which sees finer detail.
 
     >>> [len(grid_regions(layers=a, rotated_layers=b)) for a, b in [(5, 5), (4, 4), (6, 2)]]
     [220, 120, 106]
     >>> len(grid_regions(layers=4, pooled=True))
     31
     """
-    check_grid(layers, rotated_layers)
+    check_grid(layers, rotated_layers, tiled_layers, pooled)
     boxes, numbers = [], []
     for layer, scale in enumerate(LAYER_SCALES[:layers], start=1):
         side = 1 / scale
@@ -66,7 +84,12 @@ def grid_regions(*, layers: int, rotated_layers: int = 0, pooled: bool = False) 
         boxes += [(x, y, x + side, y + side) for y in starts for x in starts]
         numbers += [layer] * layer**2
     rotated = sum(number <= rotated_layers for number in numbers)
-    return _with_turns(np.array(boxes), np.array(numbers), rotated, pooled)
+    whole = _with_turns(np.array(boxes), np.array(numbers), rotated, pooled)
+    if not tiled_layers:
+        return whole
+    inner = grid_regions(layers=tiled_layers, pooled=True)
+    tiles = [_within_tile(inner, tile) for tile in range(1, len(TILES))]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), whole, *tiles)
 
 
 def box_regions(boxes: ArrayLike, *, rotated: int = 0, pooled: bool = False) -> Regions:
@@ -91,13 +114,13 @@ def box_regions(boxes: ArrayLike, *, rotated: int = 0, pooled: bool = False) -> 
 def stack_regions(per_image: list[Regions]) -> Regions:
     """Join each image's own regions, padding the shorter sets."""
     longest = max(map(len, per_image))
-    boxes = np.tile(np.float32(_WHOLE_IMAGE), (len(per_image), longest, 1))
-    turns = np.zeros((len(per_image), longest), np.int32)
+    boxes = np.tile(TILES[0], (len(per_image), longest, 1))
+    turns, tiles = np.zeros((2, len(per_image), longest), np.int32)
     layers = np.full_like(turns, PADDING_LAYER)
     for image, regions in enumerate(per_image):
         real = image, slice(len(regions))
-        boxes[real], turns[real], layers[real] = regions.boxes, regions.turns, regions.layers
-    return Regions(boxes, turns, layers, per_image[0].pooled)
+        boxes[real], turns[real], layers[real], tiles[real] = jax.tree.leaves(regions)
+    return Regions(boxes, turns, layers, tiles, per_image[0].pooled)
 
 
 def region_weights(
@@ -129,4 +152,10 @@ def _with_turns(boxes: np.ndarray, layers: np.ndarray, rotated: int, pooled: boo
         rotated += rotated > 0
     rows = np.hstack([np.arange(len(boxes)), *[np.arange(rotated)] * 3])
     turns = np.repeat(np.arange(4, dtype=np.int32), [len(boxes), rotated, rotated, rotated])
-    return Regions(boxes[rows].astype(np.float32), turns, layers[rows].astype(np.int32), pooled)
+    boxes, layers = boxes[rows].astype(np.float32), layers[rows].astype(np.int32)
+    return Regions(boxes, turns, layers, np.zeros_like(turns), pooled)
+
+
+def _within_tile(regions: Regions, tile: int) -> Regions:
+    boxes = np.tile(TILES[tile, :2], 2) + regions.boxes * np.float32(TILE_SIDE)
+    return dataclasses.replace(regions, boxes=boxes, tiles=np.full(len(regions), tile, np.int32))
