@@ -19,14 +19,13 @@ def describe_pooled(
     passes: tuple[int, ...],
 ) -> Float[Array, "batch regions dim"]:
     """Pool each region from its own pass. `passes` lists all of `regions.passes`, in order."""
-    seen = jnp.asarray(TILES)[regions.tiles]
-    origins, sides = jnp.tile(seen[..., :2], 2), jnp.tile(seen[..., 2:] - seen[..., :2], 2)
-    boxes = (regions.boxes - origins) / sides
+    boxes = _boxes_as_seen(regions)
 
     def one_pass(number: Array) -> Array:
         tile, turn = jnp.divmod(number, 4)
-        descriptor, feature_map = embed(backbone, _turned(pixels[:, tile], turn))
-        pooled = jax.vmap(pool_regions)(_turned(feature_map, -turn % 4), boxes)
+        turned = (jnp.rot90(pixels[:, tile], quarter, (1, 2)) for quarter in range(4))
+        descriptor, feature_map = embed(backbone, jax.lax.select_n(turn, *turned))
+        pooled = jax.vmap(pool_regions)(feature_map, boxes)
         if descriptor.shape[-1] != pooled.shape[-1]:
             # VGG's fc7 is not comparable with its map, whose mean is then the global descriptor.
             return pooled
@@ -60,5 +59,13 @@ def describe_cropped(
     return described.reshape(rows.size, -1)[:count]
 
 
-def _turned(images: Tensor, turn: Array) -> Array:
-    return jax.lax.select_n(turn, *(jnp.rot90(images, quarter, (1, 2)) for quarter in range(4)))
+def _boxes_as_seen(regions: Regions) -> Array:
+    """Where each box lies in the input of its own pass."""
+    seen = jnp.asarray(TILES)[regions.tiles]
+    origins, sides = jnp.tile(seen[..., :2], 2), jnp.tile(seen[..., 2:] - seen[..., :2], 2)
+    boxes = (regions.boxes - origins) / sides
+    for quarter in range(3):
+        x0, y0, x1, y1 = jnp.moveaxis(boxes, -1, 0)
+        turned = jnp.stack([y0, 1 - x1, y1, 1 - x0], axis=-1)
+        boxes = jnp.where(regions.turns[..., None] > quarter, turned, boxes)
+    return boxes
