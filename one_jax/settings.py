@@ -106,7 +106,9 @@ def check_grid(layers: int, rotated_layers: int, tiled_layers: int, pooled: bool
             f"rotated_layers={rotated_layers} does not fit layers={layers}; use 0 to {layers}"
         )
     if not 0 <= tiled_layers <= len(LAYER_SCALES):
-        raise InputError(f"tiled_layers={tiled_layers} is out of range; use 0 to {len(LAYER_SCALES)}")
+        raise InputError(
+            f"tiled_layers={tiled_layers} is out of range; use 0 to {len(LAYER_SCALES)}"
+        )
     if tiled_layers and not pooled:
         raise InputError("only pooled regions have tiles; use tiled_layers=0")
 

@@ -32,7 +32,14 @@ QUANTISING: dict[str, Callable[[str], Any]] = {
     "codewords": int,
     "interleave": _flag,
 }
-FITTING = {"dim": int, "standardize": _flag, "root": str, "whitening": float, "shrinkage": float, **QUANTISING}
+FITTING = {
+    "dim": int,
+    "standardize": _flag,
+    "root": str,
+    "whitening": float,
+    "shrinkage": float,
+    **QUANTISING,
+}
 MASKING: dict[str, Callable[[str], Any]] = {"layers": int, "rotated_layers": int, "subset": int}
 RERANKING: dict[str, Callable[[str], Any]] = {
     "slem": str,

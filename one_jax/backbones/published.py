@@ -33,7 +33,9 @@ class Network:
 
     def tapped(self, taps: Sequence[float]) -> "Network":
         check_taps(self.name, taps)
-        return dataclasses.replace(self, module=self.module.clone(taps=tuple(taps))) if taps else self
+        return (
+            dataclasses.replace(self, module=self.module.clone(taps=tuple(taps))) if taps else self
+        )
 
     def check_size(self, size: int) -> None:
         if size not in self.sizes:

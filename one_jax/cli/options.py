@@ -9,7 +9,11 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "backbone": {"help": "dinov2-small, dinov2-base, dinov2-large, resnet50 or vgg19"},
     "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
     "image_size": {"type": int, "help": "side of the network's input"},
-    "taps": {"type": float, "nargs": "*", "help": "DINOv2's earlier blocks, as shares of its depth"},
+    "taps": {
+        "type": float,
+        "nargs": "*",
+        "help": "DINOv2's earlier blocks, as shares of its depth",
+    },
     "layers": {"type": int, "help": "grid layers, 1 to 6"},
     "rotated_layers": {"type": int, "help": "how many of the first layers are also turned"},
     "tiled_layers": {"type": int, "help": "grid layers in each of four tiles; 0 for no tiles"},

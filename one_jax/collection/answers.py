@@ -10,11 +10,11 @@ from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.teaching import Teacher
 from one_jax.errors import InputError
 from one_jax.io.images import Box
-from one_jax.nearest.rank import match_regions
+from one_jax.nearest.rank import match_regions, search
 from one_jax.nearest.scan import Ranking
-from one_jax.pipeline.scoring import Scorer
+from one_jax.pipeline.build import query_weights, recipe_regions, search_recipe
 from one_jax.regions.grid import GLOBAL_LAYER
-from one_jax.report.results import ClassMatch, Classification, Match, Query, SearchResult
+from one_jax.report.results import Classification, ClassMatch, Match, Query, SearchResult
 
 _NEGATIVES = 2000
 _EXAMPLES_COMPARED = 256
@@ -25,7 +25,9 @@ class Searcher:
         self, snapshot: Snapshot, top_k: int, rerank: str | None, exhaustive: bool
     ) -> None:
         self.snapshot, self.top_k, self.exhaustive = snapshot, top_k, exhaustive
-        self.scorer = Scorer(snapshot.recipe, snapshot.index, snapshot.models.regions)
+        recipe = snapshot.recipe
+        self.regions = recipe_regions(search_recipe(recipe))
+        self.weights = query_weights(recipe, self.regions, recipe.search_global_weight)
         self.slem = rerank and self._fit_slem(rerank)
 
     def answer(self, batch: Batch) -> Iterator[SearchResult]:
@@ -41,12 +43,13 @@ class Searcher:
 
     def _rank(self, batch: Batch) -> Ranking:
         options: dict[str, Any] = {"leave_out": batch.leave_out, "exhaustive": self.exhaustive}
+        index, options["weights"] = self.snapshot.index, self.weights
         if not self.slem:
-            return self.scorer.rank_images(batch.descriptors, top_k=self.top_k, **options)
+            return search(index, batch.descriptors, top_k=self.top_k, **options)
         from one_jax.pipeline.rerank import RERANK_DEPTH, image_vectors, rerank
 
-        index, depth = self.snapshot.index, max(self.top_k, RERANK_DEPTH)
-        ranking = self.scorer.rank_images(batch.descriptors, top_k=depth, **options)
+        depth = max(self.top_k, RERANK_DEPTH)
+        ranking = search(index, batch.descriptors, top_k=depth, **options)
         vectors = image_vectors(index, batch.descriptors)
         return rerank(ranking, self.slem, index, vectors, depth=depth)
 
@@ -84,7 +87,8 @@ def matches(
     regions = snapshot.models.regions
     paired = match_regions(snapshot.index, descriptors, candidates=np.asarray(ids))
     # A global descriptor says nothing about where.
-    closest = np.where(regions.layers == GLOBAL_LAYER, np.inf, paired.distances).argmin(axis=1)
+    whole = regions.layers[: len(descriptors)] == GLOBAL_LAYER
+    closest = np.where(whole, np.inf, paired.distances).argmin(axis=1)
     found = []
     for rank, entry in enumerate(map(snapshot.entry, ids)):
         assert paired.regions is not None

@@ -13,12 +13,10 @@ import numpy as np
 
 from one_jax.collection import limits
 from one_jax.collection.catalog import Entry, Segment, as_bytes
-from one_jax.collection.columns import DESCRIPTORS, SKETCHES, Column, Selection
+from one_jax.collection.columns import DESCRIPTORS, GISTS, SKETCHES, Column, Selection
 from one_jax.collection.compaction import compact
 from one_jax.collection.models import Models, fit_models, load_model, store_model, stored_backbone
-from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.state import StoredModel
-from one_jax.collection.teaching import fit_to_labels
 from one_jax.collection.writer import Writer
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash, read_image
@@ -26,6 +24,7 @@ from one_jax.lazy import LazySequence
 from one_jax.pipeline.build import recipe_regions
 from one_jax.pipeline.copies import sketch
 from one_jax.pipeline.describe import decoded_side, describe_stream, half_precision
+from one_jax.pipeline.gists import make_gists
 from one_jax.progress import track
 
 
@@ -69,10 +68,6 @@ class Builder:
         self._add(pending, keep=self.keeps_descriptors)
         if not self.keeps_descriptors and not self.writer.state.next_generation:
             self.writer.drop_column(DESCRIPTORS)
-        if self.writer.state.generation and not self.writer.state.label_model:
-            compact(self.writer, self.writer.state.generation)
-            if fitted := fit_to_labels(Snapshot(self.catalog), self.progress):
-                store_model(self.writer, "label_model", fitted, self.writer.state.changes)
         return self.described
 
     def _add(self, paths: Sequence[str], keep: bool) -> None:
@@ -80,9 +75,7 @@ class Builder:
             entries, descriptors, sketches = zip(*chunk, strict=True)
             if self.writer.state.generation is None:
                 # So that the first commit can be searched, it gets models of its own.
-                models = fit_models(
-                    self.recipe, self.regions, np.stack(descriptors), len(chunk), False
-                )
+                models = fit_models(self.recipe, np.stack(descriptors), len(chunk), False)
                 store_model(self.writer, "generation", vars(models), self._covers(len(chunk)))
             assert self.writer.state.generation
             self._store(
@@ -102,7 +95,7 @@ class Builder:
                 self.writer.edit(generation=None)
             return
         descriptors = Selection(self._column(DESCRIPTORS), np.array(rows[: limits.FITTED_IMAGES]))
-        models = fit_models(self.recipe, self.regions, descriptors, planned, self.progress)
+        models = fit_models(self.recipe, descriptors, planned, self.progress)
         store_model(self.writer, "next_generation", vars(models), self._covers(pending))
         self._carry_over()
 
@@ -120,15 +113,14 @@ class Builder:
             for start in track(starts, len(starts), "encoding", show=show, unit="segment"):
                 some = copied[start : start + step]
                 rows = np.array([held[path] for path in some])
-                self._store(target, some, *(c[rows] for c in columns), self.keeps_descriptors)
+                descriptors, sketches = (column[rows] for column in columns)
+                self._store(target, some, descriptors, sketches, self.keeps_descriptors)
         for chunk in self._describe(
             [p for p in missing if p not in held and p in self.listing.images]
         ):
-            entries, descriptors, sketches = zip(*chunk, strict=True)
+            entries, fresh, small = zip(*chunk, strict=True)
             paths = [entry.path for entry in entries]
-            self._store(
-                target, paths, np.stack(descriptors), np.stack(sketches), self.keeps_descriptors
-            )
+            self._store(target, paths, np.stack(fresh), np.stack(small), self.keeps_descriptors)
         # An image that cannot be read just now keeps its old rows, so the switch has to wait.
         if not self.catalog.paths(lacking=target.folder):
             self.writer.edit(generation=target, next_generation=None, label_model=None)
@@ -145,10 +137,12 @@ class Builder:
         if generation.folder not in self._models:
             self._models = {generation.folder: Models(**load_model(self.catalog, generation))}
         columns = self._models[generation.folder].encode(descriptors) | {SKETCHES: sketches}
-        columns |= {DESCRIPTORS: descriptors} if keep else {}
+        if keep:
+            columns[DESCRIPTORS] = descriptors
+        if self.recipe.class_slem:
+            columns[GISTS] = make_gists(self.recipe, self.regions, descriptors)
         blocks = {name: [column] for name, column in columns.items()}
-        stale = {"label_model": None} if entries else {}
-        self.writer.add_segment(generation, paths, blocks, entries, **stale)
+        self.writer.add_segment(generation, paths, blocks, entries)
         compact(self.writer, generation)
 
     def _describe(self, paths: Sequence[str]) -> Iterator[list[_Described]]:
@@ -189,7 +183,7 @@ class Builder:
 
     def _with_descriptors(self) -> dict[str, int]:
         """The images that still have their descriptors, with their rows in `_column`."""
-        held, start = {}, 0
+        held, start = dict[str, int](), 0
         for segment in self._segments_with_descriptors():
             held |= {path: start + row for row, path in self.catalog.places(segment).items()}
             start += segment.rows

@@ -1,5 +1,6 @@
 """The columns that a segment may have, and one column of many segments as a single array."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 # As the backbone gave them. Only these can be fitted to again.
 DESCRIPTORS = "descriptors"
 # What is searched: projected vectors, or packed codes with what the cascade shortlists by.
-VECTORS, CODES, SUMMARIES, CELLS = "vectors", "codes", "summaries", "cells"
+VECTORS, CODES, SIGNATURES = "vectors", "codes", "signatures"
+# What class SLEM is fitted to. Every image has one, so that labelling it describes nothing.
+GISTS = "gists"
 # Tiny grey pictures, by which `duplicates` chooses the pairs to look at closely.
 SKETCHES = "sketches"
 
@@ -46,7 +49,7 @@ class Column:
         found = np.empty((len(wanted), *self._nothing.shape[1:]), self._nothing.dtype)
         # Each run of rows from one segment is copied straight into its place.
         edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
-        for start, stop in zip(edges[:-1], edges[1:], strict=True):
+        for start, stop in itertools.pairwise(edges):
             local = wanted[start:stop] - self._starts[owners[start]]
             self._parts[owners[start]]().take(local, 0, out=found[start:stop], mode="clip")
         return self._convert(found).reshape(*np.shape(rows), *self.shape[1:])

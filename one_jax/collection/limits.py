@@ -3,7 +3,7 @@
 # Above this, regions are stored as PQ codes. The paper draws the line here too.
 MAX_EXACT_IMAGES = 10_000
 # Above this, a refit reads the photos again.
-MAX_IMAGES_WITH_DESCRIPTORS = 100_000
+MAX_IMAGES_WITH_DESCRIPTORS = 20_000
 # The models are fitted to a sample of this many.
 FITTED_IMAGES = 8192
 # They are refitted when this share of the collection has come or gone. PQ is slow to train.

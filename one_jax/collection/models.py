@@ -18,7 +18,7 @@ from one_jax.compress.pca import Projection, project
 from one_jax.compress.pq import Quantizer, encode_pq
 from one_jax.errors import InputError
 from one_jax.io.models import flatten_model, restore_model
-from one_jax.pipeline.build import fit_projection, fit_quantizer, recipe_backbone
+from one_jax.pipeline.build import fit_projection, fit_quantizer, recipe_backbone, recipe_regions
 from one_jax.regions.grid import Regions
 from one_jax.settings import Recipe
 
@@ -42,11 +42,9 @@ class Models:
         return {CODES: pack_codes(codes, self.quantizer.codebooks.shape[1])}
 
 
-def fit_models(
-    recipe: Recipe, regions: Regions, sample: Rows, images: int, progress: bool
-) -> Models:
+def fit_models(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Models:
     """Fit to a sample of a collection that is to hold this many `images`."""
-    quantized = images > limits.MAX_EXACT_IMAGES
+    regions, quantized = recipe_regions(recipe), images > limits.MAX_EXACT_IMAGES
     projection = fit_projection(recipe, sample, quantized=quantized)
     if not quantized:
         return Models(regions, projection)
@@ -59,7 +57,7 @@ def store_model(writer: Writer, role: str, model: dict[str, Any], covers: int) -
 
 def load_model(catalog: Catalog, model: StoredModel) -> dict[str, Any]:
     names = [file.name for file in catalog.files() if file.folder == model.folder]
-    arrays = {name: np.array(map_column(catalog.folder, model.folder, name)) for name in names}
+    arrays = {name: map_column(catalog.folder, model.folder, name) for name in names}
     return dict(restore_model(model.structure, arrays))
 
 

@@ -15,8 +15,9 @@ from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.teaching import Teacher
 from one_jax.errors import InputError
 from one_jax.io.images import Box
+from one_jax.regions.grid import Regions
 from one_jax.report.results import Classification, Copies, Evaluation, Results, SearchResult
-from one_jax.settings import SLEM_KINDS, check_choice, check_positive
+from one_jax.settings import SLEM_KINDS, check_choice, check_count
 
 
 class Collection:
@@ -69,11 +70,11 @@ class Collection:
             rerank: `linear`, `gaussian` or `polynomial` SLEM, with the collection as negatives.
             exhaustive: scan every image, even in a collection that is large enough to shortlist.
         """
-        check_positive("top_k", top_k)
+        check_count("top_k", top_k)
         if rerank is not None:
             check_choice("rerank", rerank, SLEM_KINDS)
         searcher = Searcher(self._snapshot, top_k, rerank, exhaustive)
-        for batch in self._described(queries, box):
+        for batch in self._described(queries, searcher.regions, box):
             yield from searcher.answer(batch)
 
     def classify(self, queries: Any, **options: Any) -> Results[Classification]:
@@ -84,9 +85,10 @@ class Collection:
         self, queries: Any, *, top_k: int = 3, examples: bool = True, exhaustive: bool = False
     ) -> Iterator[Classification]:
         """Yield each query's classes. With `examples`, each comes with a photo like the query."""
-        check_positive("top_k", top_k)
+        check_count("top_k", top_k)
         teacher = self._teacher
-        for batch in self._described(queries, None):
+        teacher.warn_if_uncalibrated()
+        for batch in self._described(queries, self._snapshot.models.regions, None):
             yield from classifications(teacher, batch, top_k, examples, exhaustive)
 
     def duplicates(self, *, threshold: float = DUPLICATE_THRESHOLD) -> Results[Copies]:
@@ -105,8 +107,8 @@ class Collection:
         """Classify up to `sample` labelled photos, each by all the others."""
         from one_jax.collection.evaluation import evaluate
 
-        check_positive("sample", sample)
-        return evaluate(self._teacher, sample, self._progress)
+        check_count("sample", sample)
+        return evaluate(self._teacher, sample)
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -116,6 +118,8 @@ class Collection:
     def _teacher(self) -> Teacher:
         return Teacher(self._snapshot, self._progress)
 
-    def _described(self, queries: Any, box: Box | None) -> Iterator[Batch]:
+    def _described(self, queries: Any, regions: Regions, box: Box | None) -> Iterator[Batch]:
         sources = list_sources(queries, avoid=self._snapshot.catalog.folder)
-        return describe_queries(self._snapshot, self._backbone, sources, box, self._progress)
+        return describe_queries(
+            self._snapshot, self._backbone, regions, sources, box, self._progress
+        )

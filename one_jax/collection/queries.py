@@ -17,6 +17,7 @@ from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_
 from one_jax.lazy import LazySequence
 from one_jax.pipeline.describe import decoded_side, describe_stream
 from one_jax.progress import track
+from one_jax.regions.grid import Regions
 from one_jax.report.results import Query
 
 log = logging.getLogger(__name__)
@@ -64,10 +65,15 @@ def list_sources(queries: Any, avoid: Path) -> list[Source]:
 
 
 def describe_queries(
-    snapshot: Snapshot, backbone: Backbone, sources: list[Source], box: Box | None, progress: bool
+    snapshot: Snapshot,
+    backbone: Backbone,
+    regions: Regions,
+    sources: list[Source],
+    box: Box | None,
+    progress: bool,
 ) -> Iterator[Batch]:
     """A bad file in a folder is skipped. One that was named is an error, after all the others."""
-    regions, sizes, failures = snapshot.models.regions, {}, []
+    sizes, failures = {}, []
 
     def decode(number: int) -> Any:
         side = None if box else decoded_side(backbone, regions)
@@ -90,7 +96,7 @@ def describe_queries(
 
     # An indexed query has one image fewer to find, so it shares no batch with an outside one.
     for _, alike in itertools.groupby(readable(), key=lambda item: item[2] == _NOBODY):
-        while some := list(itertools.islice(alike, _BATCH)):  # noqa: B031
+        while some := list(itertools.islice(alike, _BATCH)):
             queries, descriptors, leave_out = zip(*some, strict=True)
             yield Batch(list(queries), np.stack(descriptors), np.array(leave_out, np.int32))
     for source, error in failures:

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +46,7 @@ class Snapshot:
             for segment in self.segments
         ]
         self.models = Models(**load_model(catalog, state.generation))
-        self.label_model = state.label_model and load_model(catalog, state.label_model)
+        self.label_model = load_model(catalog, state.label_model) if state.label_model else None
 
     @classmethod
     def open(cls, folder: Path) -> "Snapshot":
@@ -63,9 +65,9 @@ class Snapshot:
     def has_column(self, name: str) -> bool:
         return all(name in maps for maps in self._maps)
 
-    def column(self, name: str, **options: object) -> Column:
+    def column(self, name: str, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Column:
         parts = [functools.partial(maps.__getitem__, name) for maps in self._maps]
-        return Column(parts, [segment.rows for segment in self.segments], **options)
+        return Column(parts, [segment.rows for segment in self.segments], convert)
 
     @functools.cached_property
     def live(self) -> np.ndarray:
@@ -80,11 +82,7 @@ class Snapshot:
     def index(self) -> Index:
         """Without labels, which take a while to read and which a search does not need."""
         quantizer = self.models.quantizer
-        if quantizer is None:
-            rows = self.column(VECTORS)
-        else:
-            unpack = functools.partial(unpack_codes, segments=len(quantizer.codebooks))
-            rows = self.column(CODES, convert=unpack)
+        rows: Any = self.column(CODES if quantizer else VECTORS, self._unpacked)
         mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
         unlabelled = np.full(len(rows), UNLABELLED, np.int32)
         return Index(rows, mask, unlabelled, self.models.projection, quantizer)
@@ -112,7 +110,9 @@ class Snapshot:
         """The indexed images as queries, and `index` made ready to take them."""
         if self.has_column(DESCRIPTORS):
             return index, self.column(DESCRIPTORS)
-        return dataclasses.replace(index, projection=None), self._vectors()
+        name = CODES if self.models.quantizer else VECTORS
+        vectors = self.column(name, lambda rows: self._decoded(self._unpacked(rows)))
+        return dataclasses.replace(index, projection=None), vectors
 
     def whole_image_vectors(self, images: np.ndarray) -> np.ndarray:
         """The projected first region of each, which is the whole image."""
@@ -174,10 +174,11 @@ class Snapshot:
             if segment in self._start_of
         }
 
-    def _vectors(self) -> Column:
-        return Column([lambda: self.index.rows], [len(self.index)], self._decoded)
+    def _unpacked(self, rows: np.ndarray) -> Any:
+        quantizer = self.models.quantizer
+        return rows if quantizer is None else unpack_codes(rows, len(quantizer.codebooks))
 
-    def _decoded(self, rows: np.ndarray) -> np.ndarray:
+    def _decoded(self, rows: Any) -> np.ndarray:
         quantizer = self.models.quantizer
         return np.asarray(rows if quantizer is None else decode_pq(quantizer, rows), np.float32)
 

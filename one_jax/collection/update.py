@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.catalog import CATALOG, Catalog, Entry
+from one_jax.collection.catalog import CATALOG, Entry
 from one_jax.collection.columns import DESCRIPTORS
 from one_jax.collection.compaction import compact
 from one_jax.collection.labels import FOLDERS, read_labels
@@ -126,7 +126,7 @@ class _Run:
         self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
         self.update.dropped = len(plan.dropped)
         sources = {n: getattr(self.state, n) for n in ("roots", "labels", "exclude", "weights")}
-        if self.update.relabelled or plan.dropped:
+        if self.update.relabelled:
             sources["label_model"] = None
         if edited or plan.dropped or self.state != catalog.state():
             self.writer.edit(dropped=plan.dropped, edited=edited, **sources)
@@ -137,9 +137,7 @@ class _Run:
 
     def describe(self) -> None:
         catalog, state = self.writer.catalog, self.writer.state
-        labelled = catalog.value("SELECT 1 FROM images WHERE label NOT NULL LIMIT 1")
-        unfinished = state.next_generation or (labelled and not state.label_model)
-        if not (self.wanted or unfinished or state.outgrown(catalog.count(), pending=0)):
+        if not (self.wanted or state.next_generation or state.outgrown(catalog.count(), pending=0)):
             return
         from one_jax.collection.builder import Builder
 
@@ -155,8 +153,19 @@ class _Run:
             self.writer.edit(dropped=spoilt, skipped=self.update.skipped)
         if self.writer.state.generation:
             compact(self.writer, self.writer.state.generation)
+        labelled = catalog.value("SELECT 1 FROM images WHERE label NOT NULL LIMIT 1")
+        if labelled and not self.writer.state.label_model:
+            self._fit_to_labels()
         self.update.images = catalog.count()
         return self.update
+
+    def _fit_to_labels(self) -> None:
+        from one_jax.collection.models import store_model
+        from one_jax.collection.snapshot import Snapshot
+        from one_jax.collection.teaching import Teacher
+
+        fitted = Teacher(Snapshot(self.writer.catalog), self.progress).model
+        store_model(self.writer, "label_model", fitted, self.writer.state.changes)
 
     def _allow_loss(self, lost: int) -> None:
         if not self.prune:

@@ -59,6 +59,7 @@ class Writer:
     ) -> None:
         """Drop images, give others new entries by their old paths, and change the state."""
         edited = edited or {}
+        state |= {"label_model": None} if dropped else {}
         with self._commit(changes=self.state.changes + len(dropped), **state):
             self._execute_many("DELETE FROM images WHERE path = ?", _paths(dropped))
             numbers = [self.catalog.value(f"SELECT {_IMAGE}", *path) for path in _paths(edited)]
@@ -79,11 +80,11 @@ class Writer:
         paths: Sequence[str],
         columns: Mapping[str, Iterable[np.ndarray]],
         entries: Sequence[Entry] = (),
-        **state: Any,
     ) -> None:
         """Give these images new rows. `entries` are for those among them that are new."""
         files = write_folder(self.folder, SEGMENTS, columns, len(paths))
-        with self._commit(files, changes=self.state.changes + len(entries), **state):
+        # What was fitted to the labels knows the images by their rows.
+        with self._commit(files, changes=self.state.changes + len(entries), label_model=None):
             new = _paths(entry.path for entry in entries)
             self._execute_many(f"DELETE FROM places WHERE image = {_IMAGE}", new)
             self._execute_many(_UPSERT, map(Entry.to_row, entries))

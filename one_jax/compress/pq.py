@@ -98,7 +98,7 @@ def decode_pq(
     """The vectors that codes stand for."""
     parts = quantizer.codebooks[jnp.arange(codes.shape[-1]), codes]
     ordered = parts.swapaxes(-1, -2) if quantizer.interleave else parts
-    return ordered.reshape(*codes.shape[:-1], -1)
+    return ordered.reshape(*codes.shape[:-1], quantizer.dim)
 
 
 def split_segments(

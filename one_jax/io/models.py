@@ -17,6 +17,9 @@ _KINDS = {
     "regions": "one_jax.regions.grid.Regions",
     "linear_slem": "one_jax.exemplar.linear_slem.LinearSlem",
     "kernel_slem": "one_jax.exemplar.kernel_slem.KernelSlem",
+    "class_slem": "one_jax.exemplar.class_slem.ClassSlem",
+    "gist_classifier": "one_jax.pipeline.gists.GistClassifier",
+    "calibration": "one_jax.evaluate.calibration.Calibration",
     "gaussian_kernel": "one_jax.exemplar.kernels.GaussianKernel",
     "polynomial_kernel": "one_jax.exemplar.kernels.PolynomialKernel",
 }

@@ -60,6 +60,9 @@ class Job:
         self.xp = xp = namespace(index, queries, weights, candidates, leave_out)
         self.devices: Devices = choose_devices(index.devices)[: 1 if self.traced else None]
         self.weights = _checked_weights(weights, self.queries.shape[:2], xp)
+        # A region that counts for no query is not scanned.
+        self._asking = self.weights.any(axis=0) if xp is np else slice(None)
+        self.weights = self.weights[:, self._asking]
         self.candidates = _checked_candidates(candidates, len(index))
         self.size = len(index if self.candidates is None else self.candidates)
         self.leaves_out = leave_out is not None
@@ -74,7 +77,7 @@ class Job:
         quantised = index.quantizer is not None
         self.form: Form = "tables" if adc == "tables" and quantised else "float32"
         self._tables = quantised and (adc in ("tables", "bytes") or self._tables_pay())
-        count, regions = self.queries.shape[:2]
+        count, regions = self.weights.shape
         fitting = (_TABLE_REGIONS if self._tables else _PRODUCT_REGIONS) // regions
         self.batch_size = min(next_power_of_two(count), next_power_of_two(fitting + 1) // 2 or 1)
 
@@ -145,7 +148,7 @@ class Job:
         # The last query fills the batch, so that padding adds nothing to a shortlist.
         rows = np.arange(start, start + size).clip(max=len(self.queries) - 1)
         weights = self.weights[rows]
-        vectors = self.xp.asarray(self.queries[start : start + size])[rows - start]
+        vectors = self.xp.asarray(self.queries[start : start + size])[rows - start][:, self._asking]
         vectors = self.xp.where(weights[..., None] > 0, vectors, 0).astype(np.float32)
         require_finite(vectors, "the queries' descriptors")
         if self.index.projection is not None:

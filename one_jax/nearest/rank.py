@@ -17,7 +17,7 @@ from one_jax.nearest.index import Index
 from one_jax.nearest.job import Adc, Job
 from one_jax.nearest.rescore import rescored
 from one_jax.nearest.scan import Batch, Ranking, best
-from one_jax.settings import check_positive
+from one_jax.settings import check_count
 
 # How many images or classes beyond `top_k` are rescored at first, after a rounded scan.
 _SPARE_IMAGES, _SPARE_CLASSES = 16, 3
@@ -144,7 +144,7 @@ def match_regions(
 
 
 def _limited(top_k: int, count: Callable[[int], int], what: str) -> int:
-    check_positive("top_k", top_k)
+    check_count("top_k", top_k)
     if (available := count(top_k)) < 1:
         raise InputError(f"the database is empty: it has no {what}")
     return min(top_k, available)

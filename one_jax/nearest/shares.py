@@ -17,7 +17,7 @@ from one_jax.nearest.index import Index
 from one_jax.nearest.job import Job
 from one_jax.nearest.rank import search
 from one_jax.nearest.scan import Batch, Ranking, best, weighted_mean
-from one_jax.settings import check_positive
+from one_jax.settings import check_count
 
 
 def own_share(count: int) -> slice:
@@ -78,7 +78,7 @@ def classify_shares(
     >>> classify_shares(build_index(gallery, labels=[0, 0, 1, 1, 2, 2]), gallery[4]).ids
     array([2], dtype=int32)
     """
-    check_positive("top_k", top_k)
+    check_count("top_k", top_k)
     classes = int(process_allgather(np.int32(index.classes)).max())
     if not classes:
         raise InputError("the database has no labelled images; give build_index labels")

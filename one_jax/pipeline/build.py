@@ -7,15 +7,15 @@ from collections.abc import Collection
 
 import jax
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from one_jax.arrays import Rows, Tensor
 from one_jax.backbones.backbone import Backbone
 from one_jax.compress.pca import Projection, data_rank, fit_pca, project, truncate
 from one_jax.compress.pq import Quantizer, fit_pq
 from one_jax.io.weights import load_backbone
-from one_jax.regions.grid import Regions, grid_regions
-from one_jax.settings import Recipe, check_divisible
+from one_jax.regions.grid import Regions, grid_regions, region_weights
+from one_jax.settings import Recipe, adjusted, check_divisible
 
 # Bounds PQ's training time and memory: 64 vectors for each of 4,096 codewords.
 MAX_TRAINING_VECTORS = 2**18
@@ -33,8 +33,22 @@ def recipe_regions(recipe: Recipe) -> Regions:
     )
 
 
+def query_weights(
+    recipe: Recipe, regions: Regions, global_weight: float
+) -> Float[Tensor, "*images regions"]:
+    asking = None if recipe.query_all_passes else regions.passes == 0
+    return region_weights(regions, global_weight=global_weight, mask=asking)
+
+
+def search_recipe(recipe: Recipe) -> Recipe:
+    """How to describe a picture that is only searched for: without passes that would not count."""
+    return recipe if recipe.query_all_passes else adjusted(recipe, rotated_layers=0, tiled_layers=0)
+
+
 def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = None) -> Backbone:
-    return load_backbone(recipe.backbone, weights=weights, image_size=recipe.image_size, taps=recipe.taps)
+    return load_backbone(
+        recipe.backbone, weights=weights, image_size=recipe.image_size, taps=recipe.taps
+    )
 
 
 def fit_projection(

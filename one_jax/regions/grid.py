@@ -19,7 +19,8 @@ _WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
 TILE_SIDE = 0.6
 _TILE_STARTS = 0.0, 1 - TILE_SIDE
 TILES = np.array(
-    [_WHOLE_IMAGE] + [(x, y, x + TILE_SIDE, y + TILE_SIDE) for y in _TILE_STARTS for x in _TILE_STARTS],
+    [_WHOLE_IMAGE]
+    + [(x, y, x + TILE_SIDE, y + TILE_SIDE) for y in _TILE_STARTS for x in _TILE_STARTS],
     np.float32,
 )
 

@@ -38,7 +38,9 @@ def test_an_svm_needs_two_classes():
 
 def test_fusion_blends_standard_scores_and_keeps_absent_items_last():
     distances, scores = np.random.default_rng(0).normal(size=(2, 4, 6))
-    expected = 0.7 * scipy.stats.zscore(distances, axis=1) - 0.3 * scipy.stats.zscore(scores, axis=1)
+    expected = 0.7 * scipy.stats.zscore(distances, axis=1) - 0.3 * scipy.stats.zscore(
+        scores, axis=1
+    )
     absent = np.full((4, 1), np.inf)
     found = fuse(np.hstack([distances, absent]), np.hstack([scores * 100, -absent]), 0.3)
     np.testing.assert_allclose(found, np.hstack([expected, absent]), atol=1e-8)

@@ -139,7 +139,8 @@ def test_bad_images(tiny_backbone, images, regions, cause):
 
 
 @pytest.mark.parametrize(
-    ("value", "fingerprint", "cause"), [(np.nan, "a", "NaN"), (1e6, "a", "float16"), (1, "", "finger")]
+    ("value", "fingerprint", "cause"),
+    [(np.nan, "a", "NaN"), (1e6, "a", "float16"), (1, "", "finger")],
 )
 def test_bad_backbones(value, fingerprint, cause):
     def apply(_, pixels):
