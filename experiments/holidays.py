@@ -1,6 +1,6 @@
 """INRIA Holidays (Jegou, Douze and Schmid, 2008): mAP, with the query left out of its ranking.
 
-    python -m experiments.holidays [--data DIR] [--method one|bovw|fused] [--distractors DIR]
+    python -m experiments.holidays [--data DIR] [--method one|bovw|fused] [--detail-queries]
 
 Expect an mAP above 0.91 on the first 150 scenes. DIR holds jpg/100000.jpg and so on. Photos are
 turned as their EXIF orientation says, and never by hand.

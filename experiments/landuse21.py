@@ -2,7 +2,7 @@
 
     python -m experiments.landuse21 [--data DIR] [--method one|svm|bovw|fused] [--json]
 
-Expect about 95% with the defaults. DIR holds Images/<class>/.
+Expect above 97% with the defaults. DIR holds Images/<class>/.
 """
 
 from pathlib import Path

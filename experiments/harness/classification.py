@@ -1,5 +1,6 @@
-"""The rows of the paper's Table 2: ONE, a linear SVM, their fusion, and a bag of words."""
+"""The rows of the paper's Table 2, with class SLEM and the plain nearest neighbour."""
 
+import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from experiments.harness.datasets import LabelledImages, Split
+from experiments.harness.scoring import margin
 from experiments.harness.splits import place_in_class
 from experiments.harness.words import vocabulary_of, word_counts
 from experiments.harness.workspace import Workspace
@@ -16,7 +18,10 @@ from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
 from one_jax.baselines.svm import fit_svm, svm_scores
 from one_jax.evaluate.metrics import mean_class_accuracy
 from one_jax.lazy import select
+from one_jax.nearest.index import build_index
 from one_jax.nearest.rank import classify
+from one_jax.nearest.scan import Ranking
+from one_jax.pipeline.gists import fit_gist_classifier, gist_distances, make_gists
 from one_jax.progress import track
 from one_jax.regions.grid import GLOBAL_LAYER
 
@@ -30,7 +35,7 @@ Rows = dict[str, np.ndarray]
 
 
 class Outcome(NamedTuple):
-    """Each row's measures, and the settings that were chosen on held-out data."""
+    """Each row's measures, the method's own last, and the settings chosen on held-out data."""
 
     scores: dict[str, dict[str, Any]]
     chosen: dict[str, Any]
@@ -53,13 +58,17 @@ class Classifier:
             self._sifts = self.workspace.sift(images)
         else:
             self._described = self.workspace.describe(images, names)
-        measure = {"one": self._one, "svm": self._svm, "bovw": self._bovw, "fused": self._fused}
+        wanted = [method.replace("-", "_")]
+        if method == "one" and self.workspace.recipe.class_slem:
+            wanted.append("class_slem")
         results = []
         for number, split in enumerate(splits, start=1):
             if len(splits) > 1:
                 log.info("split %d of %d", number, len(splits))
             local = Split(*(np.searchsorted(used, part) for part in split))
-            rows = measure[method](local)
+            rows: Rows = {}
+            for row in wanted:
+                rows |= getattr(self, f"_{row}")(local)
             results.append({row: self._measures(rows[row], local.test) for row in rows})
         scores = {row: _averaged([result[row] for result in results]) for row in results[0]}
         return Outcome(scores, self._chosen)
@@ -69,13 +78,8 @@ class Classifier:
         index = self.workspace.index(train, train, self._labels[split.train])
 
         def distances(queries: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            regions = weights.any(axis=0)
-            ranking = classify(
-                index, queries[:, regions], weights=weights[:, regions], top_k=index.classes
-            )
-            table = np.full((len(queries), self.data.classes), np.inf, np.float32)
-            np.put_along_axis(table, np.asarray(ranking.ids), np.asarray(ranking.distances), 1)
-            return table
+            options: dict[str, Any] = {"top_k": index.classes, "exhaustive": True}
+            return self._by_class(classify(index, queries, weights=weights, **options))
 
         pooled = (test.regions.layers == GLOBAL_LAYER).any()
         kinds = [test.weights(share) for share in ((1, 0) if pooled else (0,))]
@@ -96,8 +100,35 @@ class Classifier:
         blend = sum(w * table for w, table in zip((share, 1 - share), tables, strict=True) if w)
         return {"global": tables[0], "regions": tables[1], "one": np.asarray(blend)}
 
+    @functools.cached_property
+    def _gists(self) -> np.ndarray:
+        descriptors, regions, recipe = self._described
+        return make_gists(recipe, regions, descriptors)
+
+    @functools.cached_property
+    def _embeddings(self) -> np.ndarray:
+        return self._described.global_vectors()
+
+    def _class_slem(self, split: Split) -> Rows:
+        with self.workspace.costs.stage("fit"):
+            labels = self._labels[split.train]
+            model = fit_gist_classifier(self.workspace.recipe, self._gists[split.train], labels)
+        with self.workspace.costs.stage("query"):
+            return {"class_slem": gist_distances(model, self._gists[split.test])}
+
+    def _nearest(self, split: Split) -> Rows:
+        train, test = (self._embeddings[part][:, None] for part in split)
+        index = build_index(train, labels=self._labels[split.train])
+        with self.workspace.costs.stage("query"):
+            return {"nearest": self._by_class(classify(index, test, top_k=index.classes))}
+
+    def _by_class(self, ranking: Ranking) -> np.ndarray:
+        table = np.full((len(ranking.ids), self.data.classes), np.inf, np.float32)
+        np.put_along_axis(table, np.asarray(ranking.ids), np.asarray(ranking.distances), 1)
+        return table
+
     def _svm(self, split: Split) -> Rows:
-        train, test = (self._described.subset(part).global_vectors() for part in split)
+        train, test = (self._embeddings[part] for part in split)
         return {"svm": self._svm_distances(train, test, split)}
 
     def _bovw(self, split: Split) -> Rows:
@@ -138,12 +169,19 @@ class Classifier:
     def _measures(self, distances: np.ndarray, images: np.ndarray) -> dict[str, float]:
         predicted, labels = distances.argmin(axis=1), self._labels[images]
         by_class = mean_class_accuracy(predicted, labels, classes=self.data.classes)
-        return {"accuracy": (predicted == labels).mean(), "mean_class_accuracy": float(by_class)}
+        right = predicted == labels
+        return {
+            "accuracy": right.mean(),
+            "mean_class_accuracy": float(by_class),
+            "margin": margin(right * 1.0),
+        }
 
 
 def _averaged(splits: list[dict[str, float]]) -> dict[str, Any]:
     means = {name: float(np.mean([split[name] for split in splits])) for name in splits[0]}
-    return means | {"accuracy_by_split": [float(split["accuracy"]) for split in splits]}
+    by_split = [float(split["accuracy"]) for split in splits]
+    # The interval is over the splits or, with only one, over its test images.
+    return means | {"margin": margin(by_split) or means["margin"], "accuracy_by_split": by_split}
 
 
 def _narrow_indices(matrix: Any) -> Any:

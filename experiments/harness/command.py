@@ -21,6 +21,7 @@ from experiments.harness.options import (
 )
 from experiments.harness.report import data_reductions, differences_from_paper, format_report
 from experiments.harness.retrieval import Retriever
+from experiments.harness.splits import detail_queries
 from experiments.harness.words import DEFAULT_WORDS
 from experiments.harness.workspace import Workspace
 from one_jax.baselines.bovw import Idf
@@ -29,11 +30,14 @@ from one_jax.cli.running import run_command
 from one_jax.errors import InputError, import_extra
 from one_jax.settings import DEFAULT_PRESET, SLEM_KINDS
 
+_METHODS = "one", "svm", "bovw", "fused", "class-slem", "nearest"
+
 
 def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
     parser = shared_parser(benchmark.name, sys.modules[benchmark.read.__module__].__doc__)
     add = parser.add_argument_group("method").add_argument
-    add("--method", choices=("one", "svm", "bovw", "fused"), default="one")
+    add("--method", choices=_METHODS, default="one", help="nearest uses one vector an image")
+    add("--detail-queries", action="store_true", help="search with a ninth of each query")
     add("--rerank", choices=SLEM_KINDS, help="re-rank by SLEM; needs --negatives")
     add("--distractors", type=Path, metavar="DIR", help="more images for the database")
     add("--words", type=positive_int, default=DEFAULT_WORDS, help="most visual words for bovw")
@@ -51,7 +55,7 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
     started = time.perf_counter()
     workspace = make_workspace(arguments)
     workspace.check()
-    if arguments.method != "one":
+    if arguments.method in ("svm", "bovw", "fused"):
         import_extra("sklearn", extra="baselines")  # Now, not after describing for an hour.
     data = load_data(benchmark, arguments)
     if isinstance(data, LabelledImages):
@@ -74,7 +78,8 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "dataset": benchmark.name,
         "method": arguments.method,
-        **outcome.scores["reranked" if arguments.rerank else arguments.method],
+        "scored_by": (own := list(outcome.scores)[-1]),
+        **outcome.scores[own],
         "scores": outcome.scores,
         "config": config,
         "shrunk": {name: {"from": a, "to": b} for name, (a, b) in workspace.shrunk().items()},
@@ -91,7 +96,7 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
 def _classify(
     benchmark: Benchmark, data: LabelledImages, workspace: Workspace, arguments: argparse.Namespace
 ) -> tuple[Outcome, dict[str, Any]]:
-    refuse_flags(arguments, "retrieval", "rerank", "distractors", "negatives")
+    refuse_flags(arguments, "retrieval", "rerank", "distractors", "negatives", "detail_queries")
     kind, splits = choose_splits(benchmark, data, arguments)
     classifier = Classifier(workspace, data, arguments.words, arguments.idf)
     return classifier.run(arguments.method, splits), {
@@ -107,20 +112,25 @@ def _classify(
 def _retrieve(
     benchmark: Benchmark, data: RetrievalSet, workspace: Workspace, arguments: argparse.Namespace
 ) -> tuple[Outcome, dict[str, Any]]:
-    if arguments.method == "svm":
-        raise InputError("an SVM needs classes; for retrieval use --method one, bovw or fused")
+    if arguments.method in ("svm", "class-slem"):
+        raise InputError(
+            f"{arguments.method} needs classes; for retrieval use --method one, bovw or fused"
+        )
     if arguments.method != "one":
         refuse_flags(arguments, "--method one", "rerank")
     if bool(arguments.rerank) != bool(arguments.negatives):
         raise InputError("SLEM re-ranking needs both --rerank KIND and --negatives DIR; give both")
     genuine = len(data.images)
+    if details := arguments.detail_queries:
+        data = detail_queries(data, arguments.seed)
     mixed = with_distractors(data, arguments.distractors)
     retriever = Retriever(
-        workspace, mixed, genuine, benchmark.metric, arguments.words, arguments.idf
+        workspace, mixed, genuine, benchmark.metric, arguments.words, arguments.idf, details
     )
     return retriever.run(arguments.method, arguments.rerank, arguments.negatives), {
         "images": len(mixed.images),
         "distractors": len(mixed.images) - genuine,
         "queries": len(data.queries),
+        "detail_queries": details,
         "rerank": arguments.rerank,
     }

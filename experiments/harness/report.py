@@ -8,7 +8,6 @@ import numpy as np
 from experiments.harness.costs import STAGES
 from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet
 from experiments.harness.options import PAPER_SPLITS
-from experiments.harness.scoring import margin
 from one_jax.io.images import is_path, read_image
 from one_jax.pipeline.build import recipe_regions
 from one_jax.settings import PRESETS
@@ -17,6 +16,8 @@ _ROWS = {
     "global": "global descriptor alone",
     "regions": "pooled regions alone",
     "one": "ONE",
+    "class_slem": "class SLEM",
+    "nearest": "plain nearest neighbour",
     "svm": "linear SVM",
     "bovw": "bag of visual words",
     "fused": "fused with ONE",
@@ -64,6 +65,8 @@ def differences_from_paper(
                 f"{_split_text(config)} with {per_class:.3g} training images a class, "
                 f"not {PAPER_SPLITS} random with {benchmark.train_per_class}"
             )
+    if config.get("detail_queries"):
+        found.append("queries cut to a ninth")
     if config.get("distractors"):
         found.append(f"{config['distractors']:,} distractors")
     return found + (["reduced data"] if reductions else [])
@@ -71,7 +74,8 @@ def differences_from_paper(
 
 def format_report(benchmark: Benchmark, report: dict[str, Any]) -> str:
     config = report["config"]
-    protocol = f"{config['queries']:,} queries among {config['images']:,} images"
+    asked = "detail queries" if config.get("detail_queries") else "queries"
+    protocol = f"{config['queries']:,} {asked} among {config['images']:,} images"
     if "split" in config:
         sizes = f"{config['train_images']:,} training and {config['queries']:,} test images"
         protocol = f"{_split_text(config)}, {sizes}"
@@ -80,8 +84,12 @@ def format_report(benchmark: Benchmark, report: dict[str, Any]) -> str:
         lines.append(f"reduced copy: {'; '.join(report['reduced_data'])}")
     if "one" in report["scores"]:
         lines.append(_recipe_text(config))
-    elif "svm" in report["scores"]:
+    elif "class_slem" in report["scores"]:
+        lines.append(f"{config['backbone']}, {config['regions']} {config['mode']} regions")
+    elif "bovw" not in report["scores"]:
         lines.append(f"{config['backbone']}, global descriptor")
+    if config["pq"] and "class_slem" in report["scores"]:
+        lines.append("PQ changes ONE's rows only: class SLEM does not read the codes")
     for name, change in report["shrunk"].items():
         lines.append(f"{name} shrank from {change['from']} to {change['to']} to fit the data")
     lines += ["", *_score_lines(benchmark, report["scores"]), ""]
@@ -106,18 +114,18 @@ def _score_lines(benchmark: Benchmark, scores: dict[str, dict[str, Any]]) -> lis
     classifies = benchmark.metric == "accuracy"
     style = "{:.2%}" if classifies else "{:.3f}"
     title = {"accuracy": "accuracy", "map": "mAP", "ns_score": "N-S score"}[benchmark.metric]
-    table = [["", title, "95% margin", "class mean" * classifies, "paper"]]
+    table = [["", title, "95% margin", "class mean", "source first", "paper"]]
     for row, measures in scores.items():
-        spread = margin(measures["accuracy_by_split"]) if classifies else measures["margin"]
         values = (
             measures[benchmark.metric],
-            spread or None,
+            measures["margin"] or None,
             measures.get("mean_class_accuracy"),
-            benchmark.paper.get(row),
+            measures.get("source_first"),
+            None if "source_first" in measures else benchmark.paper.get(row),
         )
         table.append([_ROWS[row], *("" if v is None else style.format(v) for v in values)])
     columns = [n for n in range(1, len(table[0])) if any(row[n] for row in table[1:])]
-    return [(f"{row[0]:24}" + "".join(f"{row[n]:>12}" for n in columns)).rstrip() for row in table]
+    return [(f"{row[0]:24}" + "".join(f"{row[n]:>14}" for n in columns)).rstrip() for row in table]
 
 
 def _cost_lines(report: dict[str, Any]) -> list[str]:

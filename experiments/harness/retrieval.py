@@ -20,7 +20,7 @@ from experiments.harness.workspace import Described, Workspace
 from one_jax.baselines.bovw import Idf, bovw_similarity, build_inverted_file
 from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
 from one_jax.lazy import select
-from one_jax.nearest.index import Index
+from one_jax.nearest.index import Index, build_index
 from one_jax.nearest.rank import search
 from one_jax.nearest.scan import Ranking, best
 from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
@@ -47,24 +47,30 @@ class Retriever:
     metric: str
     words: int
     idf: Idf
+    details: bool = False
 
     def run(self, method: str, slem: str | None, negatives: Path | None) -> Outcome:
         self._chosen: dict[str, Any] = {}
         queries, rows = self.data.queries, {}
-        if method != "bovw":
+        if method == "nearest":
+            rows["nearest"] = self._nearest(queries)
+        if method in ("one", "fused"):
             rows["one"] = self._one(queries)
-        if method != "one":
+        if method in ("bovw", "fused"):
             rows["bovw"] = self._bovw(queries)
         if method == "fused":
             rows["fused"] = self._fused(rows["one"])
         if slem:
             rows["reranked"] = self._reranked(rows["one"], slem, negatives)
-        scores = {row: query_scores(self.metric, rows[row].ids, queries) for row in rows}
-        measures = {
-            row: {self.metric: float(values.mean()), "margin": margin(values)}
-            for row, values in scores.items()
-        }
-        return Outcome(measures, self._chosen)
+        return Outcome({row: self._measures(rows[row]) for row in rows}, self._chosen)
+
+    def _measures(self, ranking: Ranking) -> dict[str, float]:
+        scores = query_scores(self.metric, ranking.ids, self.data.queries)
+        measures = {self.metric: float(scores.mean()), "margin": margin(scores)}
+        if self.details:
+            first = (ranking.ids[:, 0] == np.array([q.image for q in self.data.queries])) * 1.0
+            measures |= {"source_first": float(first.mean()), "source_first_margin": margin(first)}
+        return measures
 
     @functools.cached_property
     def _training(self) -> np.ndarray:
@@ -95,6 +101,11 @@ class Retriever:
                 index, described.descriptors[step], weights=weights[step], top_k=top_k
             ),
         )
+
+    def _nearest(self, queries: Sequence[Query]) -> Ranking:
+        index = build_index(self._described.global_vectors()[:, None])
+        asked, top_k = self._describe_queries(queries).global_vectors(), ranking_depth(self.metric)
+        return self._in_steps(len(asked), lambda step: search(index, asked[step, None], top_k=top_k))
 
     @functools.cached_property
     def _word_similarity(self) -> Callable[[Sequence[Query]], Callable[[slice], np.ndarray]]:

@@ -12,6 +12,7 @@ from one_jax.io.images import ImageSource, cut_box, read_image
 from one_jax.lazy import LazySequence, select
 
 _MAX_VALIDATION_QUERIES = 500
+_DETAIL_SIDE = 1 / 3
 
 
 def random_splits(
@@ -90,6 +91,19 @@ def non_queries(data: RetrievalSet, among: int | None = None) -> np.ndarray:
     images = np.arange(among or len(data.images))
     others = np.setdiff1d(images, [query.image for query in data.queries])
     return others if len(others) else images
+
+
+def detail_queries(data: RetrievalSet, seed: int) -> RetrievalSet:
+    """Each query cut to a window of a third of its width and height, at a random place."""
+    corners = np.random.default_rng(seed).uniform(0, 1 - _DETAIL_SIDE, (len(data.queries), 2))
+    queries = []
+    for query, corner in zip(data.queries, corners, strict=True):
+        size = np.tile(read_image(data.images[query.image], at_least=1).full_size, 2)
+        x0, y0, x1, y1 = np.rint(np.hstack([corner, corner + _DETAIL_SIDE]) * size).tolist()
+        others = np.setdiff1d(query.positives, query.image)
+        ignored = np.union1d(query.ignored, query.image).astype(int)
+        queries.append(Query(query.image, others, ignored, (x0, y0, x1, y1)))
+    return dataclasses.replace(data, queries=queries)
 
 
 def query_images(data: RetrievalSet, queries: Sequence[Query]) -> Sequence[ImageSource]:

@@ -29,12 +29,13 @@ from one_jax.pipeline.build import (
     fit_projection,
     fit_quantizer,
     fitted_recipe,
+    query_weights,
     recipe_backbone,
     recipe_regions,
 )
 from one_jax.pipeline.describe import describe_cached
 from one_jax.progress import track
-from one_jax.regions.grid import Regions, box_regions, region_weights, stack_regions
+from one_jax.regions.grid import Regions, box_regions, stack_regions
 from one_jax.regions.selective_search import propose_boxes
 from one_jax.settings import DESCRIPTOR_VERSION, Recipe, check_divisible, checkpoint_folder
 
@@ -43,22 +44,27 @@ log = logging.getLogger(__name__)
 GRID, SELECTIVE_SEARCH = "grid", "selective-search"
 
 _load_backbone = functools.lru_cache(1)(recipe_backbone)
+_NETWORK_SETTINGS = "backbone", "image_size", "taps"
 
 
 class Described(NamedTuple):
     descriptors: CachedDescriptors
     regions: Regions
+    recipe: Recipe
 
     def subset(self, images: np.ndarray) -> "Described":
-        return Described(self.descriptors.subset(images), self.regions.of_images(images))
+        return Described(
+            self.descriptors.subset(images), self.regions.of_images(images), self.recipe
+        )
 
     def weights(self, global_weight: float) -> np.ndarray:
-        weights = region_weights(self.regions, global_weight=global_weight)
+        weights = query_weights(self.recipe, self.regions, global_weight)
         return np.broadcast_to(weights, self.descriptors.shape[:2])
 
     def global_vectors(self) -> np.ndarray:
-        """The first region, which is the whole image in a grid and among proposals."""
-        firsts = [self.descriptors[image][0] for image in range(len(self.descriptors))]
+        """The backbone's plain embedding: the last layer's, of the whole image."""
+        width = self.descriptors.shape[-1] // (1 + len(self.recipe.taps))
+        firsts = [self.descriptors[n][0, :width].copy() for n in range(len(self.descriptors))]
         return np.asarray(unit_length(np.array(firsts, np.float32)))
 
 
@@ -103,7 +109,8 @@ class Workspace:
 
     @property
     def backbone(self) -> Backbone:
-        return _load_backbone(self.recipe, self.weights)
+        network = {name: getattr(self.recipe, name) for name in _NETWORK_SETTINGS}
+        return _load_backbone(Recipe(**network), self.weights)
 
     def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
         with self.costs.stage("describe"):
@@ -112,14 +119,14 @@ class Workspace:
                 backbone, images, regions, checkpoints=self.checkpoints, progress=True
             )
         self.region_count = max(len(regions), self.region_count or 0)
-        return Described(cached, regions)
+        return Described(cached, regions, self.recipe)
 
     def sift(self, images: Sequence[ImageSource]) -> Sequence[np.ndarray]:
         with self.costs.stage("describe"):
             return self._per_image("SIFT", images, extract_sift)
 
     def fit(self, training: Described) -> tuple[Projection, Quantizer | None]:
-        recipe, (descriptors, regions) = self.recipe, training
+        recipe, (descriptors, regions, _) = self.recipe, training
         options: dict[str, Any] = {"mask": regions.mask, "fixed": self.fixed}
         sized = recipe.dim, "dim" in self.fixed, self.quantized and recipe.segments
         scaled = recipe.standardize, recipe.whitening, recipe.shrinkage, recipe.root

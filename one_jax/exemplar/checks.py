@@ -5,6 +5,7 @@ import numpy as np
 
 from one_jax.arrays import Tensor, require_finite
 from one_jax.errors import InputError
+from one_jax.exemplar.kernels import Kernel, as_pytree
 
 
 def check_negatives(negatives: Tensor) -> None:
@@ -26,7 +27,24 @@ def check_parameter(name: str, value: float | Tensor, *, allow_zero: bool = Fals
     if isinstance(value, jax.core.Tracer):
         return
     if not (np.isfinite(value) and (value > 0 or (allow_zero and value == 0))):
-        raise InputError(f"{name}={value} is out of range; use a number above 0")
+        bound = "of 0 or more" if allow_zero else "above 0"
+        raise InputError(f"{name}={value} is out of range; use a number {bound}")
+
+
+def check_kernel(kernel: Kernel, negatives: Tensor) -> None:
+    if not callable(kernel):
+        raise InputError(f"{kernel!r} is no kernel; give one such as GaussianKernel(gamma=0.1)")
+    if hasattr(kernel, "gamma"):
+        check_parameter("gamma", kernel.gamma, allow_zero=True)
+    try:
+        shape = jax.eval_shape(as_pytree(kernel), negatives[:2], negatives[:1]).shape
+    except jax.errors.JAXTypeError as error:
+        raise InputError("JAX cannot trace the kernel; write it with jax.numpy") from error
+    if shape != (2, 1):
+        raise InputError(
+            f"the kernel maps 2 rows and 1 row to shape {shape}; it must return their Gram "
+            "matrix, of shape (2, 1)"
+        )
 
 
 def working_dtype(vectors: Tensor) -> np.dtype:

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from one_jax.arrays import HIGHEST, Tensor, map_vectors, unit_length
 from one_jax.exemplar.checks import check_exemplars, check_negatives, check_parameter
+from one_jax.settings import check_count
 
 _BLOCK = 128
 _MOMENTUM = 0.95
@@ -35,6 +36,7 @@ def encode_exemplar_svm(
     check_negatives(negatives)
     check_exemplars(exemplars, negatives.shape[1])
     check_parameter("regularization", regularization)
+    check_count("steps", steps)
     resident = jnp.asarray(negatives, jnp.float32)
     gram = _centred_gram(resident) if len(negatives) < negatives.shape[1] else None
     return map_vectors(

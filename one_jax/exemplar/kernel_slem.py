@@ -19,16 +19,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST, Tensor, map_vectors, namespace, pad_rows
+from one_jax.arrays import HIGHEST, Tensor, is_traced, map_vectors, namespace, pad_rows
 from one_jax.errors import InputError
 from one_jax.exemplar.checks import (
     check_exemplars,
+    check_kernel,
     check_negatives,
     check_parameter,
     working_dtype,
 )
 from one_jax.exemplar.kernels import Kernel, as_pytree, self_similarity
-from one_jax.settings import check_choice, check_positive
+from one_jax.settings import check_choice, check_count
 
 LowRank = Literal["kpca", "cholesky"]
 
@@ -102,18 +103,20 @@ def fit_kernel_slem(
     """
     check_negatives(negatives)
     check_choice("low_rank", low_rank, get_args(LowRank))
-    check_positive("rank", rank := min(len(negatives) if rank is None else rank, len(negatives)))
+    check_count("rank", rank := min(len(negatives) if rank is None else rank, len(negatives)))
     factorised = len(negatives) if low_rank == "kpca" else rank
     if factorised > MAX_NEGATIVES:
         raise InputError(
             f"{factorised} negatives are above the limit of {MAX_NEGATIVES}; "
             "use a sample, or low_rank='cholesky' with a lower rank"
         )
+    check_kernel(kernel, negatives)
     kernel, dtype = as_pytree(kernel), working_dtype(negatives)
-    _check_kernel(kernel, negatives)
     factorise = _kernel_pca if low_rank == "kpca" else _incomplete_cholesky
     with jax.enable_x64(True):
         parts = [part.astype(dtype) for part in factorise(kernel, negatives, rank)]
+    if not is_traced(parts) and not all(jnp.isfinite(part).all() for part in parts):
+        raise InputError("the kernel gives NaN or infinity on the negatives; check its formula")
     model = KernelSlem(kernel, *parts, regularization=jnp.zeros((), dtype))  # type: ignore[misc]
     return retune_kernel_slem(model, regularization=regularization)
 
@@ -123,6 +126,8 @@ def retune_kernel_slem(
 ) -> KernelSlem:
     """The same negatives with another lambda or fewer axes, without factorising again."""
     check_parameter("regularization", regularization)
+    if rank is not None:
+        check_count("rank", rank)
     return dataclasses.replace(
         model,
         regularization=jnp.asarray(regularization, model.variances.dtype),
@@ -135,6 +140,8 @@ def encode_kernel_slem(
     model: KernelSlem, exemplars: Float[Tensor, "exemplars dim"]
 ) -> KernelFeatures:
     """Solve each exemplar's classifier."""
+    if exemplars.ndim != 2:
+        raise InputError(f"exemplars have shape {exemplars.shape}; give [exemplars, dim]")
     check_exemplars(exemplars, model.landmarks.shape[1])
     resident = jax.device_put(model)
     solved = map_vectors(lambda block: _encode_block(resident, block), exemplars, _BLOCK)
@@ -161,15 +168,6 @@ def kernel_slem_similarity(
     return xp.block(cosines)[: len(queries.vectors), : len(database.vectors)]
 
 
-def _check_kernel(kernel: Kernel, negatives: Tensor) -> None:
-    shape = jax.eval_shape(kernel, negatives[:2], negatives[:1]).shape
-    if shape != (2, 1):
-        raise InputError(
-            f"the kernel maps 2 rows and 1 row to shape {shape}; it must return their Gram "
-            "matrix, of shape (2, 1)"
-        )
-
-
 @functools.partial(jax.jit, static_argnames="rank")
 def _kernel_pca(kernel: Kernel, negatives: Array, rank: int) -> tuple[Array, ...]:
     count, negatives = len(negatives), negatives.astype(jnp.float64)
@@ -190,13 +188,14 @@ def _incomplete_cholesky(kernel: Kernel, negatives: Array, rank: int) -> tuple[A
     def add_column(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         factor, pivots = state
         remaining = diagonal - jnp.square(factor).sum(axis=1)
-        pivot = remaining.argmax()
+        # A float64 argmax cannot be lowered once a caller's jit has left the float64 context.
+        pivot = jax.lax.argmax(remaining == remaining.max(), 0, jnp.int32)
         column = kernel(negatives, negatives[pivot][None])[:, 0] - _matmul(factor, factor[pivot])
         fresh = remaining[pivot] > _NEGLIGIBLE * diagonal.max()
         column = jnp.where(fresh, column * jax.lax.rsqrt(remaining[pivot]), 0)
         return factor.at[:, step].set(column), pivots.at[step].set(pivot)
 
-    start = jnp.zeros((len(negatives), rank)), jnp.zeros(rank, int)
+    start = jnp.zeros((len(negatives), rank)), jnp.zeros(rank, jnp.int32)
     factor, pivots = jax.lax.fori_loop(0, rank, add_column, start)
     mean = factor.mean(axis=0)
     variances, axes = jnp.linalg.eigh(_matmul((factor - mean).T, factor - mean) / len(factor))

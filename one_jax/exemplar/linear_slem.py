@@ -89,6 +89,7 @@ def retune_linear_slem(
 ) -> LinearSlem:
     """The same negatives with another lambda, without factorising again."""
     check_parameter("regularization", regularization, allow_zero=True)
+    check_parameter("power", power, allow_zero=True)
     operator, outside = _operator(model.axes, model.variances, regularization, power)
     return dataclasses.replace(model, operator=operator, outside=outside)
 
@@ -143,9 +144,8 @@ def _operator(
 
     dim, rank = axes.shape
     if rank == dim:
-        return jnp.matmul(axes * gain(variances), axes.T, precision=HIGHEST), jnp.zeros_like(
-            axes[0, 0]
-        )
+        whole = jnp.matmul(axes * gain(variances), axes.T, precision=HIGHEST)
+        return whole, jnp.zeros((), axes.dtype)
     # Outside the axes, the negatives do not vary.
     outside = gain(jnp.zeros((), axes.dtype))
     return axes * (gain(variances) - outside), outside
