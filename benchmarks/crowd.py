@@ -1,85 +1,133 @@
 """A crowd of images to search: every real photograph at hand, and blends of them as filler.
 
-Describing a million photographs would take days here, and quantising them an hour. So a filler
-image is made from codes. It has two parents from one data set, and each PQ segment of all its
-regions comes from one or the other: it lies between two real images, and competes with both.
+Describing a million photographs takes a small CPU half a day. So a filler image is made from
+codes. It has two parents from one data set, and each PQ segment of all its regions comes from one
+or the other: it lies between two real images, and competes with both.
 """
 
+import argparse
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from one_jax.backbones.backbone import Backbone
-from one_jax.errors import InputError
-from one_jax.io.cache import CachedDescriptors
-from one_jax.io.folders import find_images
-from one_jax.io.images import cut_box, read_image
-from one_jax.lazy import LazySequence
+from benchmarks.photographs import chosen_backbone, details, photographs
+from one_jax.collection.catalog import Entry
+from one_jax.collection.columns import SKETCHES
+from one_jax.collection.limits import MAX_EXACT_IMAGES
+from one_jax.collection.models import Models, fit_models, store_model
+from one_jax.collection.state import State
+from one_jax.collection.writer import Writer, locked_catalog
+from one_jax.io.cache import cache_key
+from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
+from one_jax.io.folders import Stamp
+from one_jax.lazy import select
+from one_jax.nearest.index import build_index
+from one_jax.pipeline.copies import SKETCH_SIDE
 from one_jax.pipeline.describe import describe_cached
-from one_jax.regions.grid import Regions, box_regions, grid_regions
+from one_jax.progress import track
+from one_jax.regions.grid import Regions
+from one_jax.settings import Recipe, checkpoint_folder
 
-REGIONS = 120
-_DATA_SETS = "flowers102", "holidays", "landuse21"
-
-
-class RealImages(NamedTuple):
-    """The photographs by relative path, the data set of each, and their descriptors."""
-
-    names: list[str]
-    domains: np.ndarray
-    descriptors: CachedDescriptors
+_FITTED_IMAGES = 2048
+_SEGMENT_IMAGES = 2**14
+_FILLER = "filler.jpg"
 
 
 class Queries(NamedTuple):
-    """Whole photographs, which are left out of their own results, and then details."""
+    """Whole photographs, which are left out of their own results, and details, by turns."""
 
     descriptors: np.ndarray
     leave_out: np.ndarray
 
 
-def crowd_regions() -> Regions:
-    """The global descriptor, the six-layer grid and some smaller boxes, from one pass."""
-    grid = grid_regions(layers=6).boxes
-    corners = np.random.default_rng(0).uniform(0, 0.75, (REGIONS - 1 - len(grid), 2))
-    return box_regions(np.vstack([grid, np.hstack([corners, corners + 0.25])]), pooled=True)
+class Crowd(NamedTuple):
+    """The real images' codes, and the models behind them. No query's photograph is a parent."""
+
+    folder: Path
+    recipe: Recipe
+    weights_hash: str
+    models: Models
+    codes: np.ndarray
+    parents: np.ndarray
+    domains: np.ndarray
+    queries: Queries
+    description: str
 
 
-def real_images(data: Path, backbone: Backbone) -> RealImages:
-    listed = [[f"{s}/{name}" for name in find_images(data / s).images] for s in _DATA_SETS]
-    if not all(listed):
-        raise InputError(f"{data} needs folders of photographs named {', '.join(_DATA_SETS)}")
-    names = [name for some in listed for name in some]
-    paths = [data / name for name in names]
-    descriptors = describe_cached(backbone, paths, crowd_regions(), progress=True)
-    return RealImages(names, np.repeat(range(len(listed)), list(map(len, listed))), descriptors)
+def gather_crowd(
+    options: argparse.Namespace,
+    recipe: Recipe,
+    regions: Regions,
+    *,
+    queries: int,
+    limit: int | None = None,
+    seed: int = 0,
+) -> Crowd:
+    """`queries` are drawn from each data set in turn."""
+    backbone, (images, domains, description) = (
+        chosen_backbone(recipe, options),
+        photographs(options, limit),
+    )
+    described = describe_cached(backbone, images, regions, progress=True)
+    folder = checkpoint_folder() / "crowds" / cache_key(*described.keys, recipe)
+    if not has_checkpoint(folder / "real"):
+        sample = described.subset(np.arange(0, len(images), -(-len(images) // _FITTED_IMAGES)))
+        fitted = fit_models(recipe, sample, MAX_EXACT_IMAGES + 1, progress=True)
+        index = build_index(described, projection=fitted.projection, quantizer=fitted.quantizer)
+        save_checkpoint(folder / "real", vars(fitted) | {"regions": regions, "codes": index.rows})
+    stored = load_checkpoint(folder / "real")
 
-
-def real_queries(
-    data: Path, backbone: Backbone, real: RealImages, count: int, seed: int
-) -> Queries:
-    """As many from each data set. A detail is a third of its photograph's width and height."""
     rng = np.random.default_rng(seed)
-    domains = [np.flatnonzero(real.domains == domain) for domain in range(len(_DATA_SETS))]
-    drawn = [rng.choice(ids, -(-count // len(domains)), replace=False) for ids in domains]
-    whole, cut = np.split(np.column_stack(drawn).ravel()[:count], [count // 2])
-    corners = rng.uniform(0, 2 / 3, (len(cut), 2))
+    shuffled = [rng.permutation(np.flatnonzero(domains == d)) for d in np.unique(domains)]
+    sources = np.ravel(list(zip(*shuffled, strict=False)))[:queries]
+    descriptors, leave_out = described[sources], sources.astype(np.int32)
+    cut = details(select(images, sources[1::2]), seed)
+    descriptors[1::2], leave_out[1::2] = describe_cached(backbone, cut, regions)[:], -1
+    return Crowd(
+        folder=folder / f"{queries}-queries-{seed}",
+        recipe=recipe,
+        weights_hash=backbone.fingerprint,
+        codes=stored.pop("codes"),
+        models=Models(**stored),
+        parents=np.setdiff1d(range(len(images)), sources),
+        domains=domains,
+        queries=Queries(descriptors, leave_out),
+        description=f"{description}; the rest are blends of them",
+    )
 
-    def detail(number: int) -> object:
-        picture = read_image(data / real.names[cut[number]])
-        box = np.hstack([corners[number], corners[number] + 1 / 3]) * np.tile(picture.full_size, 2)
-        return cut_box(picture, tuple(box))
 
-    details = describe_cached(backbone, LazySequence(len(cut), detail), crowd_regions())
-    leave_out = np.hstack([whole, np.full(len(cut), -1)]).astype(np.int32)
-    return Queries(np.vstack([real.descriptors[whole], details[:]]), leave_out)
-
-
-def blend(codes: np.ndarray, domains: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """`count` filler images from real `[images, regions, segments]` codes."""
-    rng = np.random.default_rng(seed)
-    sizes = np.bincount(domains)
-    first = rng.integers(len(codes), size=count)
+def crowd_codes(crowd: Crowd, start: int, stop: int) -> np.ndarray:
+    """The codes of these images of the crowd, in which the real ones come first."""
+    real, domains = crowd.codes[start:stop], crowd.domains[crowd.parents]
+    rng, sizes = np.random.default_rng(start), np.bincount(domains)
+    first = rng.integers(len(domains), size=stop - start - len(real))
     second = (np.cumsum(sizes) - sizes)[domains[first]] + rng.integers(sizes[domains[first]])
-    from_first = rng.random((count, 1, codes.shape[2])) < 0.5
-    return np.where(from_first, codes[first], codes[second])
+    from_first = rng.random((len(first), 1, real.shape[2])) < 0.5
+    parents = (crowd.codes[crowd.parents[side]] for side in (first, second))
+    return np.concatenate([real, np.where(from_first, *parents)])
+
+
+def store_crowd(crowd: Crowd, folder: Path, size: int) -> None:
+    """Write an index as `one-jax index` does. Only its first entry has a file, an empty one."""
+    shutil.rmtree(folder, ignore_errors=True)
+    (root := crowd.folder / "photos").mkdir(parents=True, exist_ok=True)
+    (root / f"{0:07d}-{_FILLER}").touch()
+    state = State(
+        preset="fast", recipe=crowd.recipe, weights_hash=crowd.weights_hash, roots=[str(root)] * 2
+    )
+    with locked_catalog(folder) as catalog:
+        writer = Writer(catalog, state)
+        generation = store_model(writer, "generation", vars(crowd.models), size)
+        starts = range(0, size, _SEGMENT_IMAGES)
+        for start in track(starts, len(starts), "storing", show=True, unit="segment"):
+            numbers = range(start, min(start + _SEGMENT_IMAGES, size))
+            columns = crowd.models.code_columns(crowd_codes(crowd, start, numbers.stop))
+            columns[SKETCHES] = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
+            entries = [
+                Entry(f"{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
+                for n in numbers
+            ]
+            blocks = {name: [column] for name, column in columns.items()}
+            writer.add_segment(generation, [entry.path for entry in entries], blocks, entries)

@@ -58,6 +58,10 @@ def ceiling(precision: str) -> float:
     return 2 * side**3 / best / 1e9 * (1 if cpu else jax.local_device_count())
 
 
+def best_ceiling() -> float:
+    return max(map(ceiling, ("float32", "bfloat16")))
+
+
 def machine() -> dict[str, Any]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     versions = {}

@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import DTypeLike
 
+from one_jax.aligned import aligned_zeros
 from one_jax.errors import InputError
 
 Tensor: TypeAlias = jax.Array | np.ndarray
@@ -21,9 +21,6 @@ SameTensor = TypeVar("SameTensor", bound=Tensor)
 
 # Anything lower means TF32 on a GPU, which reorders close distances.
 HIGHEST = jax.lax.Precision.HIGHEST
-
-# XLA's CPU backend reads a host buffer in place only at this alignment.
-_ALIGNMENT = 64
 
 
 @runtime_checkable
@@ -87,13 +84,6 @@ def round_up(count: int, multiple: int) -> int:
 
 def next_power_of_two(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -buffer.ctypes.data % _ALIGNMENT
-    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
 def pad_rows(rows: Tensor, size: int, fill: float = 0) -> Tensor:

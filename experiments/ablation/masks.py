@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from experiments.ablation.axes import Cell
-from one_jax.arrays import aligned_zeros
+from one_jax.aligned import aligned_zeros
 from one_jax.nearest.index import Index
 from one_jax.nearest.rank import match_regions
 from one_jax.nearest.scan import weighted_mean

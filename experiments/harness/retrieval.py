@@ -105,7 +105,9 @@ class Retriever:
     def _nearest(self, queries: Sequence[Query]) -> Ranking:
         index = build_index(self._described.global_vectors()[:, None])
         asked, top_k = self._describe_queries(queries).global_vectors(), ranking_depth(self.metric)
-        return self._in_steps(len(asked), lambda step: search(index, asked[step, None], top_k=top_k))
+        return self._in_steps(
+            len(asked), lambda step: search(index, asked[step, None], top_k=top_k)
+        )
 
     @functools.cached_property
     def _word_similarity(self) -> Callable[[Sequence[Query]], Callable[[slice], np.ndarray]]:

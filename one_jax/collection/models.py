@@ -9,7 +9,7 @@ from one_jax.arrays import Rows
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection import limits
 from one_jax.collection.catalog import Catalog
-from one_jax.collection.columns import CODES, VECTORS
+from one_jax.collection.columns import CODES, SIGNATURES, VECTORS
 from one_jax.collection.state import State, StoredModel
 from one_jax.collection.storage import map_column
 from one_jax.collection.writer import Writer
@@ -18,6 +18,7 @@ from one_jax.compress.pca import Projection, project
 from one_jax.compress.pq import Quantizer, encode_pq
 from one_jax.errors import InputError
 from one_jax.io.models import flatten_model, restore_model
+from one_jax.nearest.signatures import random_planes, sign_images
 from one_jax.pipeline.build import fit_projection, fit_quantizer, recipe_backbone, recipe_regions
 from one_jax.regions.grid import Regions
 from one_jax.settings import Recipe
@@ -30,6 +31,7 @@ class Models:
     regions: Regions
     projection: Projection
     quantizer: Quantizer | None = None
+    planes: np.ndarray | None = None
 
     def encode(self, descriptors: np.ndarray) -> dict[str, np.ndarray]:
         vectors = project(self.projection, descriptors)
@@ -39,7 +41,11 @@ class Models:
 
     def code_columns(self, codes: np.ndarray) -> dict[str, np.ndarray]:
         assert self.quantizer
-        return {CODES: pack_codes(codes, self.quantizer.codebooks.shape[1])}
+        assert self.planes is not None
+        return {
+            CODES: pack_codes(codes, self.quantizer.codebooks.shape[1]),
+            SIGNATURES: sign_images(self.planes, codes, self.quantizer),
+        }
 
 
 def fit_models(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Models:
@@ -48,7 +54,8 @@ def fit_models(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Mod
     projection = fit_projection(recipe, sample, quantized=quantized)
     if not quantized:
         return Models(regions, projection)
-    return Models(regions, projection, fit_quantizer(recipe, projection, sample, progress=progress))
+    quantizer = fit_quantizer(recipe, projection, sample, progress=progress)
+    return Models(regions, projection, quantizer, random_planes(projection.dim))
 
 
 def store_model(writer: Writer, role: str, model: dict[str, Any], covers: int) -> StoredModel:

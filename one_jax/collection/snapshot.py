@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from one_jax.collection.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
-from one_jax.collection.columns import CODES, DESCRIPTORS, VECTORS, Column
+from one_jax.collection.columns import CODES, DESCRIPTORS, SIGNATURES, VECTORS, Column
 from one_jax.collection.models import Models, load_model
 from one_jax.collection.storage import map_column
 from one_jax.compress.packing import unpack_codes
 from one_jax.compress.pq import decode_pq
 from one_jax.errors import InputError
-from one_jax.nearest.index import UNLABELLED, Index, with_labels
+from one_jax.nearest.index import CASCADE_IMAGES, UNLABELLED, Index, with_labels
+from one_jax.nearest.signatures import Signatures
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,10 @@ class Snapshot:
         rows: Any = self.column(CODES if quantizer else VECTORS, self._unpacked)
         mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
         unlabelled = np.full(len(rows), UNLABELLED, np.int32)
-        return Index(rows, mask, unlabelled, self.models.projection, quantizer)
+        signatures = None
+        if self.models.planes is not None and len(rows) >= CASCADE_IMAGES:
+            signatures = Signatures(self.models.planes, self.column(SIGNATURES)[:])
+        return Index(rows, mask, unlabelled, self.models.projection, quantizer, 0, signatures)
 
     @functools.cached_property
     def labelled(self) -> tuple[Index, list[str]]:

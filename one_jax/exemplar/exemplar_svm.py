@@ -17,7 +17,7 @@ from one_jax.exemplar.checks import check_exemplars, check_negatives, check_para
 from one_jax.settings import check_count
 
 _BLOCK = 128
-_MOMENTUM = 0.95
+_MIN_STEPS, _MAX_STEPS = 500, 20_000
 
 
 def encode_exemplar_svm(
@@ -25,9 +25,11 @@ def encode_exemplar_svm(
     exemplars: Float[Tensor, "*exemplars dim"],
     *,
     regularization: float | Float[Tensor, ""] = 1e-2,
-    steps: int = 500,
+    steps: int | None = None,
 ) -> Float[Tensor, "*exemplars dim"]:
     """The feature w / |w| of each exemplar's SVM. A block of exemplars is solved together.
+
+    By default a smaller `regularization` gets more `steps`, as it needs them to converge.
 
     >>> negatives = jax.random.normal(jax.random.key(0), (50, 8))
     >>> encode_exemplar_svm(negatives[3:], negatives[:3]).shape
@@ -36,7 +38,8 @@ def encode_exemplar_svm(
     check_negatives(negatives)
     check_exemplars(exemplars, negatives.shape[1])
     check_parameter("regularization", regularization)
-    check_count("steps", steps)
+    if steps is not None:
+        check_count("steps", steps)
     resident = jnp.asarray(negatives, jnp.float32)
     gram = _centred_gram(resident) if len(negatives) < negatives.shape[1] else None
     return map_vectors(
@@ -52,14 +55,21 @@ def _centred_gram(negatives: Array) -> Array:
 
 @jax.jit
 def _solve(
-    negatives: Array, gram: Array | None, exemplars: Array, regularization: Array, steps: Array
+    negatives: Array,
+    gram: Array | None,
+    exemplars: Array,
+    regularization: Array,
+    steps: Array | None,
 ) -> Array:
+    # Accelerated descent needs steps by the root of the condition number.
+    needed = jnp.clip(60 * regularization**-0.5, _MIN_STEPS, _MAX_STEPS)
+    steps = needed.astype(jnp.int32) if steps is None else steps
     count, mean = len(negatives), negatives.mean(axis=0)
     z, x = negatives - mean, exemplars - mean
     with jax.default_matmul_precision("highest"):
         xz, xx = x @ z.T, jnp.square(x).sum(axis=1, keepdims=True)
         curvature = count * xx + jnp.square(z).sum()  # bounds the dual's largest eigenvalue
-        optimizer = optax.sgd(1.0, momentum=_MOMENTUM, nesterov=True)
+        optimizer = optax.sgd(1.0, momentum=1 - 25 / needed, nesterov=True)
 
         def improve(_: Array, state: tuple[Array, optax.OptState]) -> tuple[Array, optax.OptState]:
             duals, momentum = state

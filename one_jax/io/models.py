@@ -14,6 +14,7 @@ _KINDS = {
     "projection": "one_jax.compress.pca.Projection",
     "quantizer": "one_jax.compress.pq.Quantizer",
     "index": "one_jax.nearest.index.Index",
+    "signatures": "one_jax.nearest.signatures.Signatures",
     "regions": "one_jax.regions.grid.Regions",
     "linear_slem": "one_jax.exemplar.linear_slem.LinearSlem",
     "kernel_slem": "one_jax.exemplar.kernel_slem.KernelSlem",

@@ -58,11 +58,10 @@ def load_backbone(
 
 
 def seeded_backbone(
-    name: str, *, seed: int = 0, image_size: int = 224, precision: Precision = "auto"
+    name: str, *, seed: int = 0, taps: Sequence[float] = (), precision: Precision = "auto"
 ) -> Backbone:
     """A network with random weights, for timing only: its descriptors mean nothing."""
-    network, chosen = find_network(name), choose_precision(precision)
-    network.check_size(image_size)
+    network, chosen = find_network(name).tapped(taps), choose_precision(precision)
     generator = np.random.default_rng(seed)
 
     def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -72,7 +71,7 @@ def seeded_backbone(
         return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
 
     params = with_precision(network.module.convert(draw, ()), chosen)
-    return _backbone(network, params, f"seed {seed}", chosen, image_size)
+    return _backbone(network, params, f"seed {seed}", chosen, Backbone.size)
 
 
 def _backbone(

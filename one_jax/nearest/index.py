@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, Real
 
+from one_jax.aligned import aligned_zeros
 from one_jax.arrays import (
     Rows,
     Tensor,
-    aligned_zeros,
     broadcast,
     is_traced,
     namespace,
@@ -27,9 +27,12 @@ from one_jax.compress.pca import Projection, project
 from one_jax.compress.pq import Quantizer, encode_pq
 from one_jax.devices import Devices, choose_devices, on_cpu, scatter
 from one_jax.errors import InputError
+from one_jax.nearest.signatures import Signatures, random_planes, sign_images
 
 UNLABELLED = -1
 PADDING = -1
+# From this many images on, a search shortlists by signatures first.
+CASCADE_IMAGES = 20_000
 
 # What one device reads in one call.
 CPU_PAGE_BYTES, ACCELERATOR_PAGE_BYTES = 2**25, 2**28
@@ -58,6 +61,7 @@ class Index:
         projection: applied to the database and to every query.
         quantizer: what the codes refer to.
         classes: one more than the highest label.
+        signatures: what a large database is shortlisted by.
         resident: pages that `shard_index` left on `devices`. They are never stored.
     """
 
@@ -67,6 +71,7 @@ class Index:
     projection: Projection | None = None
     quantizer: Quantizer | None = None
     classes: int = static(default=0)
+    signatures: Signatures | None = None
     resident: tuple[Page, ...] = dataclasses.field(default=(), metadata={"stored": False})
     devices: Devices | None = dataclasses.field(
         default=None, metadata={"static": True, "stored": False}
@@ -112,8 +117,13 @@ def build_index(
         for start in range(0, len(descriptors), step)
     )
     rows = next(chunks) if traced else _collect(chunks, len(descriptors))
-    unlabelled = Index(rows, mask, np.full(len(rows), UNLABELLED, np.int32), projection, quantizer)
-    return unlabelled if labels is None else with_labels(unlabelled, labels, classes)
+    index = Index(rows, mask, np.full(len(rows), UNLABELLED, np.int32), projection, quantizer)
+    # Signs keep angles, which stand for distances only between centred unit vectors.
+    if projection is not None and len(index) >= CASCADE_IMAGES and not is_traced(index):
+        planes = random_planes(projection.dim)
+        signatures = Signatures(planes, sign_images(planes, rows, quantizer, mask))
+        index = dataclasses.replace(index, signatures=signatures)
+    return index if labels is None else with_labels(index, labels, classes)
 
 
 def with_labels(
@@ -141,7 +151,9 @@ def restrict_index(index: Index, mask: Bool[Tensor, "#images #regions"]) -> Inde
     xp = namespace(index.mask, mask)
     try:
         both = _unrepeated(index.mask) & _unrepeated(xp.asarray(mask, bool))
-        return _changed(index, mask=xp.broadcast_to(both, index.mask.shape))
+        # Signatures would still stand for the regions that are left out.
+        signatures = index.signatures if np.shape(mask)[-1:] == (1,) else None
+        return _changed(index, mask=xp.broadcast_to(both, index.mask.shape), signatures=signatures)
     except (TypeError, ValueError) as error:
         images, regions = index.mask.shape
         raise InputError(
@@ -158,6 +170,10 @@ def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
     chosen = choose_devices(devices)
     pages = tuple(scatter(page, chosen) for page in _cut_pages(index, None, chosen))
     return dataclasses.replace(index, resident=pages, devices=chosen)
+
+
+def has_regions(index: Index) -> Bool[np.ndarray, " images"]:
+    return np.broadcast_to(_unrepeated(np.asarray(index.mask)).any(axis=1), len(index))
 
 
 def pages(index: Index, candidates: Tensor | None, devices: Devices) -> Iterator[Page]:

@@ -21,6 +21,7 @@ from one_jax.arrays import (
 from one_jax.compress.pca import project
 from one_jax.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.errors import InputError
+from one_jax.nearest.cascade import shortlist
 from one_jax.nearest.index import UNLABELLED, Index
 from one_jax.nearest.probes import Form
 from one_jax.nearest.scan import Batch, Scan
@@ -32,14 +33,18 @@ Adc = Literal["auto", "decode", "tables", "bytes"]
 _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 # With fewer stored regions for each codeword, making tables costs more than it saves.
 _TABLES_PAY_FROM = 8
-# Likewise for rescoring, in multiples of the shortlist.
+# Likewise for rescoring and for the cascade, in multiples of the shortlist.
 _BFLOAT16_PAYS_FROM = 8
+_CASCADE_PAYS_FROM = 8
 _COUNTED_IMAGES = 2**10
 _NOBODY = -1
 
 
 class Job:
-    """The checked arguments of one call, and the batches into which it falls."""
+    """The checked arguments of one call, and the batches into which it falls.
+
+    `shortlist` is how many images the cascade may cut the database to; None for no cascade.
+    """
 
     def __init__(
         self,
@@ -50,6 +55,7 @@ class Job:
         leave_out: Tensor | None,
         adc: Adc,
         precision: Precision,
+        shortlist: int | None = None,
     ) -> None:
         check_choice("adc", adc, get_args(Adc))
         check_choice("precision", precision, get_args(Precision))
@@ -65,6 +71,10 @@ class Job:
         self.weights = self.weights[:, self._asking]
         self.candidates = _checked_candidates(candidates, len(index))
         self.size = len(index if self.candidates is None else self.candidates)
+        cascades = index.signatures is not None and candidates is None and not self.traced
+        worthwhile = shortlist and _CASCADE_PAYS_FROM * shortlist <= self.size
+        self.shortlist = shortlist if cascades and worthwhile else None
+        self.scanned = self.shortlist or self.size
         self.leaves_out = leave_out is not None
         hidden = _checked_leave_out(leave_out, len(index))
         self.leave_out = broadcast(
@@ -79,7 +89,14 @@ class Job:
         self._tables = quantised and (adc in ("tables", "bytes") or self._tables_pay())
         count, regions = self.weights.shape
         fitting = (_TABLE_REGIONS if self._tables else _PRODUCT_REGIONS) // regions
+        # Each query has a shortlist of its own.
+        fitting = 1 if self.shortlist else fitting
         self.batch_size = min(next_power_of_two(count), next_power_of_two(fitting + 1) // 2 or 1)
+
+    def candidates_for(self, batch: Batch, classes: int = 0) -> Tensor | None:
+        if self.shortlist is None:
+            return self.candidates
+        return shortlist(self.index, batch, self.shortlist, self.devices, classes)
 
     def scan(self, batch: Batch, candidates: Tensor | None, form: Form | None = None) -> Scan:
         return Scan(self.index, batch, candidates, form or self.form, self.devices)
@@ -123,8 +140,8 @@ class Job:
                 break
         return len(found)
 
-    def members(self, classes: np.ndarray) -> np.ndarray:
-        ids = np.arange(self.size, dtype=np.int32) if self.candidates is None else self.candidates
+    def members(self, classes: np.ndarray, candidates: Tensor | None) -> np.ndarray:
+        ids = np.arange(self.size, dtype=np.int32) if candidates is None else candidates
         return np.asarray(ids)[np.isin(np.asarray(self.index.labels)[ids], classes)]
 
     def _searchable(self) -> Iterator[np.ndarray]:
@@ -142,7 +159,7 @@ class Job:
         if self.index.quantizer is None or self.adc != "auto" or self.traced:
             return False
         enough = _TABLES_PAY_FROM * self.index.quantizer.codebooks.shape[1]
-        return on_cpu(self.devices) and self.size * self.index.rows.shape[1] >= enough
+        return on_cpu(self.devices) and self.scanned * self.index.rows.shape[1] >= enough
 
     def _batch(self, start: int, size: int) -> Batch:
         # The last query fills the batch, so that padding adds nothing to a shortlist.

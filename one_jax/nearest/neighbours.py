@@ -16,8 +16,8 @@ _QUERIES_PER_STEP = 1024
 def near_pairs(views: Float[np.ndarray, "images views dim"], count: int) -> Int[np.ndarray, "n 2"]:
     """Pairs (i < j) of each image and the `count` whose first view is nearest to any of its own.
 
-    As in the cascade, views are sorted into k-means cells. Here each cell meets all the views
-    that probe it in one product, since every image is a query.
+    Every image is a query, so the cascade's pass over all of them would be quadratic. Views are
+    sorted into k-means cells instead, and a cell meets all that probe it in one product.
     """
     images, per_image, _ = views.shape
     flat, firsts = views.reshape(images * per_image, -1), views[:, 0]

@@ -32,7 +32,7 @@ def own_share(count: int) -> slice:
     return slice(count * process // processes, count * (process + 1) // processes)
 
 
-def gather_shares(rows: Shaped[Tensor, "own *rest"]) -> Shaped[np.ndarray, "all *rest"]:
+def gather_shares(rows: Shaped[Tensor, "own ..."]) -> Shaped[np.ndarray, "all ..."]:
     """Every process's rows, joined in order: a sample to which all can fit the same models.
 
     >>> gather_shares(np.zeros((3, 5, 16), np.float32)).shape

@@ -1,0 +1,109 @@
+"""Time the backbones beside PyTorch, on 224 px pictures that are already decoded.
+
+    python -m benchmarks.describe [--seeded-weights] [--backbones NAME ...] [--json]
+
+PyTorch runs at its best precision and batch size, channels last and with batch norms folded.
+Ours is the whole of `describe`. Weights do not change a network's speed, so PyTorch's are seeded,
+and so are VGG-19's on both sides. On a GPU, VGG-19 is also timed on the paper's 220 crops.
+"""
+
+import argparse
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from benchmarks import timing
+from benchmarks.peers import fold_batch_norms, torch_backbone
+from benchmarks.photographs import add_source_flags, photographs
+from one_jax.arrays import unit_length
+from one_jax.io.images import read_image
+from one_jax.io.weights import load_backbone, seeded_backbone
+from one_jax.pipeline.describe import describe
+from one_jax.regions.grid import grid_regions
+
+# GFLOP of one pass, at two operations for each multiplication and addition.
+_WORK = {"dinov2-small": 12.2, "resnet50": 8.2, "vgg19": 39.3}
+_CPU_BATCHES, _GPU_BATCHES = (1, 4, 16), (64, 256)
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    results = {name.replace("-", "_"): _compare(name, options) for name in options.backbones}
+    return {"ratios": {name: result.pop("ratio") for name, result in results.items()}, **results}
+
+
+def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
+    timing.note(f"timing {name}")
+    cpu, seeded = jax.default_backend() == "cpu", options.seeded_weights or name == "vgg19"
+    count = (16 if name == "vgg19" else 32) if cpu else 1024
+    pictures = photographs(options, count).images
+    pixels = np.stack([np.asarray(read_image(p).image.resize((224, 224))) for p in pictures])
+    make: Any = seeded_backbone if seeded else load_backbone
+    backbone, exact = make(name), make(name, precision="float32")
+    # One box an image: as a crop for VGG-19, whose fc7 pooling leaves out.
+    crops = name == "vgg19"
+    ours = functools.partial(_cropped if crops else _pooled, pixels=pixels)
+    peers = _peers(name, pixels)
+    contenders = {"one_jax": functools.partial(ours, backbone), **peers}
+    rates = {who: count / time for who, time in timing.interleaved(contenders, rounds=4).items()}
+    cosines = unit_length(ours(backbone)) * unit_length(ours(exact))
+    result = {
+        "ratio": rates["one_jax"] / max(rates[peer] for peer in peers),
+        "ratio_to_float32": rates["one_jax"] / max(rates[p] for p in peers if "float32" in p),
+        "images_a_second": rates,
+        "precision": backbone.precision,
+        "least_cosine_to_float32": cosines.sum(axis=-1).min(),
+        "share_of_ceiling": rates["one_jax"] * _WORK[name] / timing.ceiling(backbone.precision),
+        "weights": "seeded" if seeded else "published",
+    }
+    if crops and not cpu:
+        grid = grid_regions(layers=5, rotated_layers=5)
+        paper = timing.interleaved({"paper": lambda: describe(backbone, list(pixels[:32]), grid)})
+        result["seconds_for_220_crops"] = paper["paper"] / 32
+    return result
+
+
+def _pooled(backbone: Any, pixels: np.ndarray) -> np.ndarray:
+    return describe(backbone, list(pixels), grid_regions(layers=5, pooled=True))
+
+
+def _cropped(backbone: Any, pixels: np.ndarray) -> np.ndarray:
+    """As many crops in all as there are pictures, since a real run cuts many from each."""
+    regions = jax.tree.map(lambda leaf: leaf[:8], grid_regions(layers=3))
+    return describe(backbone, list(pixels[::8]), regions)
+
+
+def _peers(name: str, pixels: np.ndarray) -> dict[str, Callable[[], Any]]:
+    """The best batch size for each precision."""
+    device, best = "cuda" if torch.cuda.is_available() else "cpu", {}
+    model = fold_batch_norms(torch_backbone(name))
+    for precision in ("float32", "bfloat16"):
+        options = {"dtype": getattr(torch, precision), "memory_format": torch.channels_last}
+        placed = copy.deepcopy(model).to(device, **options)
+        inputs = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 128 - 1).to(device, **options)
+        runs = {
+            f"torch_{device}_{precision}_batch_{size}": functools.partial(
+                _run, placed, inputs, size
+            )
+            for size in (_CPU_BATCHES if device == "cpu" else _GPU_BATCHES)
+        }
+        times = timing.interleaved(runs, rounds=1)
+        fastest = min(times, key=times.__getitem__)
+        best[fastest] = runs[fastest]
+    return dict(best)
+
+
+def _run(model: Any, inputs: Any, batch: int) -> None:
+    with torch.inference_mode():
+        torch.cat([model(some) for some in inputs.split(batch)]).cpu()
+
+
+if __name__ == "__main__":
+    parser = timing.parser(__doc__)
+    add_source_flags(parser)
+    parser.add_argument("--backbones", nargs="+", choices=_WORK, default=list(_WORK))
+    timing.run_benchmark(measure, parser.parse_args())

@@ -1,0 +1,117 @@
+"""Search up to a million images of 120 regions through a stored index, beside its own full scan.
+
+    python -m benchmarks.million --data DIR [--sizes N ...] [--seeded-weights] [--json]
+
+Every photograph in DIR is indexed, and the rest are blends of them (see `crowd.py`). The indexes
+and their exhaustive answers are cached. Each size is built and searched in a process of its own,
+so that its peak memory is its own.
+"""
+
+import argparse
+import json
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import timing
+from benchmarks.crowd import Queries, gather_crowd, store_crowd
+from benchmarks.photographs import add_source_flags, many_regions
+from experiments.harness.costs import Costs
+from one_jax.collection.snapshot import Snapshot
+from one_jax.collection.summary import summarise
+from one_jax.io.cache import has_entry, write_entry
+from one_jax.nearest.rank import search
+from one_jax.progress import track
+from one_jax.regions.grid import region_weights
+from one_jax.settings import preset
+
+RECIPE = preset("fast", layers=6, segments=32, codewords=4096, class_slem=False)
+_TOP = 10
+_RECALL_SIZE = 10**5
+_TIMED_QUERIES = 12
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    crowd, sizes = gather_crowd(options, RECIPE, many_regions(), queries=options.queries), {}
+    for size in sorted(options.sizes):
+        folder = crowd.folder / f"index-{size}"
+        if not (costs := folder.with_suffix(".json")).exists():
+            spent = _alone(store_crowd, crowd, folder, size)
+            costs.write_text(json.dumps(spent))
+        timing.note(f"searching {size:,} images")
+        checked = options.queries if size == _RECALL_SIZE else options.checked
+        found = _alone(_search, folder, crowd.queries, checked)
+        built = json.loads(costs.read_text())
+        sizes[size] = found["result"] | {
+            "search_peak_bytes": found["peak_bytes"],
+            "build_seconds": built["seconds"],
+            "build_peak_bytes": built["peak_bytes"],
+            "disk_bytes": summarise(folder)["disk_bytes"],
+        }
+    largest = sizes[max(sizes)]
+    thorough = max(sizes, key=lambda size: (sizes[size]["recall_queries"], size))
+    return {
+        "ratios": {"cascade": largest["exhaustive_seconds"] / largest["cascade_seconds"]},
+        "recall": sizes[thorough]["recall"],
+        "recall_images": thorough,
+        "disk_bytes": largest["disk_bytes"],
+        "sizes": sizes,
+        "data": crowd.description,
+    }
+
+
+def _search(folder: Path, queries: Queries, checked: int) -> dict[str, Any]:
+    snapshot = Snapshot.open(folder)
+    index, share = snapshot.index, snapshot.recipe.search_global_weight
+    weights = region_weights(snapshot.models.regions, global_weight=share)
+    leave_out = np.where(queries.leave_out < len(index), queries.leave_out, -1)
+
+    def ask(number: int, **options: Any) -> Any:
+        options |= {"top_k": _TOP, "weights": weights, "leave_out": leave_out[number]}
+        return search(index, queries.descriptors[number], **options).ids
+
+    answers = [folder.parent / f"answers-{len(index)}/{n}.npy" for n in range(len(leave_out))]
+    missing = [n for n, path in enumerate(answers[:checked]) if not has_entry(path)]
+    for number in track(missing, len(missing), "scanning fully", show=True, unit="query"):
+        write_entry(answers[number], ask(number, exhaustive=True))
+    shared = [np.isin(np.load(path), ask(n)).mean() for n, path in enumerate(answers[:checked])]
+
+    timed = range(min(_TIMED_QUERIES, len(leave_out)))
+    contenders = {
+        "cascade": lambda: [ask(number) for number in timed],
+        "exhaustive": lambda: ask(0, exhaustive=True),
+    }
+    seconds = timing.interleaved(contenders, rounds=2, warm_up=False)
+    return {
+        "cascade_seconds": seconds["cascade"] / len(timed),
+        "exhaustive_seconds": seconds["exhaustive"],
+        "recall": np.mean(shared),
+        "recall_of_details": np.mean(shared[1::2]),
+        "recall_queries": len(shared),
+    }
+
+
+def _alone(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_costs, function, *arguments).result()
+
+
+def _with_costs(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    with (costs := Costs()).stage("query"):
+        result = function(*arguments)
+    spent = {"seconds": costs.seconds["query"], "peak_bytes": costs.peak_bytes["query"]}
+    return {"result": result, **spent}
+
+
+if __name__ == "__main__":
+    parser = timing.parser(__doc__)
+    add_source_flags(parser)
+    add = parser.add_argument
+    add("--sizes", type=timing.positive, nargs="+", default=[10**4, 10**5, 10**6], metavar="N")
+    add("--queries", type=timing.positive, default=300, help="checked for recall at 100,000 images")
+    add("--checked", type=timing.positive, default=6, help="how many of them at the other sizes")
+    timing.run_benchmark(measure, parser.parse_args())

@@ -1,0 +1,64 @@
+"""The backbones in PyTorch: the tests' oracles and the benchmark's peers."""
+
+from typing import Any
+
+import torch
+import transformers
+from torch import nn
+
+_VGG_STAGES = (64, 2), (128, 2), (256, 4), (512, 4), (512, 4)
+
+
+class Vgg19(nn.Module):
+    """To fc7 before its ReLU, with torchvision's names for the tensors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features, inputs = nn.Sequential(), 3
+        for channels, count in _VGG_STAGES:
+            for _ in range(count):
+                self.features.extend([nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU(True)])
+                inputs = channels
+            self.features.append(nn.MaxPool2d(2))
+        self.classifier = nn.Sequential(
+            nn.Linear(512 * 7 * 7, 4096), nn.ReLU(True), nn.Identity(), nn.Linear(4096, 4096)
+        )
+        for tensor in self.parameters():
+            if tensor.ndim > 1:
+                nn.init.kaiming_uniform_(tensor, nonlinearity="relu")
+
+    def forward(self, pixels: Any) -> Any:
+        return self.classifier(self.features(pixels).flatten(1))
+
+
+class Pooled(nn.Module):
+    """A Hugging Face model's global descriptor."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Any) -> Any:
+        return self.model(pixels).pooler_output.flatten(1)
+
+
+def torch_backbone(name: str, repository: str | None = None) -> Any:
+    """With the weights of `repository`, or else seeded ones."""
+    torch.manual_seed(0)
+    if repository:
+        return Pooled(transformers.AutoModel.from_pretrained(repository)).eval()
+    if name == "vgg19":
+        return Vgg19().eval()
+    if name == "resnet50":
+        return Pooled(transformers.ResNetModel(transformers.ResNetConfig())).eval()
+    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    return Pooled(transformers.Dinov2Model(config)).eval()
+
+
+def fold_batch_norms(model: Any) -> Any:
+    """As a deployment would, and as we do."""
+    for layer in list(model.modules()):
+        if isinstance(getattr(layer, "normalization", None), nn.BatchNorm2d):
+            layer.convolution = nn.utils.fuse_conv_bn_eval(layer.convolution, layer.normalization)
+            layer.normalization = nn.Identity()
+    return model

@@ -1,0 +1,99 @@
+"""The pictures and descriptors that benchmarks run on."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from one_jax.backbones.backbone import Backbone
+from one_jax.errors import InputError, import_extra
+from one_jax.io.folders import find_images
+from one_jax.io.images import ImageSource, cut_box, read_image
+from one_jax.io.weights import load_backbone, seeded_backbone
+from one_jax.lazy import LazySequence, select
+from one_jax.regions.grid import Regions, box_regions, grid_regions
+from one_jax.settings import Recipe
+
+REGIONS = 120
+_DATA_SETS = "flowers102", "holidays", "landuse21"
+_SAMPLE_PHOTOS = "astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"
+_WINDOWS = 1024
+
+
+class Photographs(NamedTuple):
+    """Pictures, sorted by the data set that each is from, and where they came from in words."""
+
+    images: Sequence[ImageSource]
+    domains: np.ndarray
+    description: str
+
+
+def add_source_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("ONE_JAX_TEST_DATA"),
+        metavar="DIR",
+        help=f"holds {', '.join(_DATA_SETS)}; default: $ONE_JAX_TEST_DATA, or sample pictures",
+    )
+    add_seeded_flag(parser)
+
+
+def add_seeded_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seeded-weights", action="store_true", help="download no weights")
+
+
+def chosen_backbone(recipe: Recipe, options: argparse.Namespace, **more: Any) -> Backbone:
+    make: Any = seeded_backbone if options.seeded_weights else load_backbone
+    return make(recipe.backbone, taps=recipe.taps, **more)
+
+
+def photographs(options: argparse.Namespace, limit: int | None = None) -> Photographs:
+    """All that there are, or `limit` of them at even steps."""
+    found = _windows() if options.data is None else _listed(options.data)
+    kept = np.unique(np.linspace(0, len(found.images) - 1, limit or len(found.images)).round())
+    ids = kept.astype(int)
+    weights = "seeded weights" if options.seeded_weights else "published weights"
+    description = f"{len(ids):,} {found.description}; {weights}"
+    return Photographs(select(found.images, ids), found.domains[ids], description)
+
+
+def many_regions() -> Regions:
+    """The global descriptor, the six-layer grid and some smaller boxes, from one pass."""
+    grid = grid_regions(layers=6).boxes
+    corners = np.random.default_rng(0).uniform(0, 0.75, (REGIONS - 1 - len(grid), 2))
+    return box_regions(np.vstack([grid, np.hstack([corners, corners + 0.25])]), pooled=True)
+
+
+def details(images: Sequence[ImageSource], seed: int) -> LazySequence:
+    """A third of each picture's width and height, at a random place."""
+    corners = np.random.default_rng(seed).uniform(0, 2 / 3, (len(images), 2))
+
+    def detail(number: int) -> ImageSource:
+        picture = read_image(images[number])
+        box = np.hstack([corners[number], corners[number] + 1 / 3]) * np.tile(picture.full_size, 2)
+        return cut_box(picture, tuple(box))
+
+    return LazySequence(len(images), detail)
+
+
+def _listed(data: Path) -> Photographs:
+    listed = [[data / s / name for name in find_images(data / s).images] for s in _DATA_SETS]
+    if not all(listed):
+        raise InputError(f"{data} needs folders of photographs named {', '.join(_DATA_SETS)}")
+    domains = np.repeat(range(len(listed)), list(map(len, listed)))
+    paths = [path for some in listed for path in some]
+    return Photographs(paths, domains, f"photographs from {', '.join(_DATA_SETS)}")
+
+
+def _windows() -> Photographs:
+    folder = Path(import_extra("skimage", extra="demo").__path__[0]) / "data"
+    photos = [read_image(folder / name).image for name in _SAMPLE_PHOTOS]
+    domains = np.arange(_WINDOWS) * len(photos) // _WINDOWS
+    windows = details(select(photos, domains), seed=0)
+    return Photographs(
+        windows, domains, "windows on scikit-image's photographs, for want of --data"
+    )

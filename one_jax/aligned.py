@@ -1,0 +1,16 @@
+"""Host arrays that a CPU device can read without copying them."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+# XLA's CPU backend reads a host buffer in place only at this alignment.
+_ALIGNMENT = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % _ALIGNMENT
+    return buffer[start : start + size].view(dtype).reshape(shape)

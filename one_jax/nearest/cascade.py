@@ -1,0 +1,102 @@
+"""Shortlists a large database in two steps, so that the full scan sees only a few images.
+
+Both steps estimate the nearest-region distance itself, between summaries of the regions, as PLAID
+does for text. The first counts differing bits in every image. The second takes the best of those,
+with more summaries of the query, and with these unrounded.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from one_jax.arrays import Tensor, pad_rows, unit_length
+from one_jax.devices import Devices, calls_in_flight, on_cpu, spread
+from one_jax.lazy import prefetched
+from one_jax.nearest.index import Index, has_regions
+from one_jax.nearest.scan import Batch, Scan
+from one_jax.nearest.signatures import BITS, pack_signs, sign_quantizer, summarise
+
+# What each step keeps at the least, and how many summaries of the query it asks with.
+FIRST_KEPT, SECOND_KEPT = 2**14, 2**9
+_FIRST_SUMMARIES, _SECOND_SUMMARIES = 4, 32
+# A longer ranking gets this many candidates for each of its places.
+_KEPT_PER_RESULT = 16
+_CPU_IMAGES_PER_CALL, _ACCELERATOR_IMAGES_PER_CALL = 2**14, 2**17
+
+
+def shortlist_length(top_k: int) -> int:
+    return max(SECOND_KEPT, _KEPT_PER_RESULT * top_k)
+
+
+def shortlist(
+    index: Index, query: Batch, length: int, devices: Devices, classes: int = 0
+) -> Int[np.ndarray, " candidates"]:
+    """The likeliest images for a batch of one query, by rising id.
+
+    With `classes`, they are labelled ones, and come from at least that many classes.
+    """
+    assert index.signatures is not None
+    planes, bits = index.signatures.planes, np.asarray(index.signatures.bits)
+    labels, ids = np.asarray(index.labels), np.arange(len(index), dtype=np.int32)
+    eligible = has_regions(index) & (ids != query.leave_out[0])
+    ids = ids[eligible & (labels >= 0) if classes else eligible]
+    spares = ids[:0]
+    if classes or len(ids) > FIRST_KEPT:
+        costs = _first_costs(bits, *_summaries(query, planes, _FIRST_SUMMARIES), devices)[ids]
+        spares = ids[_best_of_classes(costs, labels[ids], classes)] if classes else spares
+        kept = min(len(ids), max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT))
+        ids = np.sort(ids[np.argpartition(costs, kept - 1)[:kept]])
+    if len(ids) > length:
+        vectors, weights = _summaries(query, planes, _SECOND_SUMMARIES)
+        coarse = Index(bits, np.broadcast_to(True, bits.shape[:2]), labels, None, sign_quantizer())
+        asking = Batch(vectors[None], weights[None], query.leave_out)
+        ids = np.asarray(Scan(coarse, asking, ids, "bytes", devices).nearest_images(length).ids[0])
+    return np.union1d(ids, spares)
+
+
+def _summaries(query: Batch, planes: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors across the planes, and how much each counts."""
+    sides = np.asarray(_across(query.vectors[0], query.weights[0], planes, count))
+    return unit_length(sides), np.linalg.norm(sides, axis=1)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _across(vectors: Array, weights: Array, planes: Array, count: int) -> Array:
+    return summarise(vectors, weights, count) @ planes
+
+
+def _first_costs(
+    bits: np.ndarray, vectors: np.ndarray, weights: np.ndarray, devices: Devices
+) -> Float[np.ndarray, " images"]:
+    words, asked = bits.view(np.uint32), pack_signs(vectors).view(np.uint32)
+    size = _CPU_IMAGES_PER_CALL if on_cpu(devices) else _ACCELERATOR_IMAGES_PER_CALL
+    run, span = spread(_hamming_costs, devices, (0, None, None)), size * len(devices)
+
+    def costs(start: int) -> np.ndarray:
+        page = pad_rows(words[start : start + span], span).reshape(-1, size, *words.shape[1:])
+        return np.asarray(run(page, asked, weights)).ravel()
+
+    calls, starts = calls_in_flight(devices), range(0, len(words), span)
+    return np.concatenate(list(prefetched(costs, starts, workers=calls, ahead=calls)))[: len(words)]
+
+
+def _hamming_costs(words: Array, asked: Array, weights: Array) -> Array:
+    """Written out, the sums fuse into one pass over the words."""
+
+    def least(query: Array) -> Array:
+        counts = (jax.lax.population_count(words[..., n] ^ query[n]) for n in range(BITS // 32))
+        return functools.reduce(jnp.add, counts).min(axis=-1)
+
+    return functools.reduce(jnp.add, (least(q) * w for q, w in zip(asked, weights, strict=True)))
+
+
+def _best_of_classes(costs: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The place of the best image in each of the `count` best classes."""
+    least = np.full(labels.max(initial=0) + 1, np.inf, costs.dtype)
+    np.minimum.at(least, labels, costs)
+    places = np.flatnonzero(costs == least[labels])
+    places = places[np.unique(labels[places], return_index=True)[1]]
+    return places[np.argsort(costs[places], kind="stable")[:count]]
