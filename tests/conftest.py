@@ -36,6 +36,14 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def real_weights():
+    try:
+        return one_jax.load_backbone("dinov2-small")
+    except one_jax.InputError as error:
+        pytest.skip(f"needs published weights: {error}")
+
+
+@pytest.fixture(scope="session")
 def tiny_backbone():
     return tiny.backbone()
 

@@ -1,0 +1,101 @@
+"""Each network against PyTorch."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.torch import save_file
+
+import one_jax as oj
+from benchmarks.peers import torch_backbone
+from one_jax.arrays import unit_length
+from one_jax.backbones.backbone import embed
+from one_jax.backbones.layers import attend_at_once, attend_in_turn
+from one_jax.backbones.published import find_network
+from one_jax.io.weights import seeded_backbone
+from tests.tiny import photo
+
+
+def pixels(size=224, count=1):
+    return np.stack([photo(scene, size=(size, size)) for scene in range(count)])
+
+
+def as_torch(images):
+    normalised = (images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return torch.tensor(normalised, dtype=torch.float32).permute(0, 3, 1, 2)
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected.detach().numpy()) / expected.detach().norm().item()
+
+
+def published(name, **options):
+    try:
+        return oj.load_backbone(name, **options)
+    except oj.InputError as error:
+        pytest.skip(f"needs published weights: {error}")
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("dinov2-small", 224), ("dinov2-small", 98), ("dinov2-base", 112), ("resnet50", 224)],
+)
+def test_published_weights_match_pytorch(name, size):
+    backbone, images = published(name, precision="float32", image_size=size), pixels(size, 2)
+    peer = transformers.AutoModel.from_pretrained(find_network(name).repository).eval()
+    with torch.inference_mode():
+        expected = peer(as_torch(images))
+    descriptor, feature_map = jax.jit(embed)(backbone, images)
+    hidden = expected.last_hidden_state
+    cells = hidden[:, 1:] if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)
+    assert relative_error(descriptor, expected.pooler_output.flatten(1)) < 1e-4
+    assert relative_error(feature_map.reshape(cells.shape), cells) < 1e-4
+
+
+def test_taps_are_earlier_blocks_under_the_last_norm():
+    backbone = published("dinov2-small", precision="float32", image_size=98, taps=(0.5, 0.67))
+    peer = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    states = peer(as_torch(pixels(98)), output_hidden_states=True).hidden_states
+    last, *earlier = (peer.layernorm(states[block]) for block in (12, 6, 8))
+    descriptor, feature_map = jax.jit(embed)(backbone, pixels(98))
+    means = [state[:, 1:].mean(dim=1) for state in earlier]
+    assert relative_error(descriptor, torch.cat([last[:, 0], *means], dim=-1)) < 1e-4
+    cells = torch.cat([last, *earlier], dim=-1)[:, 1:]
+    assert relative_error(feature_map.reshape(cells.shape), cells) < 1e-4
+
+
+@pytest.mark.parametrize("layout", ["torchvision", "timm"])
+def test_vgg19_with_seeded_weights_matches_pytorch(layout, tmp_path):
+    peer = torch_backbone("vgg19")
+    tensors = peer.state_dict()
+    if layout == "timm":
+        for old, new, shape in (("0", "fc1", (512, 7, 7)), ("3", "fc2", (4096, 1, 1))):
+            kernel = tensors.pop(f"classifier.{old}.weight").reshape(4096, *shape)
+            tensors[f"pre_logits.{new}.weight"] = kernel
+            tensors[f"pre_logits.{new}.bias"] = tensors.pop(f"classifier.{old}.bias")
+    save_file(tensors, file := tmp_path / "model.safetensors")
+    backbone = oj.load_backbone("vgg19", weights=tmp_path, precision="float32")
+    file.unlink()
+    descriptor, feature_map = jax.jit(embed)(backbone, pixels())
+    assert descriptor.min() < 0
+    assert relative_error(descriptor, peer(as_torch(pixels()))) < 1e-4
+    conv5_4 = peer.features[:-1](as_torch(pixels())).permute(0, 2, 3, 1)
+    assert relative_error(feature_map, conv5_4) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["dinov2-small", "resnet50", "vgg19"])
+def test_bfloat16_stays_close_to_float32(name):
+    make = seeded_backbone if name == "vgg19" else published
+    rounded, exact = (
+        unit_length(jax.jit(embed)(make(name, precision=precision), pixels()).descriptor)
+        for precision in ("bfloat16", "float32")
+    )
+    assert 0.999 < (rounded * exact).sum()
+    assert not np.array_equal(rounded, exact)
+
+
+def test_the_accelerators_attention_equals_the_cpus():
+    inputs = np.random.default_rng(0).normal(size=(3, 2, 9, 24)).astype(np.float32)
+    results = (attend(*inputs, heads=3, dtype="f4") for attend in (attend_at_once, attend_in_turn))
+    np.testing.assert_allclose(*results, atol=1e-5)
