@@ -18,11 +18,13 @@ Heads = Float[Array, "batch tokens width"]
 def with_precision(params: Params, precision: str) -> Params:
     """Store every kernel in `precision`, which its layer then multiplies in.
 
-    bfloat16 is stored as its bits: on a CPU, XLA widens a whole stack of it to slice one layer.
+    A stack of layers is stored as its bits: on a CPU, XLA would widen all of it to slice one.
     """
 
     def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
-        return leaf.astype(jnp.bfloat16).view(np.uint16) if path[-1].key == "kernel" else leaf
+        if path[-1].key != "kernel":
+            return leaf
+        return leaf.astype(jnp.bfloat16).view(np.uint16 if leaf.ndim == 3 else jnp.bfloat16)
 
     return params if precision == "float32" else jax.tree_util.tree_map_with_path(stored, params)
 
@@ -50,26 +52,6 @@ class Dense(nn.Module):
         )
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return product("...i,oi->...o", x, kernel, kernel.dtype) + bias
-
-
-class Conv(nn.Module):
-    features: int
-    side: int
-    stride: int = 1
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        shape = self.side, self.side, x.shape[-1], self.features
-        kernel = kernel_values(self.param("kernel", nn.initializers.zeros, shape))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return bias + jax.lax.conv_general_dilated(
-            x.astype(kernel.dtype),
-            kernel,
-            (self.stride,) * 2,
-            [(self.side // 2,) * 2] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            preferred_element_type=jnp.float32,
-        )
 
 
 def attend(queries: Heads, keys: Heads, values: Heads, *, heads: int, dtype: DTypeLike) -> Heads:

@@ -15,6 +15,7 @@ from one_jax.regions.crop import Interpolation
 from one_jax.settings import check_taps
 
 MAX_IMAGE_SIZE = 1036
+_RESNET_SIZES = range(32, MAX_IMAGE_SIZE + 1, 32)
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,8 @@ NETWORKS = (
     _dinov2("small", 384, 12),
     _dinov2("base", 768, 12),
     _dinov2("large", 1024, 24),
-    Network(
-        "resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", range(32, MAX_IMAGE_SIZE + 1, 32)
-    ),
-    Network("vgg19", Vgg19(), "timm/vgg19.tv_in1k", "bilinear", range(224, 225)),
+    Network("resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", _RESNET_SIZES, cpu_batch=2),
+    Network("vgg19", Vgg19(), "timm/vgg19.tv_in1k", "bilinear", range(224, 225), cpu_batch=8),
 )
 
 

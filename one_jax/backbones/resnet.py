@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
-from one_jax.backbones.layers import Conv
+from one_jax.backbones.convolution import Conv
 
 _STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # bottleneck channels, blocks
 _EXPANSION = 4

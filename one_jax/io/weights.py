@@ -13,6 +13,7 @@ from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
 from one_jax.backbones.backbone import Backbone, Params
+from one_jax.backbones.convolution import with_winograd
 from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import Network, find_network
 from one_jax.devices import Precision, choose_precision
@@ -53,7 +54,7 @@ def load_backbone(
     )
     with ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(_sha256, path)
-        params = with_precision(_read_params(network, path), chosen)
+        params = _prepared(_read_params(network, path), chosen)
     return _backbone(network, params, fingerprint.result(), chosen, image_size)
 
 
@@ -70,8 +71,14 @@ def seeded_backbone(
             return (uniform - 0.5) * (24 / math.prod(shape[1:])) ** 0.5
         return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
 
-    params = with_precision(network.module.convert(draw, ()), chosen)
+    params = _prepared(network.module.convert(draw, ()), chosen)
     return _backbone(network, params, f"seed {seed}", chosen, Backbone.size)
+
+
+def _prepared(params: Params, precision: str) -> Params:
+    # An accelerator's library chooses its own way to convolve.
+    cpu = jax.default_backend() == "cpu"
+    return with_precision(with_winograd(params) if cpu else params, precision)
 
 
 def _backbone(

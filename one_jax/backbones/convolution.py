@@ -1,0 +1,103 @@
+"""Convolution, as matrix products wherever that is faster.
+
+On a CPU, XLA's own convolution never uses bfloat16 instructions, and its matrix product does.
+Winograd's F(2x2, 3x3) (Lavin and Gray, 2016) makes a 3x3 convolution 16 products, with 2.25 times
+fewer multiplications.
+"""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from one_jax.backbones.backbone import Params
+from one_jax.backbones.layers import product
+
+_KERNEL_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
+# With fewer channels, the transforms cost more than they save.
+_MIN_CHANNELS = 64
+
+
+class Conv(nn.Module):
+    """Takes Winograd's way if `with_winograd` has added its kernels to the parameters."""
+
+    features: int
+    side: int
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch height width channels"]) -> Array:
+        shape = self.side, self.side, x.shape[-1], self.features
+        kernel = self.param("kernel", nn.initializers.zeros, shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        x = x.astype(kernel.dtype)
+        parts = self.get_variable("params", "winograd")
+        if parts and self.stride == 1:
+            return bias + _winograd(x, [part["kernel"] for part in parts])
+        if parts or self.side == 1:
+            return bias + _mix_channels(_windows(x, self.side, self.stride), kernel)
+        return bias + jax.lax.conv_general_dilated(
+            x,
+            kernel,
+            (self.stride,) * 2,
+            [(self.side // 2,) * 2] * 2,
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            preferred_element_type=jnp.float32,
+        )
+
+
+def with_winograd(params: Params) -> Params:
+    """Add the 16 transformed kernels beside each 3x3 one."""
+    if "kernel" not in params:
+        return {k: with_winograd(v) if isinstance(v, dict) else v for k, v in params.items()}
+    kernel = params["kernel"]
+    if kernel.shape[:2] != (3, 3) or kernel.shape[2] < _MIN_CHANNELS:
+        return params
+    parts = np.kron(_KERNEL_TRANSFORM, _KERNEL_TRANSFORM) @ kernel.reshape(9, -1)
+    return params | {"winograd": [{"kernel": part.reshape(kernel.shape[2:])} for part in parts]}
+
+
+def _mix_channels(x: Array, kernel: Array) -> Array:
+    inputs = x.shape[-1]
+    mixed = product("ni,io->no", x.reshape(-1, inputs), kernel.reshape(inputs, -1), kernel.dtype)
+    return mixed.reshape(*x.shape[:-1], -1)
+
+
+def _windows(x: Array, side: int, stride: int) -> Array:
+    """The pixels under the kernel at each place, side by side on the last axis."""
+    (_, height, width, _), margin = x.shape, (side // 2,) * 2
+    padded = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), margin, margin, (0, 0))))
+    shifted = [
+        padded[:, i : i + height : stride, j : j + width : stride] for i, j in np.ndindex(side, side)
+    ]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+@jax.jit
+def _winograd(x: Array, kernels: Sequence[Array]) -> Array:
+    batch, height, width, _ = x.shape
+    rows, columns = -(-height // 2), -(-width // 2)
+    padded = jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0)))
+    # Without the barrier, XLA would compute the previous layer anew for each of the 16 products.
+    pairs = jax.lax.optimization_barrier(padded).reshape(batch, rows + 1, 2, columns + 1, 2, -1)
+
+    def tile_pixel(i: int, j: int) -> Array:
+        return pairs[:, i // 2 :, i % 2, j // 2 :, j % 2][:, :rows, :columns].astype(jnp.float32)
+
+    tiles = [[tile_pixel(i, j) for j in range(4)] for i in range(4)]
+    inputs = [_into(column) for column in zip(*map(_into, tiles), strict=True)]
+    mixed = [[_mix_channels(inputs[j][i], kernels[4 * i + j]) for j in range(4)] for i in range(4)]
+    outputs = [_out_of(column) for column in zip(*map(_out_of, mixed), strict=True)]
+    squares = jnp.stack([jnp.stack([outputs[j][i] for j in (0, 1)], 3) for i in (0, 1)], 2)
+    return squares.reshape(batch, 2 * rows, 2 * columns, -1)[:, :height, :width]
+
+
+def _into(a: Sequence[Array]) -> list[Array]:
+    return [a[0] - a[2], a[1] + a[2], a[2] - a[1], a[1] - a[3]]
+
+
+def _out_of(m: Sequence[Array]) -> list[Array]:
+    return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
