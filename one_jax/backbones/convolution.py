@@ -5,6 +5,7 @@ Winograd's F(2x2, 3x3) (Lavin and Gray, 2016) makes a 3x3 convolution 16 product
 fewer multiplications.
 """
 
+import functools
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -13,12 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from one_jax.arrays import round_up
 from one_jax.backbones.backbone import Params
 from one_jax.backbones.layers import product
 
 _KERNEL_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 # With fewer channels, the transforms cost more than they save.
 _MIN_CHANNELS = 64
+# A map this wide leaves the cache, unless it is taken a few rows at a time.
+_BANDED_WIDTH, _BAND_ROWS = 200, 4
 
 
 class Conv(nn.Module):
@@ -49,6 +53,15 @@ class Conv(nn.Module):
         )
 
 
+def max_pool(x: Array, side: int) -> Array:
+    """With a stride of 2. Unlike `nn.max_pool`, this fuses with the steps around it."""
+    (_, height, width, _), margin = x.shape, ((side - 1) // 2,) * 2
+    padded = jnp.pad(x, ((0, 0), margin, margin, (0, 0)), constant_values=-jnp.inf)
+    pairs = padded.reshape(len(x), -1, 2, padded.shape[2] // 2, 2, x.shape[-1])
+    shifted = (pairs[:, i // 2 :, i % 2, j // 2 :, j % 2] for i, j in np.ndindex(side, side))
+    return functools.reduce(jnp.maximum, (part[:, : height // 2, : width // 2] for part in shifted))
+
+
 def with_winograd(params: Params) -> Params:
     """Add the 16 transformed kernels beside each 3x3 one."""
     if "kernel" not in params:
@@ -71,7 +84,8 @@ def _windows(x: Array, side: int, stride: int) -> Array:
     (_, height, width, _), margin = x.shape, (side // 2,) * 2
     padded = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), margin, margin, (0, 0))))
     shifted = [
-        padded[:, i : i + height : stride, j : j + width : stride] for i, j in np.ndindex(side, side)
+        padded[:, i : i + height : stride, j : j + width : stride]
+        for i, j in np.ndindex(side, side)
     ]
     return jnp.concatenate(shifted, axis=-1)
 
@@ -79,10 +93,25 @@ def _windows(x: Array, side: int, stride: int) -> Array:
 @jax.jit
 def _winograd(x: Array, kernels: Sequence[Array]) -> Array:
     batch, height, width, _ = x.shape
-    rows, columns = -(-height // 2), -(-width // 2)
-    padded = jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0)))
+    band = _BAND_ROWS if width >= _BANDED_WIDTH else round_up(height, 2)
+    margins = (0, 0), (1, 1 + -height % band), (1, 1 + width % 2), (0, 0)
     # Without the barrier, XLA would compute the previous layer anew for each of the 16 products.
-    pairs = jax.lax.optimization_barrier(padded).reshape(batch, rows + 1, 2, columns + 1, 2, -1)
+    padded = jax.lax.optimization_barrier(jnp.pad(x, margins))
+    if band >= height:
+        return _winograd_tiles(padded, kernels)[:, :height, :width]
+    bands = jax.lax.map(
+        lambda top: _winograd_tiles(
+            jax.lax.dynamic_slice_in_dim(padded, top, band + 2, 1), kernels
+        ),
+        jnp.arange(0, height, band),
+    )
+    return bands.swapaxes(0, 1).reshape(batch, -1, *bands.shape[3:])[:, :height, :width]
+
+
+def _winograd_tiles(padded: Array, kernels: Sequence[Array]) -> Array:
+    """Each 4x4 tile, overlapping its neighbours by half, gives 2x2 outputs."""
+    batch, rows, columns = len(padded), padded.shape[1] // 2 - 1, padded.shape[2] // 2 - 1
+    pairs = padded.reshape(batch, rows + 1, 2, columns + 1, 2, -1)
 
     def tile_pixel(i: int, j: int) -> Array:
         return pairs[:, i // 2 :, i % 2, j // 2 :, j % 2][:, :rows, :columns].astype(jnp.float32)
@@ -92,7 +121,7 @@ def _winograd(x: Array, kernels: Sequence[Array]) -> Array:
     mixed = [[_mix_channels(inputs[j][i], kernels[4 * i + j]) for j in range(4)] for i in range(4)]
     outputs = [_out_of(column) for column in zip(*map(_out_of, mixed), strict=True)]
     squares = jnp.stack([jnp.stack([outputs[j][i] for j in (0, 1)], 3) for i in (0, 1)], 2)
-    return squares.reshape(batch, 2 * rows, 2 * columns, -1)[:, :height, :width]
+    return squares.reshape(batch, 2 * rows, 2 * columns, -1)
 
 
 def _into(a: Sequence[Array]) -> list[Array]:

@@ -1,6 +1,7 @@
 """Layers whose products run in their kernel's type, and are always summed in float32."""
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 import flax.linen as nn
@@ -15,14 +16,14 @@ from one_jax.backbones.backbone import Params
 Heads = Float[Array, "batch tokens width"]
 
 
-def with_precision(params: Params, precision: str) -> Params:
-    """Store every kernel in `precision`, which its layer then multiplies in.
+def with_precision(params: Params, precision: str, spared: Collection[str]) -> Params:
+    """Store every kernel outside the `spared` layers in `precision`, which its layer then multiplies in.
 
     A stack of layers is stored as its bits: on a CPU, XLA would widen all of it to slice one.
     """
 
     def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
-        if path[-1].key != "kernel":
+        if path[-1].key != "kernel" or path[0].key in spared:
             return leaf
         return leaf.astype(jnp.bfloat16).view(np.uint16 if leaf.ndim == 3 else jnp.bfloat16)
 

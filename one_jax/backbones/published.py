@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from one_jax.backbones.backbone import Features, Params
 from one_jax.backbones.dinov2 import PATCH, DinoV2
-from one_jax.backbones.resnet import ResNet50
+from one_jax.backbones.resnet import DELICATE_LAYERS, ResNet50
 from one_jax.backbones.vgg import Vgg19
 from one_jax.errors import InputError
 from one_jax.regions.crop import Interpolation
@@ -27,7 +27,8 @@ class Network:
     repository: str
     interpolation: Interpolation
     sizes: range
-    cpu_batch: int = 1
+    cpu_batch: int = 2
+    float32_layers: tuple[str, ...] = ()
 
     def __call__(self, params: Params, pixels: Array) -> Features:
         return Features(*self.module.apply({"params": params}, pixels))
@@ -53,7 +54,9 @@ NETWORKS = (
     _dinov2("small", 384, 12),
     _dinov2("base", 768, 12),
     _dinov2("large", 1024, 24),
-    Network("resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", _RESNET_SIZES, cpu_batch=2),
+    Network(
+        "resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", _RESNET_SIZES, 2, DELICATE_LAYERS
+    ),
     Network("vgg19", Vgg19(), "timm/vgg19.tv_in1k", "bilinear", range(224, 225), cpu_batch=8),
 )
 

@@ -7,11 +7,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
-from one_jax.backbones.convolution import Conv
+from one_jax.backbones.convolution import Conv, max_pool
 
 _STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # bottleneck channels, blocks
 _EXPANSION = 4
 _BATCH_NORM_EPSILON = 1e-5
+# Rounding these to bfloat16 alone would take descriptors below a cosine of 0.999 to float32.
+DELICATE_LAYERS = "stem", "block0_0"
 
 
 class Bottleneck(nn.Module):
@@ -31,8 +33,7 @@ class Bottleneck(nn.Module):
 class ResNet50(nn.Module):
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch size size 3"]) -> Features:
-        x = nn.relu(Conv(64, 7, 2, name="stem")(pixels))
-        x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+        x = nn.relu(max_pool(Conv(64, 7, 2, name="stem")(pixels), 3))
         for stage, (channels, count) in enumerate(_STAGES):
             for block in range(count):
                 stride = 2 if stage and not block else 1

@@ -1,15 +1,13 @@
 """VGG-19 (Simonyan and Zisserman, 2015): fc7 before its ReLU, and conv5_4 as the feature map."""
 
-import functools
 from collections.abc import Collection
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
-from one_jax.backbones.convolution import Conv
+from one_jax.backbones.convolution import Conv, max_pool
 from one_jax.backbones.layers import Dense
 
 _STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))  # channels, convolutions
@@ -21,7 +19,7 @@ class Convolutions(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for stage, (channels, count) in enumerate(_STAGES, start=1):
-            x = _halved(x) if stage > 1 else x
+            x = max_pool(x, 2) if stage > 1 else x
             for layer in range(1, count + 1):
                 x = nn.relu(Conv(channels, 3, name=f"conv{stage}_{layer}")(x))
         return x
@@ -41,7 +39,7 @@ class Vgg19(nn.Module):
             _, feature_map = in_turn(convolve, None, pixels)
         else:
             feature_map = convolve(pixels)
-        pool5 = _halved(feature_map).reshape(len(pixels), -1)
+        pool5 = max_pool(feature_map, 2).reshape(len(pixels), -1)
         fc6 = nn.relu(Dense(_FC_WIDTH, name="fc6")(pool5))
         return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map)
 
@@ -74,10 +72,3 @@ class Vgg19(nn.Module):
             "fc6": {"kernel": first, "bias": read(f"{fc6}.bias", (_FC_WIDTH,))},
             "fc7": {"kernel": second, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))},
         }
-
-
-def _halved(x: Array) -> Array:
-    """2x2 max pooling, in a form that fuses with the convolution before it."""
-    squares = x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1)
-    corners = (squares[:, :, i, :, j] for i in (0, 1) for j in (0, 1))
-    return functools.reduce(jnp.maximum, corners)

@@ -54,7 +54,7 @@ def load_backbone(
     )
     with ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(_sha256, path)
-        params = _prepared(_read_params(network, path), chosen)
+        params = _prepared(network, _read_params(network, path), chosen)
     return _backbone(network, params, fingerprint.result(), chosen, image_size)
 
 
@@ -71,14 +71,14 @@ def seeded_backbone(
             return (uniform - 0.5) * (24 / math.prod(shape[1:])) ** 0.5
         return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
 
-    params = _prepared(network.module.convert(draw, ()), chosen)
+    params = _prepared(network, network.module.convert(draw, ()), chosen)
     return _backbone(network, params, f"seed {seed}", chosen, Backbone.size)
 
 
-def _prepared(params: Params, precision: str) -> Params:
+def _prepared(network: Network, params: Params, precision: str) -> Params:
     # An accelerator's library chooses its own way to convolve.
-    cpu = jax.default_backend() == "cpu"
-    return with_precision(with_winograd(params) if cpu else params, precision)
+    params = with_winograd(params) if jax.default_backend() == "cpu" else params
+    return with_precision(params, precision, network.float32_layers)
 
 
 def _backbone(
