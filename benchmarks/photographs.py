@@ -31,7 +31,7 @@ class Photographs(NamedTuple):
     description: str
 
 
-def add_source_flags(parser: argparse.ArgumentParser) -> None:
+def add_data_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",
         type=Path,
@@ -39,16 +39,23 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help=f"holds {', '.join(_DATA_SETS)}; default: $ONE_JAX_TEST_DATA, or sample pictures",
     )
-    add_seeded_flag(parser)
+    parser.set_defaults(seeded_weights=False)
 
 
-def add_seeded_flag(parser: argparse.ArgumentParser) -> None:
+def add_source_flags(parser: argparse.ArgumentParser) -> None:
+    add_data_flag(parser)
     parser.add_argument("--seeded-weights", action="store_true", help="download no weights")
 
 
-def chosen_backbone(recipe: Recipe, options: argparse.Namespace, **more: Any) -> Backbone:
+def required_data(options: argparse.Namespace) -> Path:
+    if options.data is None:
+        raise InputError("this measures accuracy, so it needs real photographs; give --data DIR")
+    return Path(options.data)
+
+
+def chosen_backbone(recipe: Recipe, options: argparse.Namespace) -> Backbone:
     make: Any = seeded_backbone if options.seeded_weights else load_backbone
-    return make(recipe.backbone, taps=recipe.taps, **more)
+    return make(recipe.backbone, taps=recipe.taps)
 
 
 def photographs(options: argparse.Namespace, limit: int | None = None) -> Photographs:

@@ -1,0 +1,119 @@
+"""Measure how a preset copes with few examples, unequal classes and pictures of no class.
+
+    python -m benchmarks.doubt --data DIR [--preset NAME] [--json]
+
+It fits and calibrates as `one-jax index` does, on cached descriptors. DIR holds flowers102/ and
+landuse21/. Each figure is a mean over seeded draws, with the margin of its 95% interval.
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from benchmarks import timing
+from benchmarks.photographs import add_data_flag, required_data
+from experiments import flower102, landuse21
+from experiments.harness.datasets import LabelledImages, Split
+from experiments.harness.scoring import margin
+from experiments.harness.splits import place_in_class, thinned
+from experiments.harness.workspace import Workspace
+from one_jax.evaluate import calibration
+from one_jax.evaluate.metrics import mean_class_accuracy
+from one_jax.lazy import select
+from one_jax.nearest.scan import best
+from one_jax.pipeline.gists import (
+    fit_gist_classifier,
+    gist_distances,
+    left_out_distances,
+    make_gists,
+)
+from one_jax.settings import Recipe, preset
+
+_DRAWS, _FEW, _MANY = 10, 5, 80
+_FALSE_ALARMS = 0.05
+
+
+class Trial:
+    """A data set's gists, and what a classifier fitted to some says of others."""
+
+    def __init__(self, recipe: Recipe, data: LabelledImages, used: np.ndarray) -> None:
+        described = Workspace(recipe).describe(select(data.images, used), select(data.names, used))
+        self.gists = make_gists(recipe, described.regions, described.descriptors)
+        self.recipe, self.labels, self.classes = recipe, data.labels[used], data.classes
+
+    def run(self, train: np.ndarray, test: np.ndarray) -> dict[str, float]:
+        gists, labels, truth = self.gists[train], self.labels[train], self.labels[test]
+        model = fit_gist_classifier(self.recipe, gists, labels)
+        ids, distances = map(np.asarray, best(gist_distances(model, self.gists[test]), 10))
+        known = np.isin(truth, labels)
+        right = mean_class_accuracy(ids[known, 0], truth[known], classes=self.classes)
+        found = {
+            "mean_class_accuracy": float(right),
+            "accuracy": (ids[:, 0] == truth)[known].mean(),
+        }
+        if np.bincount(labels).max() == 1:
+            return found
+        some = np.random.default_rng(0).permutation(len(labels))[: calibration.MAX_EXAMPLES]
+        own = best(left_out_distances(model, gists, labels, some), calibration.RIVALS)
+        fitted = calibration.fit_calibration(np.asarray(own[1]), own.ids[:, 0] == labels[some])
+        chances = calibration.confidences(fitted, distances)[known]
+        found["ece"] = calibration.calibration_error(chances, (ids[:, 0] == truth)[known])
+        if known.all():
+            return found
+        alarms, caught, _ = roc_curve(~known, distances[:, 0])
+        flagged = calibration.unknowns(fitted, distances)
+        return found | {
+            "auroc": roc_auc_score(~known, distances[:, 0]),
+            "caught_at_5_percent": caught[alarms <= _FALSE_ALARMS].max(),
+            "flagged_strangers": flagged[~known].mean(),
+            "flagged_members": flagged[known].mean(),
+        }
+
+    def averaged(self, pool: np.ndarray, sizes: Callable[[np.ndarray], Any]) -> dict[str, Any]:
+        """`sizes` says how many of each class train, given a random order of the classes."""
+        runs = []
+        for draw in range(_DRAWS):
+            rng = np.random.default_rng(draw)
+            counts = np.broadcast_to(sizes(rng.permutation(self.classes)), self.classes)
+            if pool.all():
+                place = place_in_class(self.labels, rng)
+                train, test = place < counts[self.labels], place >= _MANY
+            else:
+                train, test, own = pool.copy(), ~pool, self.labels[pool]
+                train[pool] = place_in_class(own, rng) < counts[own]
+            runs.append(self.run(train, test))
+        columns = {name: [run[name] for run in runs] for name in runs[0]}
+        return {name: [float(np.mean(values)), margin(values)] for name, values in columns.items()}
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    recipe, data = preset(options.preset), required_data(options)
+    aerial, flowers = landuse21.read(data / "landuse21"), flower102.read(data / "flowers102")
+    split: Split = thinned(
+        flowers.official[0], flowers.labels, train=None, test=options.test_per_class, seed=0
+    )
+    land, every = Trial(recipe, aerial, np.arange(len(aerial.labels))), aerial.labels >= 0
+    plants = Trial(recipe, flowers, used := np.hstack(split))
+    training = np.isin(used, split.train)
+    return {
+        "ratios": {},
+        "landuse_5_each": land.averaged(every, lambda _: _FEW),
+        "landuse_5_or_80": land.averaged(every, lambda order: np.where(order % 2, _MANY, _FEW)),
+        "flowers_1_each": plants.averaged(training, lambda _: 1),
+        "flowers_5_each": plants.averaged(training, lambda _: _FEW),
+        "flowers_20_each": plants.run(training, ~training),
+        "flowers_5_or_20": plants.averaged(training, lambda order: np.where(order % 2, 20, _FEW)),
+        "flowers_5_or_none": plants.averaged(training, lambda order: _FEW * (order % 5 > 0)),
+        "flowers_20_or_none": plants.averaged(training, lambda order: 20 * (order % 5 > 0)),
+    }
+
+
+if __name__ == "__main__":
+    parser = timing.parser(__doc__)
+    add_data_flag(parser)
+    parser.add_argument("--preset", choices=("fast", "accurate", "best"), default="fast")
+    parser.add_argument("--test-per-class", type=timing.positive, metavar="N", help="of Flowers")
+    timing.run_benchmark(measure, parser.parse_args())
