@@ -91,7 +91,7 @@ def test_bfloat16_stays_close_to_float32(name):
         unit_length(jax.jit(embed)(make(name, precision=precision), pixels()).descriptor)
         for precision in ("bfloat16", "float32")
     )
-    assert 0.999 < (rounded * exact).sum()
+    assert (rounded * exact).sum() > 0.999
     assert not np.array_equal(rounded, exact)
 
 
