@@ -13,8 +13,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Real, UInt8
 
 from one_jax.aligned import aligned_zeros
-from one_jax.arrays import Tensor, pad_rows, unit_length
-from one_jax.compress.pq import Quantizer, decode_pq
+from one_jax.arrays import Tensor, namespace, pad_rows, unit_length
+from one_jax.compress.pq import Quantizer, decode_pq, split_segments
+from one_jax.devices import calls_in_flight, choose_devices
+from one_jax.lazy import prefetched
 
 SUMMARIES, BITS = 8, 512
 _LLOYD_STEPS = 2
@@ -44,13 +46,21 @@ def sign_images(
     mask: Bool[Tensor, "#images regions"] | None = None,
 ) -> UInt8[np.ndarray, "images 8 64"]:
     """The bits of projected vectors or, with a quantizer, of their codes."""
+    if quantizer is not None:
+        # Reordering the planes spares interleaving every decoded row.
+        segments = split_segments(planes.T, len(quantizer.codebooks), quantizer.interleave)
+        planes, quantizer = segments.reshape(BITS, -1).T, Quantizer(quantizer.codebooks, False)
     models = jax.device_put((planes, quantizer))
     real = np.broadcast_to(True if mask is None else mask, rows.shape[:2])
     bits = aligned_zeros((len(rows), SUMMARIES, BITS // 8), np.uint8)
-    for start in range(0, len(rows), _IMAGES_PER_CALL):
+
+    def sign(start: int) -> None:
         some = slice(start, start + _IMAGES_PER_CALL)
         block = (pad_rows(part[some], _IMAGES_PER_CALL) for part in (rows, real))
         bits[some] = np.asarray(_sign_block(*models, *block))[: len(bits[some])]
+
+    calls = calls_in_flight(choose_devices(None))
+    list(prefetched(sign, range(0, len(rows), _IMAGES_PER_CALL), workers=calls, ahead=calls))
     return bits
 
 
@@ -69,7 +79,7 @@ def summarise(
 
 
 def pack_signs(sides: Float[Tensor, "*batch 512"]) -> UInt8[Tensor, "*batch 64"]:
-    return sides.__array_namespace__().packbits(sides > 0, axis=-1, bitorder="little")
+    return namespace(sides).packbits(sides > 0, axis=-1, bitorder="little")
 
 
 @functools.cache
