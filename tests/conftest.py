@@ -21,26 +21,12 @@ jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 one_jax.io.weights.load_backbone = tiny.also_loading_tiny(one_jax.io.weights.load_backbone)
 
 
-@pytest.fixture(autouse=True)
-def checkpoints(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONE_JAX_CHECKPOINTS", str(tmp_path / "checkpoints"))
-    return tmp_path / "checkpoints"
-
-
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("ONE_JAX_TEST_DATA")
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real photographs: set ONE_JAX_TEST_DATA to their folder")
     return Path(folder).absolute()
-
-
-@pytest.fixture(scope="session")
-def real_weights():
-    try:
-        return one_jax.load_backbone("dinov2-small")
-    except one_jax.InputError as error:
-        pytest.skip(f"needs published weights: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,10 @@ class Backbone:
         std: likewise.
         interpolation: the filter that images are resized with.
         cpu_batch: passes in one call on a CPU, which is fastest while they fit its cache.
+
+    >>> colours = Backbone(apply=lambda _, x: Features(x.mean(axis=(1, 2)), x), size=8)
+    >>> embed(colours, np.zeros((2, 8, 8, 3))).descriptor.shape
+    (2, 3)
     """
 
     apply: Callable[[Any, Array], Features] = static()

@@ -17,7 +17,7 @@ Heads = Float[Array, "batch tokens width"]
 
 
 def with_precision(params: Params, precision: str, spared: Collection[str]) -> Params:
-    """Store every kernel outside the `spared` layers in `precision`, which its layer then multiplies in.
+    """Store kernels outside the `spared` layers in `precision`, which they then multiply in.
 
     A stack of layers is stored as its bits: on a CPU, XLA would widen all of it to slice one.
     """

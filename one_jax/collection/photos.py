@@ -30,6 +30,11 @@ class Collection:
         index: the index's folder. It is only read.
         weights: the backbone's weights, if they are no longer where the index found them.
         progress: whether long jobs show progress on standard error.
+
+    >>> from one_jax import index_folder
+    >>> _ = index_folder("photos", "photos.index", labels="folders", progress=False)
+    >>> Collection("photos.index").search("detail.jpg")[0].matches[0].label
+    'cat'
     """
 
     def __init__(

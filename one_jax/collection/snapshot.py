@@ -14,7 +14,6 @@ from one_jax.collection.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, 
 from one_jax.collection.columns import CODES, DESCRIPTORS, SIGNATURES, VECTORS, Column
 from one_jax.collection.models import Models, load_model
 from one_jax.collection.storage import map_column
-from one_jax.compress.packing import unpack_codes
 from one_jax.compress.pq import decode_pq
 from one_jax.errors import InputError
 from one_jax.nearest.index import CASCADE_IMAGES, UNLABELLED, Index, with_labels
@@ -83,7 +82,7 @@ class Snapshot:
     def index(self) -> Index:
         """Without labels, which take a while to read and which a search does not need."""
         quantizer = self.models.quantizer
-        rows: Any = self.column(CODES if quantizer else VECTORS, self._unpacked)
+        rows: Any = self.column(CODES if quantizer else VECTORS)
         mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
         unlabelled = np.full(len(rows), UNLABELLED, np.int32)
         signatures = None
@@ -115,7 +114,7 @@ class Snapshot:
         if self.has_column(DESCRIPTORS):
             return index, self.column(DESCRIPTORS)
         name = CODES if self.models.quantizer else VECTORS
-        vectors = self.column(name, lambda rows: self._decoded(self._unpacked(rows)))
+        vectors = self.column(name, self._decoded)
         return dataclasses.replace(index, projection=None), vectors
 
     def whole_image_vectors(self, images: np.ndarray) -> np.ndarray:
@@ -177,10 +176,6 @@ class Snapshot:
             for segment, row, *fields in self.catalog.connection.execute(query, parameters)
             if segment in self._start_of
         }
-
-    def _unpacked(self, rows: np.ndarray) -> Any:
-        quantizer = self.models.quantizer
-        return rows if quantizer is None else unpack_codes(rows, len(quantizer.codebooks))
 
     def _decoded(self, rows: Any) -> np.ndarray:
         quantizer = self.models.quantizer

@@ -75,6 +75,9 @@ def index_folder(
         settings: parts of the recipe to override, as in `layers=3`.
 
     The index remembers all of these but `prune` and `progress`.
+
+    >>> index_folder("photos", "photos.index", labels="folders", progress=False).images
+    6
     """
     root, store = Path(folder).expanduser(), Path(index).expanduser()
     _check_folders(root, store)

@@ -25,9 +25,9 @@ def pack_codes(
 
 
 def unpack_codes(
-    packed: UInt8[Tensor, "... bytes"], segments: int
+    packed: Integer[Tensor, "... bytes"], segments: int
 ) -> UInt16[Tensor, "... segments"]:
-    """The inverse, in NumPy or in JAX."""
+    """The inverse, in NumPy or in JAX. Codes that are not packed pass through."""
     low, high = packed[..., :segments].astype(np.uint16), packed[..., segments:].astype(np.uint16)
     if not high.shape[-1]:
         return low

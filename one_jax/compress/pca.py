@@ -119,7 +119,12 @@ def data_rank(projection: Projection) -> int:
 
 
 def project(projection: Projection, descriptors: Rows) -> Float[Tensor, "... dim"]:
-    """Map `[..., width]` descriptors to unit vectors."""
+    """Map `[..., width]` descriptors to unit vectors.
+
+    >>> vectors = np.random.default_rng(0).normal(size=(20, 16))
+    >>> np.linalg.norm(project(fit_pca(vectors), vectors[:2]), axis=1).round(3).tolist()
+    [1.0, 1.0]
+    """
     if descriptors.shape[-1] != projection.mean.shape[-1]:
         raise InputError(
             f"descriptors have {descriptors.shape[-1]} dimensions, but the projection was fitted "

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Integer, UInt16
 
 from one_jax.arrays import Rows, Tensor, map_vectors, static
 from one_jax.compress.kmeans import fit_kmeans, nearest_centroids
+from one_jax.compress.packing import unpack_codes
 from one_jax.errors import InputError, TooLittleDataError
 from one_jax.progress import track
 from one_jax.settings import check_codebook, check_divisible
@@ -81,7 +82,12 @@ def fit_pq(
 
 
 def encode_pq(quantizer: Quantizer, vectors: Rows) -> UInt16[Tensor, "... segments"]:
-    """The nearest codeword in each segment of `[..., dim]` vectors."""
+    """The nearest codeword in each segment of `[..., dim]` vectors.
+
+    >>> quantizer = Quantizer(np.array([[[0.0], [1.0]], [[5.0], [7.0]]]))
+    >>> encode_pq(quantizer, np.array([[0.9, 5.2]])).tolist()
+    [[1, 0]]
+    """
     if vectors.shape[-1] != quantizer.dim:
         raise InputError(
             f"vectors have {vectors.shape[-1]} dimensions, but the quantizer was fitted to "
@@ -95,8 +101,14 @@ def encode_pq(quantizer: Quantizer, vectors: Rows) -> UInt16[Tensor, "... segmen
 def decode_pq(
     quantizer: Quantizer, codes: Integer[Tensor, "*batch segments"]
 ) -> Float[Array, "*batch dim"]:
-    """The vectors that codes stand for."""
-    parts = quantizer.codebooks[jnp.arange(codes.shape[-1]), codes]
+    """The vectors that codes stand for.
+
+    >>> quantizer = Quantizer(np.array([[[0.0], [1.0]], [[5.0], [7.0]]]))
+    >>> decode_pq(quantizer, np.array([[1, 0]])).tolist()
+    [[1.0, 5.0]]
+    """
+    segments = len(quantizer.codebooks)
+    parts = quantizer.codebooks[jnp.arange(segments), unpack_codes(codes, segments)]
     ordered = parts.swapaxes(-1, -2) if quantizer.interleave else parts
     return ordered.reshape(*codes.shape[:-1], quantizer.dim)
 

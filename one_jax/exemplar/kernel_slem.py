@@ -124,7 +124,13 @@ def fit_kernel_slem(
 def retune_kernel_slem(
     model: KernelSlem, *, regularization: float | Float[Tensor, ""], rank: int | None = None
 ) -> KernelSlem:
-    """The same negatives with another lambda or fewer axes, without factorising again."""
+    """The same negatives with another lambda or fewer axes, without factorising again.
+
+    >>> from one_jax import GaussianKernel
+    >>> model = fit_kernel_slem(jnp.eye(4), GaussianKernel())
+    >>> retune_kernel_slem(model, regularization=0.1, rank=2).axes.shape
+    (4, 2)
+    """
     check_parameter("regularization", regularization)
     if rank is not None:
         check_count("rank", rank)
@@ -139,7 +145,13 @@ def retune_kernel_slem(
 def encode_kernel_slem(
     model: KernelSlem, exemplars: Float[Tensor, "exemplars dim"]
 ) -> KernelFeatures:
-    """Solve each exemplar's classifier."""
+    """Solve each exemplar's classifier.
+
+    >>> from one_jax import GaussianKernel
+    >>> model = fit_kernel_slem(jnp.eye(4), GaussianKernel())
+    >>> encode_kernel_slem(model, -jnp.eye(2, 4)).coordinates.shape
+    (2, 4)
+    """
     if exemplars.ndim != 2:
         raise InputError(f"exemplars have shape {exemplars.shape}; give [exemplars, dim]")
     check_exemplars(exemplars, model.landmarks.shape[1])
@@ -151,7 +163,14 @@ def encode_kernel_slem(
 def kernel_slem_similarity(
     model: KernelSlem, queries: KernelFeatures, database: KernelFeatures
 ) -> Float[Tensor, "queries database"]:
-    """The cosine between each query's classifier and each database image's."""
+    """The cosine between each query's classifier and each database image's.
+
+    >>> from one_jax import GaussianKernel
+    >>> model = fit_kernel_slem(jnp.eye(4), GaussianKernel())
+    >>> features = encode_kernel_slem(model, -jnp.eye(2, 4))
+    >>> kernel_slem_similarity(model, features, features).diagonal().round(2).tolist()
+    [1.0, 1.0]
+    """
     xp = namespace(model, queries, database)
 
     def blocks(features: KernelFeatures) -> list[KernelFeatures]:

@@ -87,7 +87,12 @@ def retune_linear_slem(
     regularization: float | Float[Tensor, ""],
     power: float | Float[Tensor, ""] = 1.0,
 ) -> LinearSlem:
-    """The same negatives with another lambda, without factorising again."""
+    """The same negatives with another lambda, without factorising again.
+
+    >>> model = fit_linear_slem(jnp.array([[1.0, 0.0], [-1.0, 0.0]]))
+    >>> retune_linear_slem(model, regularization=1.0).operator.diagonal().tolist()
+    [0.5, 1.0]
+    """
     check_parameter("regularization", regularization, allow_zero=True)
     check_parameter("power", power, allow_zero=True)
     operator, outside = _operator(model.axes, model.variances, regularization, power)
@@ -97,7 +102,12 @@ def retune_linear_slem(
 def encode_linear_slem(
     model: LinearSlem, exemplars: Float[Tensor, "*exemplars dim"]
 ) -> Float[Tensor, "*exemplars dim"]:
-    """The retrieval feature w / |w| of each exemplar. Compare features by their dot product."""
+    """The retrieval feature w / |w| of each exemplar. Compare features by their dot product.
+
+    >>> model = fit_linear_slem(jnp.array([[1.0, 0.0], [-1.0, 0.0]]))
+    >>> encode_linear_slem(model, jnp.array([0.6, 0.8])).round(2)  # the negatives explain x away
+    array([0., 1.], dtype=float32)
+    """
     check_exemplars(exemplars, len(model.mean))
     resident = jax.device_put(model)
     return map_vectors(lambda block: _unit_directions(resident, block), exemplars, _BLOCK)
@@ -109,7 +119,13 @@ def linear_slem_classifiers(
     *,
     positive_weight: float | Float[Tensor, ""] = 1.0,
 ) -> Hyperplanes:
-    """The true minimiser (w, b) for each exemplar; `positive_weight` is theta."""
+    """The true minimiser (w, b) for each exemplar; `positive_weight` is theta.
+
+    >>> model = fit_linear_slem(jnp.array([[1.0, 0.0], [-1.0, 0.0]]))
+    >>> weights, bias = linear_slem_classifiers(model, jnp.array([0.0, 1.0]))
+    >>> round(float(weights[1] + bias), 2), round(float(bias), 2)
+    (1.0, -1.0)
+    """
     check_exemplars(exemplars, len(model.mean))
     check_parameter("positive_weight", positive_weight)
     theta, offsets = positive_weight, jnp.asarray(exemplars) - model.mean

@@ -25,6 +25,9 @@ def save_checkpoint(name: str | os.PathLike[str], model: Any) -> Path:
 
     A relative `name` is taken under the checkpoints folder. An earlier checkpoint of that name
     stays whole until the new one is.
+
+    >>> save_checkpoint("run", {"mean": np.zeros(3), "epoch": 2}).name
+    'run'
     """
     folder = checkpoint_folder() / name
     structure, arrays = flatten_model(model)
@@ -57,7 +60,12 @@ def has_checkpoint(name: str | os.PathLike[str]) -> bool:
 
 
 def load_checkpoint(name: str | os.PathLike[str]) -> Any:
-    """Restore what `save_checkpoint` stored, as host arrays that suit any number of devices."""
+    """Restore what `save_checkpoint` stored, as host arrays that suit any number of devices.
+
+    >>> _ = save_checkpoint("run", {"mean": np.zeros(3)})
+    >>> load_checkpoint("run")
+    {'mean': array([0., 0., 0.])}
+    """
     folder = checkpoint_folder() / name
     if not has_checkpoint(name):
         raise InputError(f"there is no checkpoint in {folder}; check the name, or save one first")

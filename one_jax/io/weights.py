@@ -42,6 +42,9 @@ def load_backbone(
             features. They keep the texture and colour that tell one instance from another.
         precision: of the inputs to matrix products; sums are always float32. `auto` takes
             `bfloat16` where the hardware multiplies it faster, and `float32` elsewhere.
+
+    >>> load_backbone("facebook/dinov2-small", image_size=112).name
+    'dinov2-small'
     """
     network = find_network(name).tapped(taps)
     network.check_size(image_size)

@@ -55,7 +55,7 @@ class Index:
     """Region vectors or PQ codes, with the models that queries must pass through too.
 
     Attributes:
-        rows: projected vectors, or their codes if there is a quantizer. They may stay on disk.
+        rows: projected vectors, or their codes, perhaps packed. They may stay on disk.
         mask: false for padding and for whatever is left out.
         labels: each image's class, from 0, or -1 for none.
         projection: applied to the database and to every query.
@@ -99,6 +99,9 @@ def build_index(
         labels: class numbers from 0, for `classify`; -1 leaves an image unlabelled.
         classes: the number of classes. It is needed only when `labels` is traced.
         mask: false for padding, where images have different numbers of regions.
+
+    >>> build_index(np.ones((6, 5, 16)), labels=[0, 0, 1, 1, 2, -1]).classes
+    3
     """
     if len(descriptors.shape) != 3:
         raise InputError(
@@ -147,7 +150,14 @@ def with_labels(
 
 
 def restrict_index(index: Index, mask: Bool[Tensor, "#images #regions"]) -> Index:
-    """Leave out regions or whole images, without copying any. Ids keep their meaning."""
+    """Leave out regions or whole images, without copying any. Ids keep their meaning.
+
+    >>> from one_jax import build_index, search
+    >>> gallery = np.random.default_rng(0).normal(size=(6, 5, 16))
+    >>> odd = restrict_index(build_index(gallery), np.arange(6)[:, None] % 2 == 1)
+    >>> sorted(search(odd, gallery[0]).ids.tolist())
+    [1, 3, 5]
+    """
     xp = namespace(index.mask, mask)
     try:
         both = _unrepeated(index.mask) & _unrepeated(xp.asarray(mask, bool))
@@ -166,6 +176,11 @@ def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
     """Share the database among devices and keep it there between searches.
 
     Without this, each search streams the database from the host to all local devices.
+
+    >>> from one_jax import build_index, search
+    >>> gallery = np.random.default_rng(0).normal(size=(6, 5, 16))
+    >>> search(shard_index(build_index(gallery)), gallery[4], top_k=1).ids.tolist()
+    [4]
     """
     chosen = choose_devices(devices)
     pages = tuple(scatter(page, chosen) for page in _cut_pages(index, None, chosen))

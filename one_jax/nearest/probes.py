@@ -13,15 +13,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Real
 
 from one_jax.arrays import HIGHEST, Tensor, next_power_of_two, round_up
+from one_jax.compress.packing import unpack_codes
 from one_jax.compress.pq import Quantizer, split_segments
 
 # How distances are found: by a product in either type, after decoding any PQ codes, or by
 # look-up in float32 tables, or in tables rounded to bytes.
 Form: TypeAlias = Literal["float32", "bfloat16", "tables", "bytes"]
 
-# Query regions share a table, in whole SIMD registers, as far as it then stays in cache.
+# Query regions share a table, in whole SIMD registers, as far as it then stays in the last cache.
 _MIN_LANES, _MAX_LANES = 32, 128
-_TABLE_BYTES = 2**22
+_TABLE_BYTES = 2**24
 
 
 class Nearest(NamedTuple):
@@ -40,7 +41,8 @@ class ProductProbe(NamedTuple):
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
         if self.codebooks is not None:
             codebooks = self.codebooks.astype(self.queries.dtype)
-            rows = codebooks.at[jnp.arange(len(codebooks)), rows].get(mode="clip")
+            codes = unpack_codes(rows, len(codebooks))
+            rows = codebooks.at[jnp.arange(len(codebooks)), codes].get(mode="clip")
         vectors = rows.astype(self.queries.dtype).reshape(mask.size, -1)
         halves = jnp.where(mask, _squared_lengths(vectors).reshape(mask.shape) / 2, jnp.inf)
         products = jnp.einsum(
@@ -66,7 +68,8 @@ class TableProbe(NamedTuple):
     offsets: Float[Array, " queries"]
 
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
-        sums = [_look_up(table, rows, mask) for table in self.tables]
+        codes = unpack_codes(rows, len(self.tables[0]))
+        sums = [_look_up(table, codes, mask) for table in self.tables]
         real = slice(len(self.steps))
         lowest = jnp.hstack([group.min(axis=1) for group in sums])[:, real]
         distances = (self.offsets + self.steps * lowest).clip(0)
@@ -139,9 +142,13 @@ def _look_up(table: Array, rows: Array, mask: Array) -> Real[Array, "images regi
         row = (codes[:, segment].astype(jnp.int32) | first) & (first + codewords - 1)
         return entries.at[row].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    # Written out, the look-ups fuse into one loop that keeps the sum in registers.
-    sums = functools.reduce(operator.add, (entry(s).astype(total) for s in range(segments)))
-    return jnp.where(mask[..., None], sums.reshape(*mask.shape, lanes), worst)
+    def add_up() -> Array:
+        # Written out, the look-ups fuse into one loop that keeps the sum in registers.
+        sums = functools.reduce(operator.add, (entry(s).astype(total) for s in range(segments)))
+        return jnp.where(mask[..., None], sums.reshape(*mask.shape, lanes), worst)
+
+    # The branch keeps that loop apart from a minimum over few regions, which would unvectorise it.
+    return jax.lax.cond(mask.any(), add_up, lambda: jnp.full((*mask.shape, lanes), worst))
 
 
 def _accumulator(table: Array) -> tuple[jnp.dtype, Array]:

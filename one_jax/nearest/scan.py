@@ -12,14 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from one_jax.aligned import aligned_zeros
 from one_jax.arrays import Tensor, is_traced, namespace, next_power_of_two
-from one_jax.devices import AXIS, Devices, calls_in_flight, on_cpu, replicate, spread
+from one_jax.devices import AXIS, Devices, calls_in_flight, on_cpu, replicate, scatter, spread
 from one_jax.lazy import prefetched
 from one_jax.nearest.index import PADDING, Index, Page, pages
 from one_jax.nearest.probes import Form, Nearest, Probe, product_probe, table_probe
 
 # Stored regions scanned in one step on a CPU; the sizes that measured fastest.
-_CPU_PRODUCT_ROWS, _CPU_TABLE_ROWS = 2**11, 2**13
+_CPU_PRODUCT_ROWS, _CPU_TABLE_ROWS = 2**11, 2**11
 # An accelerator's step is bounded by the values that it holds: distances and decoded rows.
 _ACCELERATOR_VALUES = 2**28
 # Every `top_k` up to this shares one program.
@@ -58,6 +59,8 @@ class Scan:
             # Each device makes its own tables, which are much larger than the query.
             prepare = spread(_prepare_tables, devices, (0, None, None), form=form)
             self.probe = prepare(np.arange(len(devices)), *self._on_all((flat, index.quantizer)))
+            if on_cpu(devices) and not self.traced and candidates is None:
+                self.probe = scatter(jax.tree.map(_in_large_pages, self.probe), devices)
             self.probe_axis, rows = 0, _CPU_TABLE_ROWS
         else:
             self.probe = self._on_all(product_probe(flat, index.quantizer, form))
@@ -134,6 +137,13 @@ def best(distances: Tensor, top_k: int, ids: Tensor | None = None) -> Ranking:
 def weighted_mean(minima: Tensor, weights: Tensor) -> Tensor:
     """The mean over the last axis. A region of no weight counts for nothing, even at +inf."""
     return (namespace(minima, weights).where(weights > 0, minima, 0) * weights).sum(axis=-1)
+
+
+def _in_large_pages(table: Array) -> np.ndarray:
+    """NumPy asks the system for huge pages and XLA does not; random look-ups gain a sixth."""
+    copy = aligned_zeros(table.shape, table.dtype)
+    copy[:] = table
+    return copy
 
 
 def _prepare_tables(_device: Array, queries: Array, quantizer: Any, form: Form) -> Probe:

@@ -50,6 +50,11 @@ def describe(
         regions: one set for all images, or a stack with one set for each.
         devices: the images are shared among these; by default, all local devices.
         progress: whether to show progress on standard error.
+
+    >>> from one_jax import grid_regions, load_backbone
+    >>> images, regions = [Image.new("RGB", (64, 48))], grid_regions(layers=2, pooled=True)
+    >>> describe(load_backbone(), images, regions).shape
+    (1, 6, 384)
     """
     _check_images(images, regions)
     return np.stack(list(_describe_all(backbone, images, regions, devices, progress)))
@@ -67,6 +72,11 @@ def describe_cached(
     """Like `describe`, but each image is kept on disk in float16 and never described twice.
 
     The result is read from disk as it is indexed, and goes wherever descriptors do.
+
+    >>> from one_jax import grid_regions, load_backbone
+    >>> images, regions = [Image.new("RGB", (64, 48))], grid_regions(layers=2, pooled=True)
+    >>> describe_cached(load_backbone(), images, regions)[0].shape
+    (6, 384)
     """
     _check_images(images, regions)
     if not backbone.fingerprint:

@@ -52,7 +52,13 @@ def retune_slem(model: Slem, regularization: float | Tensor) -> Slem:
 def image_vectors(
     index: Index, descriptors: Rows, weights: Float[Tensor, "*#images regions"] | None = None
 ) -> Float[Tensor, "images dim"]:
-    """One unit vector for each of some described images: the mean of its projected regions."""
+    """One unit vector for each of some described images: the mean of its projected regions.
+
+    >>> from one_jax import build_index
+    >>> gallery = np.random.default_rng(0).normal(size=(6, 5, 16))
+    >>> image_vectors(build_index(gallery), gallery).shape
+    (6, 16)
+    """
     xp = namespace(index, descriptors, weights)
     shares = xp.broadcast_to(np.float32(1) if weights is None else weights, descriptors.shape[:2])
 

@@ -31,6 +31,10 @@ def crop_regions(
         extent: the image's (height, width) within the canvas. It is a value and not a shape,
             so images of every size share one compiled program.
         interpolation: Pillow's filter of the same name.
+
+    >>> from one_jax import grid_regions
+    >>> crop_regions(jnp.zeros((60, 80, 3)), grid_regions(layers=2), size=32).shape
+    (5, 32, 32, 3)
     """
     height, width = canvas.shape[:2] if extent is None else extent
     pixels = canvas.astype(jnp.float32)

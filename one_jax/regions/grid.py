@@ -113,7 +113,11 @@ def box_regions(boxes: ArrayLike, *, rotated: int = 0, pooled: bool = False) -> 
 
 
 def stack_regions(per_image: list[Regions]) -> Regions:
-    """Join each image's own regions, padding the shorter sets."""
+    """Join each image's own regions, padding the shorter sets.
+
+    >>> stack_regions([grid_regions(layers=1), grid_regions(layers=2)]).mask.sum(axis=1).tolist()
+    [1, 5]
+    """
     longest = max(map(len, per_image))
     boxes = np.tile(TILES[0], (len(per_image), longest, 1))
     turns, tiles = np.zeros((2, len(per_image), longest), np.int32)

@@ -11,7 +11,11 @@ from one_jax.arrays import HIGHEST, Tensor
 def pool_regions(
     feature_map: Float[Tensor, "height width dim"], boxes: Float[Tensor, "regions 4"]
 ) -> Float[Array, "regions dim"]:
-    """The mean of the map over each box; a cell counts by the area of it that the box covers."""
+    """The mean of the map over each box; a cell counts by the area of it that the box covers.
+
+    >>> pool_regions(jnp.array([[[2.0], [4.0]]]), jnp.array([[0.25, 0, 0.75, 1]])).tolist()
+    [[3.0]]
+    """
     height, width, _ = feature_map.shape
     rows = _coverage(boxes[:, 1], boxes[:, 3], height)
     columns = _coverage(boxes[:, 0], boxes[:, 2], width)

@@ -1,0 +1,64 @@
+"""What format version 1 stored opens whole, and gives the answers that it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import one_jax as oj
+from one_jax.collection.summary import summarise
+from tests.tiny import save_photo
+
+STORED = Path(__file__).with_name("format-1")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "copy")
+
+
+def collection_answers(folder, kind):
+    photos, query = oj.Collection(folder / kind, progress=False), folder / "query.png"
+    [found], [verdict] = photos.search(query, top_k=4), photos.classify(query)
+    return {
+        **{"/".join(Path(m.path).parts[-2:]): m.distance for m in found.matches},
+        **{match.label: match.distance for match in verdict.classes},
+        "confidence": verdict.confidence,
+        "groups": len(photos.duplicates()),
+    }
+
+
+def checkpoint_answers(folder):
+    models = oj.load_checkpoint(folder / "checkpoint")
+    index, queries = models["index"], models["queries"]
+    features = oj.encode_kernel_slem(models["kernel"], queries[0])
+    parts = (
+        *oj.search(index, queries, top_k=3),
+        *oj.classify(index, queries),
+        oj.encode_linear_slem(models["linear"], queries[0, 0]),
+        oj.kernel_slem_similarity(models["kernel"], features, features)[0],
+        models["regions"].boxes[-1],
+    )
+    return np.hstack(list(map(np.ravel, parts))).tolist()
+
+
+def known(name):
+    return pytest.approx(json.loads((STORED / "answers.json").read_text())[name], abs=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["exact", "quantized"])
+def test_a_collection_answers_and_can_be_updated(stored, kind):
+    summary = summarise(stored / kind, verify=True)
+    assert (summary["images"], summary["damaged"]) == (21, [])
+    assert collection_answers(stored, kind) == known(kind)
+    added = save_photo(stored / "photos" / "scene7" / "0.png", scene=7)
+    update = oj.index_folder(stored / "photos", stored / kind, progress=False)
+    assert (update.images, update.described) == (22, 1)
+    [found] = oj.Collection(stored / kind).search(save_photo(stored / "new.png", scene=7, view=1))
+    assert found.matches[0].path == str(added)
+
+
+def test_a_checkpoint_answers(stored):
+    assert checkpoint_answers(stored) == known("checkpoint")
