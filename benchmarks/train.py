@@ -2,7 +2,8 @@
 
     python -m benchmarks.train [--data DIR] [--json]
 
-Both run 25 iterations on the same segments. Errors are measured on vectors that neither has seen.
+Both run 25 iterations on the same segments, though ours searches all the codewords only in every
+eighth. Errors are measured on vectors that neither has seen.
 """
 
 import argparse
@@ -56,7 +57,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "seconds": seconds,
         "error": errors,
         "error_ratio": errors["one_jax"] / errors["faiss"],
-        "share_of_ceiling": gflops / timing.ceiling("float32"),
+        "share_of_ceiling_as_plain_lloyd": gflops / timing.ceiling("float32"),
         "shape": {"vectors": len(training), "segments": segments, "codewords": codewords},
         "data": pictures.description,
     }

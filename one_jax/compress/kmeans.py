@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ from one_jax.settings import check_positive
 _CPU_STEP, _ACCELERATOR_STEP = 2**20, 2**26
 _MIN_STEP_ROWS = 128
 _UNREACHABLE = 1e30
+# Among many centroids, one search serves several iterations, which choose among its nearest few.
+_MANY_CLUSTERS, _STEPS_PER_SEARCH, _CANDIDATES = 1024, 8, 4
 
 
 def fit_kmeans(
@@ -52,6 +55,16 @@ def nearest_centroids(
     used: int | Int[Array, ""] | None = None,
 ) -> Int[Array, " count"]:
     """The nearest centroid to each of the first `used` vectors; ties go to the lower id."""
+    return _search(_nearest_in_grid, centroids, vectors, used)
+
+
+def _search(
+    choose: Callable[[Array], Array], centroids: Tensor, vectors: Tensor, used: int | Array | None
+) -> Array:
+    """Hand `choose` the costs of some vectors at a time, as a `[rows, columns, vectors]` grid.
+
+    XLA vectorises `min` but not `argmin`, so places are sought among the grid's minima.
+    """
     count, clusters = len(vectors), len(centroids)
     budget = _CPU_STEP if jax.default_backend() == "cpu" else _ACCELERATOR_STEP
     step = min(count, max(_MIN_STEP_ROWS, budget // next_power_of_two(clusters)))
@@ -62,17 +75,29 @@ def nearest_centroids(
     spare = jnp.zeros((round_up(clusters, width) - clusters, planes.shape[1]))
     planes = jnp.vstack([planes, spare.at[:, -1].set(_UNREACHABLE)])
 
-    def assign(number: Array, nearest: Array) -> Array:
+    def chosen(number: Array | int) -> Array:
         block = jax.lax.dynamic_slice_in_dim(points, number * step, step)
         costs = jnp.matmul(planes, block.T, precision=HIGHEST).reshape(-1, width, step)
-        # XLA vectorises `min` but not `argmin`, so find the best run of centroids first.
-        run = costs.min(axis=1).argmin(axis=0)
-        within = jnp.take_along_axis(costs, run[None, None], axis=0)[0].argmin(axis=0)
-        found = (run * width + within).astype(nearest.dtype)
-        return jax.lax.dynamic_update_slice_in_dim(nearest, found, number * step, axis=0)
+        return choose(costs).astype(jnp.int32)
+
+    def note(number: Array, found: Array) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(found, chosen(number), number * step, axis=0)
 
     steps = -(-(count if used is None else used) // step)
-    return jax.lax.fori_loop(0, steps, assign, jnp.zeros(count, jnp.int32))
+    blank = jnp.zeros((count, *jax.eval_shape(chosen, 0).shape[1:]), jnp.int32)
+    return jax.lax.fori_loop(0, steps, note, blank)
+
+
+def _nearest_in_grid(costs: Array) -> Array:
+    row = costs.min(axis=1).argmin(axis=0)
+    column = jnp.take_along_axis(costs, row[None, None], axis=0)[0].argmin(axis=0)
+    return row * costs.shape[1] + column
+
+
+def _near_in_grid(costs: Array) -> Array:
+    """The nearest few mostly lie in different rows and columns, whose minima then pair up."""
+    rows, columns = (jax.lax.top_k(-costs.min(axis=axis).T, _CANDIDATES)[1] for axis in (1, 0))
+    return rows * costs.shape[1] + columns
 
 
 @functools.partial(jax.jit, static_argnames="clusters")
@@ -82,8 +107,7 @@ def _lloyd(key: Array, vectors: Array, count: Array, iterations: Array, clusters
     def best_rows(merit: Array) -> Array:
         return vectors[jax.lax.top_k(jnp.where(real, merit, -1), clusters)[1]]
 
-    def improve(_: Array, centroids: Array) -> Array:
-        nearest = nearest_centroids(centroids, vectors, count)
+    def means_of(nearest: Array) -> Array:
         members = jnp.where(real, nearest, clusters)  # segment_sum drops what is out of range
         sizes = jax.ops.segment_sum(real.astype(jnp.float32), members, clusters)
         means = jax.ops.segment_sum(vectors, members, clusters) / jnp.maximum(sizes, 1)[:, None]
@@ -95,4 +119,21 @@ def _lloyd(key: Array, vectors: Array, count: Array, iterations: Array, clusters
 
         return jax.lax.cond(empty.any(), restart_empty, lambda: means)
 
-    return jax.lax.fori_loop(0, iterations, improve, best_rows(jax.random.uniform(key, real.shape)))
+    def exact_step(_: Array, centroids: Array) -> Array:
+        return means_of(nearest_centroids(centroids, vectors, count))
+
+    def quick_steps(_: Array, centroids: Array) -> Array:
+        near = _search(_near_in_grid, centroids, vectors, count).clip(max=clusters - 1).T
+
+        def step(_: Array, centroids: Array) -> Array:
+            costs = jax.lax.map(lambda ids: jnp.square(vectors - centroids[ids]).sum(axis=1), near)
+            return means_of(jnp.take_along_axis(near, costs.argmin(axis=0)[None], axis=0)[0])
+
+        return jax.lax.fori_loop(0, _STEPS_PER_SEARCH, step, centroids)
+
+    centroids = best_rows(jax.random.uniform(key, real.shape))
+    if clusters >= _MANY_CLUSTERS:
+        searches = jnp.maximum(iterations - 1, 0) // _STEPS_PER_SEARCH
+        centroids = jax.lax.fori_loop(0, searches, quick_steps, centroids)
+        iterations -= searches * _STEPS_PER_SEARCH
+    return jax.lax.fori_loop(0, iterations, exact_step, centroids)

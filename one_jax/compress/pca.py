@@ -1,6 +1,7 @@
 """PCA, with the whitening and normalisation that go around it."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import get_args
 
@@ -27,6 +28,8 @@ from one_jax.settings import Root, check_choice, check_positive
 # Relative to the largest eigenvalue; below it, float32 holds only rounding.
 _NEGLIGIBLE = 1e-6
 _LEAST_SPREAD = 1e-3
+# A smaller block, so that a single search does not wait for padding.
+_ONE_QUERY = 128
 
 
 @jax.tree_util.register_dataclass
@@ -131,7 +134,8 @@ def project(projection: Projection, descriptors: Rows) -> Float[Tensor, "... dim
             f"to {projection.mean.shape[-1]}; describe both with the same backbone and mode"
         )
     resident = jax.device_put(projection)
-    return map_vectors(lambda block: _project_block(resident, block), descriptors, BLOCK)
+    size = BLOCK if math.prod(descriptors.shape[:-1]) > _ONE_QUERY else _ONE_QUERY
+    return map_vectors(lambda block: _project_block(resident, block), descriptors, size)
 
 
 @jax.jit

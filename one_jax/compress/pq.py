@@ -1,5 +1,6 @@
 """Product quantisation with the paper's interleaved segments."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -8,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Integer, UInt16
 
-from one_jax.arrays import Rows, Tensor, map_vectors, static
+from one_jax.arrays import Rows, Tensor, is_traced, map_vectors, static
 from one_jax.compress.kmeans import fit_kmeans, nearest_centroids
 from one_jax.compress.packing import unpack_codes
 from one_jax.errors import InputError, TooLittleDataError
+from one_jax.lazy import prefetched
 from one_jax.progress import track
 from one_jax.settings import check_codebook, check_divisible
 
@@ -75,8 +77,10 @@ def fit_pq(
         codebook = fit_kmeans(part_key, part, clusters=codewords, iterations=iterations)
         return jax.block_until_ready(codebook)
 
+    # A trace belongs to its thread. Otherwise one segment's serial steps overlap another's.
+    each = map if is_traced(key, parts) else functools.partial(prefetched, workers=2, ahead=2)
     fitted = track(
-        map(fit_segment, range(segments)), segments, "training", show=progress, unit="codebook"
+        each(fit_segment, range(segments)), segments, "training", show=progress, unit="codebook"
     )
     return Quantizer(jnp.stack(list(fitted)), interleave)
 

@@ -20,11 +20,11 @@ from one_jax.nearest.scan import Batch, Scan
 from one_jax.nearest.signatures import BITS, pack_signs, sign_quantizer, summarise
 
 # What each step keeps at the least, and how many summaries of the query it asks with.
-FIRST_KEPT, SECOND_KEPT = 2**14, 2**9
+FIRST_KEPT, SECOND_KEPT = 2**13, 2**9
 _FIRST_SUMMARIES, _SECOND_SUMMARIES = 4, 32
 # A longer ranking gets this many candidates for each of its places.
 _KEPT_PER_RESULT = 16
-_CPU_IMAGES_PER_CALL, _ACCELERATOR_IMAGES_PER_CALL = 2**14, 2**17
+_CPU_IMAGES_PER_CALL, _ACCELERATOR_IMAGES_PER_CALL = 2**15, 2**17
 
 
 def shortlist_length(top_k: int) -> int:

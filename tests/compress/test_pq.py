@@ -91,3 +91,12 @@ def test_packing_loses_nothing(segments, codewords, bits):
 def test_bad_input(points, options, cause):
     with pytest.raises(oj.InputError, match=cause):
         oj.fit_pq(KEY, points, **{"segments": 2, "codewords": 4} | options)
+
+
+def test_sharing_searches_among_many_centroids_costs_under_a_percent():
+    points = vectors(8000, 8)
+    start, found = (
+        np.asarray(oj.fit_kmeans(KEY, points, clusters=1030, iterations=n)) for n in (0, 25)
+    )
+    peer = KMeans(1030, init=start, n_init=1, max_iter=25, tol=0).fit(points)
+    assert np.square(points - found[nearest_centroids(found, points)]).sum() < 1.01 * peer.inertia_

@@ -108,7 +108,7 @@ def test_resident_shards_give_the_same_answer_on_any_number_of_devices(name, cou
 
 def test_a_page_longer_than_the_list_that_leaves_it(monkeypatch):
     monkeypatch.setattr("one_jax.nearest.scan._MIN_KEPT", 4)
-    index, gallery, queries = database(0, coded=False)
+    _, gallery, queries = database(0, coded=False)
     gallery[[20, 22, 23, 25, 26, 30]] = queries[0, [0, 1, 2, 3, 3]].round()
     found = search(build_index(gallery), queries.round(), top_k=4, precision="float32")
     assert_ranks(found, group_distances(gallery, queries.round()), 4)
