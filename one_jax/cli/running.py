@@ -1,5 +1,7 @@
 """What every command does around its work: messages, errors and exit status."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -21,6 +23,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         logger.setLevel(logging.INFO)
         logger.propagate = False
     _cache_compilations()
+    _collect_garbage_rarely()
     try:
         status = command() or 0
         sys.stdout.flush()
@@ -43,6 +46,12 @@ def run_command(command: Callable[[], int | None]) -> int:
             logger.removeHandler(handler)
             logger.propagate = True
     return 1
+
+
+def _collect_garbage_rarely() -> None:
+    """Importing and tracing make many lasting objects, which Python would keep looking through."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _cache_compilations() -> None:
