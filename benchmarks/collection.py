@@ -7,6 +7,7 @@
 
 import argparse
 import contextlib
+import functools
 import itertools
 import os
 import subprocess
@@ -101,7 +102,7 @@ def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         "trivial": _TRIVIAL,
         "info": (*_ONE_JAX, "info", folder / "index"),
     }
-    seconds = timing.interleaved({n: lambda c=c: _process(*c) for n, c in commands.items()})  # type: ignore[misc]
+    seconds = timing.interleaved({n: functools.partial(_process, *c) for n, c in commands.items()})
     return {"times_longer": {"search": seconds["search"] / seconds["trivial"]}, "seconds": seconds}
 
 

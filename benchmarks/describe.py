@@ -48,7 +48,7 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     crops = name == "vgg19"
     ours = functools.partial(_cropped if crops else _pooled, pixels=pixels)
     peers = _peers(name, pixels)
-    contenders = {"one_jax": functools.partial(ours, backbone), **peers}
+    contenders: dict[str, Any] = {"one_jax": functools.partial(ours, backbone), **peers}
     rates = {who: count / time for who, time in timing.interleaved(contenders, rounds=4).items()}
     cosines = unit_length(ours(backbone)) * unit_length(ours(exact))
     result = {

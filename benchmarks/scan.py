@@ -49,9 +49,13 @@ class Bench:
         self.truth = [_top(_numpy_scan(self.gallery, query, 16)) for query in self.queries]
         self.images = options.images
 
-    def recall(self, rank: Callable[[np.ndarray], Any]) -> float:
-        pairs = zip(self.truth, self.queries, strict=True)
-        return float(np.mean([np.isin(truth, rank(query)).mean() for truth, query in pairs]))
+    def recall(self, database: Index | np.ndarray) -> float:
+        """Of the exact top 10, by an index of the real images or by their decoded vectors."""
+        if isinstance(database, Index):
+            found = list(search(database, self.queries, top_k=_TOP).ids)
+        else:
+            found = [_top(_numpy_scan(database, query, 16)) for query in self.queries]
+        return float(np.mean(list(map(np.isin, self.truth, found))))
 
     def quantised(self, segments: int, codewords: int) -> tuple[Index, Index]:
         """The real images' index, and one that repeats its codes in new combinations."""
@@ -104,7 +108,7 @@ def _exact(bench: Bench) -> dict[str, Any]:
     return {
         "images": len(gallery),
         "microseconds_an_image": times,
-        "recall": bench.recall(lambda query: search(real, query, top_k=_TOP).ids),
+        "recall": bench.recall(real),
         "share_of_ceiling": gflops / timing.best_ceiling(),
     }
 
@@ -128,7 +132,7 @@ def _adc(bench: Bench) -> dict[str, Any]:
     return {
         "images": bench.images,
         "microseconds_an_image": _per_image(contenders, bench.images, rounds=2, warm_up=False),
-        "recall": bench.recall(lambda query: search(real, query, top_k=_TOP).ids),
+        "recall": bench.recall(real),
     }
 
 
@@ -142,10 +146,10 @@ def _fastscan(bench: Bench) -> dict[str, Any]:
     peers = {f"faiss_{block}": faiss.IndexPQFastScan(plain, block) for block in (32, 64)}
     # The recall that its codes allow, were it to do the whole job without rounding.
     decoded = plain.sa_decode(codes).reshape(bench.gallery.shape)
-    wanted = bench.recall(lambda query: _top(_numpy_scan(decoded, query[:, order], 16)))
+    wanted = bench.recall(decoded[..., order.argsort()])
     for shape in _SHAPES:
         real, large = bench.quantised(*shape)
-        recall = bench.recall(lambda query, real=real: search(real, query, top_k=_TOP).ids)
+        recall = bench.recall(real)
         if recall >= wanted:
             break
     query = bench.queries[0]

@@ -32,7 +32,7 @@ def query_scores(metric: str, ranked: Tensor, queries: Sequence[Query]) -> np.nd
     return np.asarray(average_precision(relevant, ignored=ignored, positives=positives))
 
 
-def margin(values: Sequence[float] | np.ndarray) -> float:
+def margin(values: Sequence[float] | Tensor) -> float:
     """Half the width of the 95% Student interval around the mean; 0 for a single value."""
     if len(values) < 2:
         return 0.0

@@ -38,7 +38,7 @@ class Conv(nn.Module):
         kernel = self.param("kernel", nn.initializers.zeros, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         x = x.astype(kernel.dtype)
-        parts = self.get_variable("params", "winograd")
+        parts: list[Params] | None = self.get_variable("params", "winograd")
         if parts and self.stride == 1:
             return bias + _winograd(x, [part["kernel"] for part in parts])
         if parts or self.side == 1:

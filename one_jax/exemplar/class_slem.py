@@ -74,7 +74,7 @@ def fit_class_slem(
             _BLOCK,
         )
     parts = centres, coefficients, weights * reaches[:, 0]
-    return ClassSlem(kernel, *(np.asarray(part, np.float32) for part in parts))  # type: ignore[misc]
+    return ClassSlem(kernel, *(np.asarray(part, np.float32) for part in parts))
 
 
 def class_slem_scores(

@@ -40,7 +40,7 @@ class ProductProbe(NamedTuple):
 
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
         if self.codebooks is not None:
-            codebooks = self.codebooks.astype(self.queries.dtype)
+            codebooks = jnp.asarray(self.codebooks, self.queries.dtype)
             codes = unpack_codes(rows, len(codebooks))
             rows = codebooks.at[jnp.arange(len(codebooks)), codes].get(mode="clip")
         vectors = rows.astype(self.queries.dtype).reshape(mask.size, -1)

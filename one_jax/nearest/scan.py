@@ -198,7 +198,7 @@ def _best_images(
 
 def _all_minima(
     probe: Probe, page: Page, weights: Array, leave_out: Array, step: int, locate: bool
-) -> tuple[Array, Nearest]:
+) -> tuple[Tensor, Nearest]:
     def note(whole: Nearest, found: Nearest, start: Array) -> Nearest:
         return jax.tree.map(lambda *pair: _written(pair[0], pair[1], start), whole, found)
 

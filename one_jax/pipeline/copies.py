@@ -82,13 +82,14 @@ def refined_overlays(
     def refine(original: Array, copy: Array, overlay: Overlay) -> Overlay:
         original = original / 255
         copy = jax.lax.select_n(overlay.symmetry, *_symmetries(copy / 255, (0, 1)))
-        greys, box = [side.mean(axis=-1, keepdims=True) for side in (original, copy)], overlay.box
+        first, second = (side.mean(axis=-1, keepdims=True) for side in (original, copy))
+        box = jnp.asarray(overlay.box)
         for side in sides:
-            step = functools.partial(_gauss_newton, *greys, side)
+            step = functools.partial(_gauss_newton, first, second, side)
             box = jax.lax.fori_loop(0, _STEPS, lambda _, box, step=step: step(box), box)
         return Overlay(overlay.symmetry, box, _difference(*_shared(original, copy, sides[-1], box)))
 
-    return jax.vmap(refine)(originals, copies, overlays)
+    return jax.vmap(refine)(jnp.asarray(originals), jnp.asarray(copies), overlays)
 
 
 def _symmetries(pictures: Tensor, axes: tuple[int, int]) -> list[Tensor]:
@@ -128,7 +129,7 @@ def _gauss_newton(original: Array, copy: Array, side: int, box: Array) -> Array:
 
 def _difference(first: Array, second: Array) -> Array:
     def edge_energy(picture: Array) -> Array:
-        return sum(jnp.square(jnp.diff(picture, axis=axis)).mean() for axis in (0, 1))
+        return jnp.add(*(jnp.square(jnp.diff(picture, axis=axis)).mean() for axis in (0, 1)))
 
     edges = edge_energy(first - second) / (edge_energy(first) + edge_energy(second) + _NOISE**2)
     return edges + _COLOUR_WEIGHT * jnp.square(first - second).mean()

@@ -46,7 +46,7 @@ def crop_regions(
         square = jnp.einsum("jw,iwc->ijc", columns, band, precision=HIGHEST)
         return jax.lax.select_n(turn, *(jnp.rot90(square, quarter) for quarter in range(4)))
 
-    return jax.vmap(crop)(regions.boxes, regions.turns)
+    return jax.vmap(crop)(jnp.asarray(regions.boxes), jnp.asarray(regions.turns))
 
 
 def cubic_kernel(distance: Array, slope: float) -> Array:
