@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from benchmarks import timing
@@ -24,6 +25,7 @@ from experiments.harness.costs import Costs
 from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.summary import summarise
 from one_jax.io.cache import has_entry, write_entry
+from one_jax.nearest.index import shard_index
 from one_jax.nearest.rank import search
 from one_jax.progress import track
 from one_jax.regions.grid import region_weights
@@ -67,6 +69,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def _search(folder: Path, queries: Queries, checked: int) -> dict[str, Any]:
     snapshot = Snapshot.open(folder)
     index, share = snapshot.index, snapshot.recipe.search_global_weight
+    index = index if jax.default_backend() == "cpu" else shard_index(index)
     weights = region_weights(snapshot.models.regions, global_weight=share)
     leave_out = np.where(queries.leave_out < len(index), queries.leave_out, -1)
 

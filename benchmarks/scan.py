@@ -60,7 +60,7 @@ class Bench:
     def quantised(self, segments: int, codewords: int) -> tuple[Index, Index]:
         """The real images' index, and one that repeats its codes in new combinations."""
         timing.note(f"training {segments} x {codewords}")
-        shape: dict[str, Any] = {"segments": segments, "codewords": codewords, "iterations": 8}
+        shape: dict[str, Any] = {"segments": segments, "codewords": codewords, "iterations": 9}
         quantizer = fit_pq(jax.random.key(0), self.training, **shape)
         codes = self.repeated(np.asarray(encode_pq(quantizer, self.flat)))
         rows = codes.reshape(self.images, -1, segments)

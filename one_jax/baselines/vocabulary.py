@@ -13,7 +13,7 @@ from one_jax.errors import InputError
 
 _MAX_TRAINING_DESCRIPTORS = 2**20
 _DESCRIPTORS_PER_WORD = 8, 1024  # at least, at most
-_ITERATIONS = 8
+_ITERATIONS = 17
 _BLOCK = 256
 
 

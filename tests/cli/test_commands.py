@@ -92,3 +92,11 @@ def test_quick_commands_do_not_import_jax(run, arguments):
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "one_jax.cli.main" in modules
     assert "jax" not in modules
+
+
+def test_text_in_any_script_prints_in_an_ascii_locale(run):
+    Path("Zoë.csv").write_text("path,label\nscene0/0.png,cat\n")
+    run(*INDEX, "--labels", "Zoë.csv")
+    plain = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-m", "one_jax", "info", "index"]
+    assert "Zoë".encode() in subprocess.check_output(command, env=plain)

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 import one_jax as oj
 from experiments.harness.catalogue import find_benchmark
 from experiments.harness.costs import STAGES
-from experiments.harness.splits import random_splits
+from experiments.harness.splits import detail_queries, query_images, random_splits
 from tests.experiments import miniatures
 
 OFFICIAL = "--split official"
@@ -222,3 +222,31 @@ def test_real_flowers_from_the_command_line(data):
     report = json.loads(done.stdout)
     assert report["accuracy"] >= 7 / 8
     assert any("short side 192" in sign for sign in report["reduced_data"])
+
+
+def test_detail_queries_equal_brute_force(commands, miniature, tiny_backbone):
+    report = commands.json(
+        "holidays", "--detail-queries --method nearest", data=miniature("scenes")
+    )
+    data = detail_queries(find_benchmark("holidays").read(miniature("scenes")), seed=0)
+    assert {(q.box[2] - q.box[0], q.box[3] - q.box[1]) for q in data.queries} <= {
+        (32, 26),
+        (32, 27),
+    }
+    gallery, queries = (
+        described(tiny_backbone, images)[:, 0]
+        for images in (data.images, query_images(data, data.queries))
+    )
+    order = np.argsort(-queries @ (gallery / np.linalg.norm(gallery, axis=1, keepdims=True)).T)
+    sources = np.arange(0, 24, 3)[:, None]
+    assert report["source_first"] == (order[:, :1] == sources).mean()
+    precisions = oj.average_precision(order // 3 == sources // 3, ignored=order == sources)
+    assert report["map"] == pytest.approx(precisions.mean())
+
+
+def test_the_default_preset_is_scored_by_class_slem_beside_plain_one(commands):
+    report = commands.json("flower102", OFFICIAL, recipe="--backbone tiny")
+    assert list(report["scores"]) == ["global", "regions", "one", "class_slem"]
+    assert (report["scored_by"], report["accuracy"]) == ("class_slem", 1)
+    alone = commands.json("flower102", OFFICIAL, "--method class-slem", recipe="--backbone tiny")
+    assert alone["scores"] == {"class_slem": report["scores"]["class_slem"]}
