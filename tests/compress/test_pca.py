@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import normalize, scale
 
 import one_jax as oj
 
@@ -102,3 +102,10 @@ def test_bad_training_input(training, options, cause):
 def test_descriptors_of_another_width_are_refused():
     with pytest.raises(oj.InputError, match="have 5 dimensions"):
         oj.project(oj.fit_pca(descriptors(50)), np.ones((2, 5)))
+
+
+def test_standardising_equals_scikit_learns_scaler():
+    training = descriptors(500) * np.geomspace(1, 2, WIDTH, dtype=np.float32)
+    expected = normalize(PCA(5).fit_transform(scale(training)))[:20]
+    found = oj.project(oj.fit_pca(training, dim=5, standardize=True, root="none"), training[:20])
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=0.02)

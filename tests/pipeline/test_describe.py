@@ -149,3 +149,15 @@ def test_bad_backbones(value, fingerprint, cause):
     backbone = oj.Backbone(apply=apply, fingerprint=fingerprint, size=8)
     with pytest.raises(oj.InputError, match=cause):
         oj.describe_cached(backbone, PHOTOS[:1], grid(True))
+
+
+def test_a_tile_is_described_as_that_part_of_the_picture_would_be(tiny_backbone):
+    image, regions = (
+        tiny.photo(0, size=(100, 80)),
+        oj.grid_regions(layers=1, tiled_layers=2, pooled=True),
+    )
+    found = oj.describe(tiny_backbone, [image], regions)[0]
+    corner = image.resize((32, 32), Image.Resampling.BICUBIC, (40, 0, 100, 48))
+    expected = oj.describe(tiny_backbone, [corner], oj.grid_regions(layers=2, pooled=True))[0]
+    np.testing.assert_allclose(found[regions.tiles == 2], expected, atol=2e-3)
+    np.testing.assert_allclose(regions.boxes[regions.tiles == 2][0], (0.4, 0, 1, 0.6))
