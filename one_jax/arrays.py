@@ -71,6 +71,14 @@ def require_finite(values: Tensor, what: str) -> None:
         )
 
 
+def check_parameter(name: str, value: float | Tensor, *, allow_zero: bool = False) -> None:
+    if isinstance(value, jax.core.Tracer):
+        return
+    if not (np.isfinite(value) and (value > 0 or (allow_zero and value == 0))):
+        bound = "of 0 or more" if allow_zero else "above 0"
+        raise InputError(f"{name}={value} is out of range; use a number {bound}")
+
+
 def broadcast(values: Tensor, shape: tuple[int, ...], name: str, xp: Any) -> Tensor:
     try:
         return xp.broadcast_to(values, shape)

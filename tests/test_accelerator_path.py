@@ -70,7 +70,7 @@ def test_every_scan_lowers(form):
 
     def nearest(queries, quantizer, rows, mask):
         prepare = table_probe if form in ("tables", "bytes") else product_probe
-        page = index.Page(rows, mask, np.arange(len(rows)), built.labels)
+        page = index.Page(rows, mask, jax.numpy.arange(len(rows)), built.labels)
         return scan._best_images(
             prepare(queries, quantizer, form), page, np.ones((1, 4)), np.array([-1]), 50, 10
         )

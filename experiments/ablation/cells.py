@@ -19,9 +19,9 @@ from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS, describe_quer
 from experiments.harness.scoring import query_scores, ranking_depth
 from experiments.harness.splits import non_queries
 from experiments.harness.workspace import Described, Workspace
+from one_jax.arrays import check_parameter
 from one_jax.compress.pca import project
 from one_jax.errors import InputError, TooLittleDataError
-from one_jax.exemplar.checks import check_parameter
 from one_jax.exemplar.kernel_slem import KernelSlem, retune_kernel_slem
 from one_jax.io.cache import cache_key, entry_path, has_entry, write_entry
 from one_jax.lazy import select

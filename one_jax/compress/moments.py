@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from one_jax.arrays import HIGHEST, Rows, Tensor, pad_rows, signed_root, vector_blocks
+from one_jax.arrays import HIGHEST, Rows, Tensor, broadcast, pad_rows, signed_root, vector_blocks
 
 BLOCK = 1024
 
@@ -30,7 +30,8 @@ def measure_moments(
     total = Moments(*(np.zeros(shape, np.float32) for shape in ((), (dim,), (dim, dim))))
     used = np.True_ if mask is None else mask
     xp = jnp if isinstance(used, jax.core.Tracer) else np
-    flags, start = xp.broadcast_to(used, vectors.shape[:-1]).reshape(-1), 0
+    flags = broadcast(xp.asarray(used, bool), vectors.shape[:-1], "mask", xp).reshape(-1)
+    start = 0
     for block, count in vector_blocks(vectors, BLOCK):
         # Waiting for the last block keeps the reader from queueing up the whole array.
         total = jax.block_until_ready(total)

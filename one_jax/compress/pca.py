@@ -14,6 +14,7 @@ from one_jax.arrays import (
     HIGHEST,
     Rows,
     Tensor,
+    check_parameter,
     is_traced,
     map_vectors,
     require_finite,
@@ -83,11 +84,12 @@ def fit_pca(
     (20, 5, 8)
     """
     check_choice("root", root, get_args(Root))
+    for name, value in ("whitening", whitening), ("shrinkage", shrinkage):
+        check_parameter(name, value, allow_zero=True)
+    if not math.prod(descriptors.shape) or not (mask is None or is_traced(mask) or np.any(mask)):
+        raise InputError("there are no descriptors to fit PCA to; give at least one image")
     moments = measure_moments(descriptors, mask=mask, root=root == "before")
-    if not is_traced(moments):
-        require_finite(moments.scatter, "the descriptors")
-        if not moments.count:
-            raise InputError("there are no descriptors to fit PCA to; give at least one image")
+    require_finite(moments.scatter, "the descriptors")
     projection = _decompose(moments, standardize, whitening, shrinkage)
     projection = dataclasses.replace(projection, root=root)
     return projection if dim is None else truncate(projection, dim)

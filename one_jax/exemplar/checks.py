@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from one_jax.arrays import Tensor, require_finite
+from one_jax.arrays import Tensor, check_parameter, require_finite
 from one_jax.errors import InputError
 from one_jax.exemplar.kernels import Kernel, as_pytree
 
@@ -21,14 +21,6 @@ def check_exemplars(exemplars: Tensor, dim: int) -> None:
             "describe both in the same way"
         )
     require_finite(exemplars, "the exemplars")
-
-
-def check_parameter(name: str, value: float | Tensor, *, allow_zero: bool = False) -> None:
-    if isinstance(value, jax.core.Tracer):
-        return
-    if not (np.isfinite(value) and (value > 0 or (allow_zero and value == 0))):
-        bound = "of 0 or more" if allow_zero else "above 0"
-        raise InputError(f"{name}={value} is out of range; use a number {bound}")
 
 
 def check_kernel(kernel: Kernel, negatives: Tensor) -> None:

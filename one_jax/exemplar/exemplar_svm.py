@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST, Tensor, map_vectors, unit_length
-from one_jax.exemplar.checks import check_exemplars, check_negatives, check_parameter
+from one_jax.arrays import HIGHEST, Tensor, check_parameter, map_vectors, unit_length
+from one_jax.exemplar.checks import check_exemplars, check_negatives
 from one_jax.settings import check_count
 
 _BLOCK = 128

@@ -19,13 +19,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST, Tensor, is_traced, map_vectors, namespace, pad_rows
+from one_jax.arrays import (
+    HIGHEST,
+    Tensor,
+    check_parameter,
+    is_traced,
+    map_vectors,
+    namespace,
+    pad_rows,
+)
 from one_jax.errors import InputError
 from one_jax.exemplar.checks import (
     check_exemplars,
     check_kernel,
     check_negatives,
-    check_parameter,
     working_dtype,
 )
 from one_jax.exemplar.kernels import Kernel, as_pytree, self_similarity

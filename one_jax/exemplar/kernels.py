@@ -13,7 +13,6 @@ from one_jax.arrays import HIGHEST, Tensor
 Kernel: TypeAlias = Callable[[Any, Any], Array]
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class GaussianKernel:
     """exp(-gamma |x - y|^2)"""
@@ -26,7 +25,6 @@ class GaussianKernel:
         return jnp.exp(-self.gamma * distances.clip(0))
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PolynomialKernel:
     """x.y + gamma (x.y)^2. With gamma = 0, kernel SLEM is linear SLEM."""
@@ -42,6 +40,17 @@ KERNELS: dict[str, Callable[[Any], Kernel]] = {
     "gaussian": GaussianKernel,
     "polynomial": PolynomialKernel,
 }
+
+
+def _register(kind: Any) -> None:
+    """Not `register_dataclass`: JAX 0.10 takes two with like fields for one, and mixes up jits."""
+    jax.tree_util.register_pytree_node(
+        kind, lambda kernel: ([kernel.gamma], kind), lambda kind, leaves: kind(*leaves)
+    )
+
+
+_register(GaussianKernel)
+_register(PolynomialKernel)
 
 
 def as_pytree(kernel: Kernel) -> Kernel:

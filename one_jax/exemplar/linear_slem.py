@@ -15,11 +15,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST, Tensor, map_vectors, unit_length
+from one_jax.arrays import HIGHEST, Tensor, check_parameter, map_vectors, unit_length
 from one_jax.exemplar.checks import (
     check_exemplars,
     check_negatives,
-    check_parameter,
     working_dtype,
 )
 

@@ -87,8 +87,11 @@ def cut_box(picture: Picture, box: Box) -> Image.Image:
             f"the box {x0:g},{y0:g},{x1:g},{y1:g} does not fit the {width} x {height} picture; "
             f"give pixels with 0 <= X0 < X1 <= {width} and 0 <= Y0 < Y1 <= {height}"
         )
-    scale = picture.image.width / width
-    return picture.image.crop((x0 * scale, y0 * scale, x1 * scale, y1 * scale))
+    reduced = np.array(picture.image.size)
+    near, far = np.rint(np.reshape(box, (2, 2)) * reduced / picture.full_size)
+    # In a reduced picture, a small box may round to nothing.
+    near = np.minimum(near, reduced - 1)
+    return picture.image.crop((*near, *np.maximum(far, near + 1)))
 
 
 def content_hash(source: ImageSource) -> str:
@@ -106,7 +109,7 @@ def _decoding(name: str) -> Iterator[None]:
         yield
     except UnidentifiedImageError as error:
         raise UnreadableImageError(name, "it is not an image in a supported format") from error
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         reason = f"it has more pixels than the limit of {MAX_PIXELS // 10**6} million"
         raise UnreadableImageError(name, reason) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.

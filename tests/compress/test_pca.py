@@ -67,7 +67,7 @@ def test_fitting_and_whitening_work_under_jit_and_vmap():
 
 
 def test_a_new_count_compiles_nothing(compilations):
-    oj.project(oj.fit_pca(descriptors(20), dim=4), descriptors(3))
+    oj.project(oj.fit_pca(descriptors(20), dim=4), descriptors(300))
     with compilations() as compiled:
         oj.project(oj.fit_pca(descriptors(700, 3), dim=4), descriptors(1100))
     assert not compiled

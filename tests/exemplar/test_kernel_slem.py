@@ -148,3 +148,8 @@ def test_retuning_refuses_a_rank_below_one():
     model = oj.fit_kernel_slem(NEGATIVES, oj.GaussianKernel())
     with pytest.raises(oj.InputError, match="rank=-1"):
         oj.retune_kernel_slem(model, regularization=1, rank=-1)
+
+
+def test_no_two_kernels_can_share_a_compiled_program():
+    kernels = oj.GaussianKernel(), oj.PolynomialKernel()
+    assert jax.tree.structure(kernels[0]) != jax.tree.structure(kernels[1])

@@ -181,7 +181,6 @@ def test_real_files_of_every_kind_hold_a_picture(data):
         *((f"exif/Portrait_{n}.jpg", "exif/Portrait_1.jpg") for n in (3, 5, 6)),
         *((f"mixed/hopper.{suffix}", "mixed/hopper.jpg") for suffix in ("avif", "gif", "webp")),
         ("mixed/pil_sample_cmyk.jpg", "mixed/pil_sample_rgb.jpg"),
-        ("heif/RGB_10__128x128.heif", "heif/RGB_8__128x128.heif"),
         ("pngsuite/tbbn0g04.png", "pngsuite/tbwn0g16.png"),
         *(
             (f"pngsuite/{name}.png", "pngsuite/tbwn3p08.png")
@@ -191,3 +190,9 @@ def test_real_files_of_every_kind_hold_a_picture(data):
 )
 def test_real_twins_look_alike(data, first, second):
     assert gap(pixels(data / "formats" / first), pixels(data / "formats" / second)) < 8
+
+
+def test_ten_bit_heif_is_scaled(data):
+    """The two files hold one gradient, transposed."""
+    deep, plain = (pixels(data / f"formats/heif/RGB_{bits}__128x128.heif") for bits in (10, 8))
+    assert gap(deep.swapaxes(0, 1), plain) < 8
