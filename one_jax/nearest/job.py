@@ -87,11 +87,6 @@ class Job:
         quantised = index.quantizer is not None
         self.form: Form = "tables" if adc == "tables" and quantised else "float32"
         self._tables = quantised and (adc in ("tables", "bytes") or self._tables_pay())
-        count, regions = self.weights.shape
-        fitting = (_TABLE_REGIONS if self._tables else _PRODUCT_REGIONS) // regions
-        # Each query has a shortlist of its own.
-        fitting = 1 if self.shortlist else fitting
-        self.batch_size = min(next_power_of_two(count), next_power_of_two(fitting + 1) // 2 or 1)
 
     def candidates_for(self, batch: Batch, classes: int = 0) -> Tensor | None:
         if self.shortlist is None:
@@ -108,12 +103,13 @@ class Job:
             return None
         if self._tables:
             return "bytes"
-        if self.precision == "auto" and total < _BFLOAT16_PAYS_FROM * shortlist * self.batch_size:
+        rescored = shortlist * self._batch_size("bfloat16")
+        if self.precision == "auto" and total < _BFLOAT16_PAYS_FROM * rescored:
             return None
         return "bfloat16" if choose_precision(self.precision, self.devices) == "bfloat16" else None
 
-    def run(self, rank: Callable[[Batch], Any]) -> Any:
-        count, size = len(self.queries), self.batch_size
+    def run(self, rank: Callable[[Batch], Any], rough: Form | None = None) -> Any:
+        count, size = len(self.queries), self._batch_size(rough or self.form)
         results = [rank(self._batch(start, size)) for start in range(0, count, size)]
         wanted = 0 if self.single else slice(count)
         return jax.tree.map(lambda *parts: self.xp.concatenate(parts)[wanted], *results)
@@ -160,6 +156,13 @@ class Job:
             return False
         enough = _TABLES_PAY_FROM * self.index.quantizer.codebooks.shape[1]
         return on_cpu(self.devices) and self.scanned * self.index.rows.shape[1] >= enough
+
+    def _batch_size(self, form: Form) -> int:
+        count, regions = self.weights.shape
+        fitting = (_TABLE_REGIONS if form in ("tables", "bytes") else _PRODUCT_REGIONS) // regions
+        # Each query has a shortlist of its own.
+        fitting = 1 if self.shortlist else fitting
+        return min(next_power_of_two(count), next_power_of_two(fitting + 1) // 2 or 1)
 
     def _batch(self, start: int, size: int) -> Batch:
         # The last query fills the batch, so that padding adds nothing to a shortlist.

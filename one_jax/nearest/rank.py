@@ -82,7 +82,7 @@ def search(
                 return ranking
         return job.scan(batch, likely).nearest_images(top_k)
 
-    return job.run(rank)
+    return job.run(rank, form)
 
 
 def classify(
@@ -124,7 +124,7 @@ def classify(
                 return ranking
         return best(job.scan(batch, likely).class_distances(), top_k)
 
-    return job.run(rank)
+    return job.run(rank, form)
 
 
 def match_regions(

@@ -9,6 +9,7 @@ import pytest
 from one_jax.compress.pca import fit_pca, project
 from one_jax.compress.pq import Quantizer
 from one_jax.nearest.index import build_index, restrict_index, shard_index
+from one_jax.nearest.job import Job
 from one_jax.nearest.rank import classify, match_regions, search
 from tests.nearest.brute_force import (
     CLASSES,
@@ -196,3 +197,13 @@ def test_rows_on_disk_are_read_a_page_at_a_time(coded, form):
     lazy = dataclasses.replace(index, rows=OnDisk(index.rows))
     assert_ranks(search(lazy, queries, top_k=5, **form), group_distances(gallery, queries), 5)
     assert 0 < lazy.rows.longest < IMAGES / 2
+
+
+def test_ranking_every_coded_image_decodes_once_for_many_queries(monkeypatch):
+    rng = np.random.default_rng(0)
+    gallery, codebooks = rng.normal(size=(8, 64, 4)), rng.normal(size=(2, 4, 2)).astype("f4")
+    index, scans = build_index(gallery, quantizer=Quantizer(codebooks)), []
+    scan = Job.scan
+    monkeypatch.setattr(Job, "scan", lambda *given: scans.append(1) or scan(*given))
+    search(index, gallery, top_k=8)
+    assert len(scans) == 1
