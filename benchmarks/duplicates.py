@@ -23,7 +23,7 @@ from benchmarks.photographs import add_data_flag, required_data
 from experiments import holidays
 from one_jax.collection.photos import Collection
 from one_jax.collection.update import index_folder
-from one_jax.io.images import read_image
+from one_jax.io.images import content_hash, read_image
 
 Change = Callable[[Image.Image, np.random.Generator], Image.Image]
 
@@ -56,7 +56,9 @@ _KINDS: dict[str, Change] = {
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    originals = holidays.read(required_data(options) / "holidays").images
+    listed = holidays.read(required_data(options) / "holidays").images
+    # Holidays has a few files twice, under different scenes.
+    originals = list({content_hash(path): path for path in listed}.values())
     rng, kind_of = np.random.default_rng(options.seed), {}
     with tempfile.TemporaryDirectory() as scratch:
         (photos := Path(scratch, "photos")).mkdir()

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _NEIGHBOURS = 6
 # What a pair may differ by, beyond the threshold, and still be looked at more closely.
-_ROUGH_SLACK, _SKETCH_SLACK = 0.15, 0.1
+_ROUGH_SLACK, _SKETCH_SLACK = 0.2, 0.15
 _PAIRS_PER_STEP = 256
 _CACHED_PICTURES = 512
 

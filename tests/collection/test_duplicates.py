@@ -32,3 +32,13 @@ def test_one_photo_has_no_copies(tmp_path):
     assert album.open().duplicates() == []
     with pytest.raises(InputError, match="use 0 to 1"):
         album.open().duplicates(threshold=2)
+
+
+def test_two_shots_from_one_spot_are_not_copies(data, tmp_path):
+    album = Album.under(tmp_path, scenes=0)
+    album.photos.mkdir()
+    for number in (100301, 100302, 110900, 110901):
+        shutil.copy(data / "holidays" / "jpg" / f"{number}.jpg", album.photos)
+    album.update()
+    assert album.open().duplicates() == []
+    assert len(album.open().duplicates(threshold=0.15)) == 2
