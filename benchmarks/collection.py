@@ -49,7 +49,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _indexing(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    grain = np.random.default_rng(0).integers(-6, 7, (*_CAMERA_SIZE[::-1], 1), np.int16)
+    grain = np.random.default_rng(0).integers(-9, 10, (*_CAMERA_SIZE[::-1], 1), np.int16)
     enlarged = (read_image(image).image.resize(_CAMERA_SIZE) for image in _sample(options))
     shots = (Image.fromarray((image + grain).clip(0, 255).astype(np.uint8)) for image in enlarged)
     files = _fill(folder / "photos", list(shots), options.images)
