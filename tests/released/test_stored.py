@@ -26,7 +26,7 @@ def collection_answers(folder, kind):
         **{"/".join(Path(m.path).parts[-2:]): m.distance for m in found.matches},
         **{match.label: match.distance for match in verdict.classes},
         "confidence": verdict.confidence,
-        "groups": len(photos.duplicates()),
+        "groups": len(photos.duplicates(threshold=0.1)),
     }
 
 
