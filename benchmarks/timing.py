@@ -48,7 +48,8 @@ def ceiling(precision: str) -> float:
     """GFLOP/s of one large matrix product in `float32` or `bfloat16`, on all local devices."""
     cpu = jax.default_backend() == "cpu"
     side = 2048 if cpu else 8192
-    square = jnp.ones((side, side), precision)
+    # A GPU multiplies equal numbers faster than real ones.
+    square = jax.random.normal(jax.random.key(0), (side, side), precision)
     exactness = HIGHEST if precision == "float32" else None
     multiply = jax.jit(
         lambda a, b: jnp.matmul(a, b, precision=exactness, preferred_element_type=jnp.float32)
@@ -95,6 +96,8 @@ def run_benchmark(
     measure: Callable[[argparse.Namespace], dict[str, Any]], options: argparse.Namespace
 ) -> None:
     """Print what `measure` returns. Its `ratios` map names to a peer's time divided by ours."""
+    # Peers and child processes need their share of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         with contextlib.redirect_stdout(sys.stderr):
             result = measure(options) | {"machine": machine()}

@@ -11,6 +11,8 @@ import one_jax.io.weights
 from tests import tiny
 
 jax.config.update("jax_num_cpu_devices", 4)
+# Workers and their subprocesses share any GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # With cores of its own, a worker's idle threads do not spin on another's.
 if (worker := os.environ.pop("PYTEST_XDIST_WORKER", None)) and hasattr(os, "sched_setaffinity"):

@@ -33,9 +33,9 @@ def products(program):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    for module in backbone, cascade, index, job, scan:
+    for module in backbone, index, job, scan, signatures:
         monkeypatch.setattr(module, "on_cpu", lambda _: False)
-    monkeypatch.setattr(index, "ACCELERATOR_PAGE_IMAGES", 32)
+    monkeypatch.setattr(index, "LARGE_PAGE_IMAGES", 32)
 
 
 def blank_backbone(name, precision):
@@ -108,6 +108,14 @@ def test_large_steps_give_the_same_ranking(coded, form):
     built, gallery, queries = database(0, coded=coded)
     found = oj.search(oj.shard_index(built), queries, top_k=5, **form)
     assert_ranks(found, group_distances(gallery, queries), 5)
+
+
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_a_shortlist_is_not_padded_to_a_large_page(monkeypatch):
+    monkeypatch.setattr(index, "SMALL_PAGE_IMAGES", 4)
+    built, devices = oj.build_index(np.zeros((64, 2, 8))), tuple(jax.devices()[:1])
+    sizes = [next(index.pages(built, some, devices)).ids.size for some in (np.arange(3), None)]
+    assert sizes == [4, 32]
 
 
 @pytest.mark.parametrize("pooled", [True, False])

@@ -12,6 +12,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from one_jax.arrays import round_up
@@ -38,19 +39,15 @@ class Conv(nn.Module):
         kernel = self.param("kernel", nn.initializers.zeros, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         x = x.astype(kernel.dtype)
+        if jax.default_backend() != "cpu":
+            # cuDNN uses tensor cores, and adds the bias and ReLU, only if all have one type.
+            return _convolve(x, kernel, self.stride, x.dtype) + bias.astype(x.dtype)
         parts: list[Params] | None = self.get_variable("params", "winograd")
         if parts and self.stride == 1:
             return bias + _winograd(x, [part["kernel"] for part in parts])
         if parts or self.side == 1:
             return bias + _mix_channels(_windows(x, self.side, self.stride), kernel)
-        return bias + jax.lax.conv_general_dilated(
-            x,
-            kernel,
-            (self.stride,) * 2,
-            [(self.side // 2,) * 2] * 2,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            preferred_element_type=jnp.float32,
-        )
+        return bias + _convolve(x, kernel, self.stride, jnp.float32)
 
 
 def max_pool(x: Array, side: int) -> Array:
@@ -71,6 +68,17 @@ def with_winograd(params: Params) -> Params:
         return params
     parts = np.kron(_KERNEL_TRANSFORM, _KERNEL_TRANSFORM) @ kernel.reshape(9, -1)
     return params | {"winograd": [{"kernel": part.reshape(kernel.shape[2:])} for part in parts]}
+
+
+def _convolve(x: Array, kernel: Array, stride: int, output: DTypeLike) -> Array:
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride,) * 2,
+        [(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        preferred_element_type=output,
+    )
 
 
 def _mix_channels(x: Array, kernel: Array) -> Array:

@@ -38,6 +38,7 @@ class ResNet50(nn.Module):
             for block in range(count):
                 stride = 2 if stage and not block else 1
                 x = Bottleneck(channels, stride, name=f"block{stage}_{block}")(x)
+        x = x.astype(np.float32)
         return Features(x.mean(axis=(1, 2)), x)
 
     @nn.nowrap

@@ -41,7 +41,7 @@ class Vgg19(nn.Module):
             feature_map = convolve(pixels)
         pool5 = max_pool(feature_map, 2).reshape(len(pixels), -1)
         fc6 = nn.relu(Dense(_FC_WIDTH, name="fc6")(pool5))
-        return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map)
+        return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map.astype("float32"))
 
     @nn.nowrap
     def convert(self, read: ReadTensor, names: Collection[str]) -> Params:

@@ -22,6 +22,8 @@ def run_command(command: Callable[[], int | None]) -> int:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
+    # JAX would take most of a GPU's memory at once, and leave none for a search during an update.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     _cache_compilations()
     _collect_garbage_rarely()
     try:

@@ -6,25 +6,25 @@ with more summaries of the query, and with these unrounded.
 """
 
 import functools
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from one_jax.arrays import Tensor, pad_rows, unit_length
-from one_jax.devices import Devices, calls_in_flight, on_cpu, spread
+from one_jax.arrays import Tensor, unit_length
+from one_jax.devices import Devices, calls_in_flight, spread
 from one_jax.lazy import prefetched
 from one_jax.nearest.index import Index, has_regions
 from one_jax.nearest.scan import Batch, Scan
-from one_jax.nearest.signatures import BITS, pack_signs, sign_quantizer, summarise
+from one_jax.nearest.signatures import BITS, pack_signs, sign_quantizer, summarise, word_pages
 
 # What each step keeps at the least, and how many summaries of the query it asks with.
 FIRST_KEPT, SECOND_KEPT = 2**13, 2**9
 _FIRST_SUMMARIES, _SECOND_SUMMARIES = 4, 32
 # A longer ranking gets this many candidates for each of its places.
 _KEPT_PER_RESULT = 16
-_CPU_IMAGES_PER_CALL, _ACCELERATOR_IMAGES_PER_CALL = 2**15, 2**17
 
 
 def shortlist_length(top_k: int) -> int:
@@ -45,7 +45,9 @@ def shortlist(
     ids = ids[eligible & (labels >= 0) if classes else eligible]
     spares = ids[:0]
     if classes or len(ids) > FIRST_KEPT:
-        costs = _first_costs(bits, *_summaries(query, planes, _FIRST_SUMMARIES), devices)[ids]
+        resident = index.signatures.resident if devices == index.devices else ()
+        words = resident or word_pages(bits, devices)
+        costs = _first_costs(words, *_summaries(query, planes, _FIRST_SUMMARIES), devices)[ids]
         spares = ids[_best_of_classes(costs, labels[ids], classes)] if classes else spares
         kept = min(len(ids), max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT))
         ids = np.sort(ids[np.argpartition(costs, kept - 1)[:kept]])
@@ -69,18 +71,15 @@ def _across(vectors: Array, weights: Array, planes: Array, count: int) -> Array:
 
 
 def _first_costs(
-    bits: np.ndarray, vectors: np.ndarray, weights: np.ndarray, devices: Devices
-) -> Float[np.ndarray, " images"]:
-    words, asked = bits.view(np.uint32), pack_signs(vectors).view(np.uint32)
-    size = _CPU_IMAGES_PER_CALL if on_cpu(devices) else _ACCELERATOR_IMAGES_PER_CALL
-    run, span = spread(_hamming_costs, devices, (0, None, None)), size * len(devices)
+    words: Iterable[Tensor], vectors: np.ndarray, weights: np.ndarray, devices: Devices
+) -> Float[np.ndarray, " padded_images"]:
+    asked, calls = pack_signs(vectors).view(np.uint32), calls_in_flight(devices)
+    run = spread(_hamming_costs, devices, (0, None, None))
 
-    def costs(start: int) -> np.ndarray:
-        page = pad_rows(words[start : start + span], span).reshape(-1, size, *words.shape[1:])
+    def costs(page: Tensor) -> np.ndarray:
         return np.asarray(run(page, asked, weights)).ravel()
 
-    calls, starts = calls_in_flight(devices), range(0, len(words), span)
-    return np.concatenate(list(prefetched(costs, starts, workers=calls, ahead=calls)))[: len(words)]
+    return np.concatenate(list(prefetched(costs, words, workers=calls, ahead=calls)))
 
 
 def _hamming_costs(words: Array, asked: Array, weights: Array) -> Array:

@@ -27,16 +27,16 @@ from one_jax.compress.pca import Projection, project
 from one_jax.compress.pq import Quantizer, encode_pq
 from one_jax.devices import Devices, choose_devices, on_cpu, scatter
 from one_jax.errors import InputError
-from one_jax.nearest.signatures import Signatures, random_planes, sign_images
+from one_jax.nearest.signatures import Signatures, random_planes, sign_images, word_pages
 
 UNLABELLED = -1
 PADDING = -1
 # From this many images on, a search shortlists by signatures first.
 CASCADE_IMAGES = 20_000
 
-# What one device reads in one call.
-CPU_PAGE_BYTES, ACCELERATOR_PAGE_BYTES = 2**25, 2**28
-CPU_PAGE_IMAGES, ACCELERATOR_PAGE_IMAGES = 2**11, 2**15
+# What one device reads in one call. A small page suits a CPU's cache, and any shortlist.
+SMALL_PAGE_BYTES, LARGE_PAGE_BYTES = 2**25, 2**28
+SMALL_PAGE_IMAGES, LARGE_PAGE_IMAGES = 2**11, 2**15
 _BUILD_VECTORS = 2**14
 
 
@@ -184,7 +184,10 @@ def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
     """
     chosen = choose_devices(devices)
     pages = tuple(scatter(page, chosen) for page in _cut_pages(index, None, chosen))
-    return dataclasses.replace(index, resident=pages, devices=chosen)
+    if signatures := index.signatures:
+        words = tuple(scatter(page, chosen) for page in word_pages(signatures.bits, chosen))
+        signatures = dataclasses.replace(signatures, resident=words)
+    return dataclasses.replace(index, resident=pages, signatures=signatures, devices=chosen)
 
 
 def has_regions(index: Index) -> Bool[np.ndarray, " images"]:
@@ -199,10 +202,7 @@ def pages(index: Index, candidates: Tensor | None, devices: Devices) -> Iterator
 
 
 def _cut_pages(index: Index, candidates: Tensor | None, devices: Devices) -> Iterator[Page]:
-    cpu = on_cpu(devices)
-    image_bytes = math.prod(index.rows.shape[1:]) * index.rows.dtype.itemsize
-    fitting = max(1, (CPU_PAGE_BYTES if cpu else ACCELERATOR_PAGE_BYTES) // image_bytes)
-    size = min(1 << fitting.bit_length() - 1, CPU_PAGE_IMAGES if cpu else ACCELERATOR_PAGE_IMAGES)
+    size = _page_size(index, len(index if candidates is None else candidates), devices)
     xp = jnp if isinstance(candidates, jax.core.Tracer) else np
     rows, mask, labels = (
         on_host(column) if xp is np else jnp.asarray(column)
@@ -217,6 +217,18 @@ def _cut_pages(index: Index, candidates: Tensor | None, devices: Devices) -> Ite
         yield Page(
             *(_shared(c, fill, len(devices), size) for c, fill in zip(columns, fills, strict=True))
         )
+
+
+def _page_size(index: Index, count: int, devices: Devices) -> int:
+    image_bytes = math.prod(index.rows.shape[1:]) * index.rows.dtype.itemsize
+
+    def fitting(most_bytes: int, most_images: int) -> int:
+        return min(1 << max(1, most_bytes // image_bytes).bit_length() - 1, most_images)
+
+    large = fitting(LARGE_PAGE_BYTES, LARGE_PAGE_IMAGES)
+    # Padding is not scanned, but it would be sent to an accelerator.
+    fills = not on_cpu(devices) and 2 * count >= large * len(devices)
+    return large if fills else fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
 
 
 def _shared(column: Tensor, fill: int, devices: int, size: int) -> Tensor:

@@ -5,31 +5,47 @@ would lose a detail; a cluster of regions keeps it.
 """
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Real, UInt8
+from jaxtyping import Array, Bool, Float, Real, UInt8, UInt32
 
 from one_jax.aligned import aligned_zeros
 from one_jax.arrays import Tensor, namespace, pad_rows, unit_length
 from one_jax.compress.pq import Quantizer, decode_pq, split_segments
-from one_jax.devices import calls_in_flight, choose_devices
+from one_jax.devices import Devices, calls_in_flight, choose_devices, on_cpu
 from one_jax.lazy import prefetched
 
 SUMMARIES, BITS = 8, 512
 _LLOYD_STEPS = 2
-_IMAGES_PER_CALL = 16
+# Images in one call on one device.
+_CPU_SIGNED, _ACCELERATOR_SIGNED = 2**4, 2**9
+CPU_COMPARED, ACCELERATOR_COMPARED = 2**15, 2**17
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Signatures:
-    """Each image's summaries, as the side of each plane that they lie on, lowest bit first."""
+    """Each image's summaries, as the side of each plane that they lie on, lowest bit first.
+
+    `resident` holds the `word_pages` that `shard_index` left on the index's devices.
+    """
 
     planes: Float[Tensor, "dim 512"]
     bits: UInt8[Tensor, "images 8 64"]
+    resident: tuple[Array, ...] = field(default=(), metadata={"stored": False})
+
+
+def word_pages(
+    bits: UInt8[Tensor, "images 8 64"], devices: Devices
+) -> Iterator[UInt32[np.ndarray, "devices images 8 16"]]:
+    words = np.asarray(bits).view(np.uint32)
+    size = CPU_COMPARED if on_cpu(devices) else ACCELERATOR_COMPARED
+    for start in range(0, len(words), span := size * len(devices)):
+        yield pad_rows(words[start : start + span], span).reshape(-1, size, *words.shape[1:])
 
 
 def random_planes(dim: int) -> Float[np.ndarray, "dim 512"]:
@@ -53,14 +69,15 @@ def sign_images(
     models = jax.device_put((planes, quantizer))
     real = np.broadcast_to(True if mask is None else mask, rows.shape[:2])
     bits = aligned_zeros((len(rows), SUMMARIES, BITS // 8), np.uint8)
+    devices = choose_devices(None)
+    size, calls = _CPU_SIGNED if on_cpu(devices) else _ACCELERATOR_SIGNED, calls_in_flight(devices)
 
     def sign(start: int) -> None:
-        some = slice(start, start + _IMAGES_PER_CALL)
-        block = (pad_rows(part[some], _IMAGES_PER_CALL) for part in (rows, real))
+        some = slice(start, start + size)
+        block = (pad_rows(part[some], size) for part in (rows, real))
         bits[some] = np.asarray(_sign_block(*models, *block))[: len(bits[some])]
 
-    calls = calls_in_flight(choose_devices(None))
-    list(prefetched(sign, range(0, len(rows), _IMAGES_PER_CALL), workers=calls, ahead=calls))
+    list(prefetched(sign, range(0, len(rows), size), workers=calls, ahead=calls))
     return bits
 
 

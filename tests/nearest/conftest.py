@@ -7,6 +7,6 @@ import one_jax.nearest.scan
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
     """A small database then takes several pages, and a page several steps."""
-    monkeypatch.setattr(one_jax.nearest.index, "CPU_PAGE_IMAGES", 16)
+    monkeypatch.setattr(one_jax.nearest.index, "SMALL_PAGE_IMAGES", 16)
     monkeypatch.setattr(one_jax.nearest.scan, "_CPU_PRODUCT_ROWS", 32)
     monkeypatch.setattr(one_jax.nearest.scan, "_CPU_TABLE_ROWS", 32)

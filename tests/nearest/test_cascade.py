@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import one_jax as oj
-from one_jax.nearest import cascade, index, scan
+from one_jax.nearest import cascade, index, scan, signatures
 from one_jax.nearest.neighbours import near_pairs
 from one_jax.nearest.signatures import pack_signs, random_planes, sign_quantizer
 from tests.nearest.brute_force import assert_ranks, group_distances
@@ -17,10 +17,10 @@ LABELS = np.arange(IMAGES) // 20
 @pytest.fixture(autouse=True)
 def small_cascade(monkeypatch):
     monkeypatch.setattr(index, "CASCADE_IMAGES", 1000)
-    monkeypatch.setattr(index, "CPU_PAGE_IMAGES", 256)
+    monkeypatch.setattr(index, "SMALL_PAGE_IMAGES", 256)
     monkeypatch.setattr(cascade, "FIRST_KEPT", 240)
     monkeypatch.setattr(cascade, "SECOND_KEPT", 80)
-    monkeypatch.setattr(cascade, "_CPU_IMAGES_PER_CALL", 128)
+    monkeypatch.setattr(signatures, "CPU_COMPARED", 128)
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,16 @@ def test_devices_and_checkpoints_change_nothing(scenes):
     restored = dataclasses.replace(oj.load_checkpoint("large"), devices=tuple(jax.devices()[:3]))
     np.testing.assert_array_equal(restored.signatures.bits, built.signatures.bits)
     np.testing.assert_array_equal(*(oj.search(i, queries, top_k=5).ids for i in (built, restored)))
+
+
+def test_sharding_leaves_the_signatures_on_the_devices(scenes, monkeypatch):
+    gallery, queries, pca = scenes
+    built = oj.build_index(gallery, projection=pca)
+    expected, sharded = oj.search(built, queries, top_k=5), oj.shard_index(built)
+    oj.save_checkpoint("sharded", sharded)
+    assert oj.load_checkpoint("sharded").signatures.resident == ()
+    monkeypatch.delattr(cascade, "word_pages")
+    np.testing.assert_array_equal(oj.search(sharded, queries, top_k=5).ids, expected.ids)
 
 
 @pytest.mark.parametrize("dim", [16, 512, 700])

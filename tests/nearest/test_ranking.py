@@ -99,7 +99,7 @@ def test_resident_shards_give_the_same_answer_on_any_number_of_devices(name, cou
     coded, form = FORMS[name]
     labels, mask, _ = draw_options(0)
     index, gallery, queries = database(0, coded=coded, labels=labels, mask=mask)
-    sharded = shard_index(index, jax.devices()[:count])
+    sharded = shard_index(index, jax.devices("cpu")[:count])
     assert {len(page.rows.devices()) for page in sharded.resident} == {count}
     images = group_distances(gallery, queries, mask=mask)
     assert_ranks(search(sharded, queries, top_k=5, **form), images, 5)
