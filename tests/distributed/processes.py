@@ -35,6 +35,8 @@ def answers(before_searching=lambda: None):
 
 
 def work(process, loses_one):
+    # Two processes cannot share one GPU's collectives.
+    jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
     jax.distributed.initialize(
         ADDRESS,
