@@ -27,7 +27,8 @@ class Bottleneck(nn.Module):
         y = nn.relu(Conv(self.channels, 3, self.stride, name="mix")(y))
         if x.shape[-1] != outputs:
             x = Conv(outputs, 1, self.stride, name="shortcut")(x)
-        return nn.relu(x + Conv(outputs, 1, 1, name="expand")(y))
+        # Rounding this running sum in every block would add up.
+        return nn.relu(x.astype(np.float32) + Conv(outputs, 1, 1, name="expand")(y))
 
 
 class ResNet50(nn.Module):
@@ -38,7 +39,6 @@ class ResNet50(nn.Module):
             for block in range(count):
                 stride = 2 if stage and not block else 1
                 x = Bottleneck(channels, stride, name=f"block{stage}_{block}")(x)
-        x = x.astype(np.float32)
         return Features(x.mean(axis=(1, 2)), x)
 
     @nn.nowrap
