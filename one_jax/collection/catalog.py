@@ -121,10 +121,10 @@ class Catalog:
     def paths(self, lacking: str | None = None) -> list[str]:
         """Of all images, or of those with no rows in the generation `lacking`."""
         query = """
-            SELECT path FROM images WHERE ?1 IS NULL OR id NOT IN
-                (SELECT image FROM places JOIN segments ON segment = id WHERE generation = ?1)
+            SELECT path FROM images WHERE ? IS NULL OR id NOT IN
+                (SELECT image FROM places JOIN segments ON segment = id WHERE generation = ?)
         """
-        return [as_text(path) for (path,) in self.connection.execute(query, (lacking,))]
+        return [as_text(path) for (path,) in self.connection.execute(query, (lacking, lacking))]
 
     def count(self) -> int:
         return int(self.value("SELECT count(*) FROM images"))

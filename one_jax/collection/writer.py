@@ -30,9 +30,10 @@ from one_jax.io.files import sync
 
 _LOCK = "writer.lock"
 _IMAGE = "(SELECT id FROM images WHERE path = ?)"
+_NEW_VALUES = ", ".join(f"excluded.{column}" for column in ENTRY_COLUMNS.split(", "))
 _UPSERT = f"""
     INSERT INTO images ({ENTRY_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE
-    SET ({ENTRY_COLUMNS}) = (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+    SET ({ENTRY_COLUMNS}) = ({_NEW_VALUES})
 """
 
 

@@ -85,7 +85,9 @@ def test_float32_is_finite_and_ordered(gamma, ridge, error, low_rank):
     found = similarity(*narrow, oj.GaussianKernel(gamma), regularization=ridge, low_rank=low_rank)
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, expected, atol=error)
-    np.testing.assert_array_equal(np.argsort(-found)[:, :3], np.argsort(-expected)[:, :3])
+    # Near ties may swap, as one pair that is 0.0007 apart does with some compilers.
+    chosen = np.take_along_axis(expected, np.argsort(-found)[:, :3], axis=1)
+    np.testing.assert_allclose(chosen, -np.sort(-expected)[:, :3], atol=error / 5)
 
 
 def test_blocks_join_up_and_a_new_size_compiles_nothing(compilations):
