@@ -6,7 +6,8 @@ fewer multiplications.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -48,6 +49,21 @@ class Conv(nn.Module):
         if parts or self.side == 1:
             return bias + _mix_channels(_windows(x, self.side, self.stride), kernel)
         return bias + _convolve(x, kernel, self.stride, jnp.float32)
+
+
+def image_by_image(module: nn.Module, layers: Callable[[Any, Array], Array], x: Array) -> Array:
+    """On a CPU, one image's wide maps stay in cache, where a batch's would not.
+
+    Later layers take the whole batch, since there it is the weights that are large.
+    """
+    if jax.default_backend() != "cpu":
+        return layers(module, x)
+    in_turn = nn.scan(
+        lambda module, _, image: (None, layers(module, image[None])[0]),
+        variable_broadcast="params",
+        split_rngs={"params": False},
+    )
+    return in_turn(module, None, x)[1]
 
 
 def max_pool(x: Array, side: int) -> Array:

@@ -55,7 +55,7 @@ NETWORKS = (
     _dinov2("base", 768, 12),
     _dinov2("large", 1024, 24),
     Network(
-        "resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", _RESNET_SIZES, 2, DELICATE_LAYERS
+        "resnet50", ResNet50(), "microsoft/resnet-50", "bicubic", _RESNET_SIZES, 4, DELICATE_LAYERS
     ),
     Network("vgg19", Vgg19(), "timm/vgg19.tv_in1k", "bilinear", range(224, 225), cpu_batch=8),
 )

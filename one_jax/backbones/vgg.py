@@ -3,45 +3,38 @@
 from collections.abc import Collection
 
 import flax.linen as nn
-import jax
 from jaxtyping import Array, Float
 
 from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_last
-from one_jax.backbones.convolution import Conv, max_pool
+from one_jax.backbones.convolution import Conv, image_by_image, max_pool
 from one_jax.backbones.layers import Dense
 
 _STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))  # channels, convolutions
 _POOL5 = (512, 7, 7)
 _FC_WIDTH = 4096
-
-
-class Convolutions(nn.Module):
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        for stage, (channels, count) in enumerate(_STAGES, start=1):
-            x = max_pool(x, 2) if stage > 1 else x
-            for layer in range(1, count + 1):
-                x = nn.relu(Conv(channels, 3, name=f"conv{stage}_{layer}")(x))
-        return x
+_EARLY_STAGES = 4
 
 
 class Vgg19(nn.Module):
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch 224 224 3"]) -> Features:
-        convolve = Convolutions(name="convolutions")
-        if jax.default_backend() == "cpu":
-            # One image's maps stay in cache, while fc6's weights are read once for the batch.
-            in_turn = nn.scan(
-                lambda module, _, image: (None, module(image[None])[0]),
-                variable_broadcast="params",
-                split_rngs={"params": False},
-            )
-            _, feature_map = in_turn(convolve, None, pixels)
-        else:
-            feature_map = convolve(pixels)
+        x = image_by_image(self, Vgg19._early, pixels)
+        feature_map = self._stages(x, _EARLY_STAGES, len(_STAGES))
         pool5 = max_pool(feature_map, 2).reshape(len(pixels), -1)
         fc6 = nn.relu(Dense(_FC_WIDTH, name="fc6")(pool5))
         return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map.astype("float32"))
+
+    @nn.nowrap
+    def _early(self, pixels: Array) -> Array:
+        return max_pool(self._stages(pixels, 0, _EARLY_STAGES), 2)
+
+    @nn.nowrap
+    def _stages(self, x: Array, first: int, stop: int) -> Array:
+        for stage, (channels, count) in enumerate(_STAGES[first:stop], start=first):
+            x = max_pool(x, 2) if stage > first else x
+            for layer in range(count):
+                x = nn.relu(Conv(channels, 3, name=f"conv{stage + 1}_{layer + 1}")(x))
+        return x
 
     @nn.nowrap
     def convert(self, read: ReadTensor, names: Collection[str]) -> Params:
@@ -67,8 +60,7 @@ class Vgg19(nn.Module):
             second = read(f"{fc7}.weight", (_FC_WIDTH, _FC_WIDTH))
         # PyTorch flattens pool5 channels first.
         first = first.transpose(0, 2, 3, 1).reshape(_FC_WIDTH, -1)
-        return {
-            "convolutions": params,
+        return params | {
             "fc6": {"kernel": first, "bias": read(f"{fc6}.bias", (_FC_WIDTH,))},
             "fc7": {"kernel": second, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))},
         }

@@ -41,7 +41,7 @@ class Signatures:
 
 def word_pages(
     bits: UInt8[Tensor, "images 8 64"], devices: Devices
-) -> Iterator[UInt32[np.ndarray, "devices images 8 16"]]:
+) -> Iterator[UInt32[Tensor, "devices images 8 16"]]:
     words = np.asarray(bits).view(np.uint32)
     size = CPU_COMPARED if on_cpu(devices) else ACCELERATOR_COMPARED
     for start in range(0, len(words), span := size * len(devices)):
