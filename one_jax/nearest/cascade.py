@@ -40,17 +40,21 @@ def shortlist(
     """
     assert index.signatures is not None
     planes, bits = index.signatures.planes, np.asarray(index.signatures.bits)
-    labels, ids = np.asarray(index.labels), np.arange(len(index), dtype=np.int32)
-    eligible = has_regions(index) & (ids != query.leave_out[0])
-    ids = ids[eligible & (labels >= 0) if classes else eligible]
-    spares = ids[:0]
-    if classes or len(ids) > FIRST_KEPT:
+    labels, spares = np.asarray(index.labels), np.empty(0, np.int32)
+    eligible = has_regions(index) & (labels >= 0) if classes else has_regions(index).copy()
+    eligible[query.leave_out[query.leave_out >= 0]] = False
+    kept = min(np.count_nonzero(eligible), max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT))
+    if kept and (classes or kept >= FIRST_KEPT):
         resident = index.signatures.resident if devices == index.devices else ()
         words = resident or word_pages(bits, devices)
-        costs = _first_costs(words, *_summaries(query, planes, _FIRST_SUMMARIES), devices)[ids]
-        spares = ids[_best_of_classes(costs, labels[ids], classes)] if classes else spares
-        kept = min(len(ids), max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT))
-        ids = np.sort(ids[np.argpartition(costs, kept - 1)[:kept]])
+        costs = _first_costs(words, *_summaries(query, planes, _FIRST_SUMMARIES), devices)
+        costs = np.where(eligible, costs[: len(index)], np.inf)
+        if classes:
+            ids = np.flatnonzero(eligible).astype(np.int32)
+            spares = ids[_best_of_classes(costs[ids], labels[ids], classes)]
+        ids = _cheapest(costs, kept)
+    else:
+        ids = np.flatnonzero(eligible).astype(np.int32)
     if len(ids) > length:
         vectors, weights = _summaries(query, planes, _SECOND_SUMMARIES)
         coarse = Index(bits, np.broadcast_to(True, bits.shape[:2]), labels, None, sign_quantizer())
@@ -90,6 +94,12 @@ def _hamming_costs(words: Array, asked: Array, weights: Array) -> Array:
         return functools.reduce(jnp.add, counts).min(axis=-1)
 
     return functools.reduce(jnp.add, (least(q) * w for q, w in zip(asked, weights, strict=True)))
+
+
+def _cheapest(costs: np.ndarray, count: int) -> np.ndarray:
+    """Their places, in rising order. Partitioning values is much faster than places."""
+    near = np.flatnonzero(costs <= np.partition(costs, count - 1)[count - 1])
+    return np.sort(near[np.argpartition(costs[near], count - 1)[:count]]).astype(np.int32)
 
 
 def _best_of_classes(costs: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
