@@ -43,7 +43,8 @@ def shortlist(
     labels, spares = np.asarray(index.labels), np.empty(0, np.int32)
     eligible = has_regions(index) & (labels >= 0) if classes else has_regions(index).copy()
     eligible[query.leave_out[query.leave_out >= 0]] = False
-    kept = min(np.count_nonzero(eligible), max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT))
+    wanted = max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT)
+    kept = min(int(np.count_nonzero(eligible)), wanted)
     if kept and (classes or kept >= FIRST_KEPT):
         resident = index.signatures.resident if devices == index.devices else ()
         words = resident or word_pages(bits, devices)
