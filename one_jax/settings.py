@@ -15,6 +15,7 @@ DESCRIPTOR_VERSION = 1
 
 # Layer l has boxes 1/scale of the image wide. The paper uses a sixth but gives five scales.
 LAYER_SCALES = (1.0, 1.2, 1.5, 2.0, 2.5, 3.0)
+TILE_SETTINGS = "tiled_layers", "fine_layers"
 MAX_CODEWORDS = 4096
 SLEM_KINDS = ("linear", "gaussian", "polynomial")
 
@@ -34,6 +35,7 @@ class Recipe:
         layers: grid layers, from 1 to 6.
         rotated_layers: how many of the first layers are also turned by 90, 180 and 270 degrees.
         tiled_layers: grid layers within each of four tiles, which cost a pass each; 0 for none.
+        fine_layers: the same within nine smaller tiles, which help to find a photo from a detail.
         standardize: whether each feature is scaled to unit variance before PCA.
         dim: dimensions kept by PCA; None keeps all.
         whitening: the power of the eigenvalues to divide by: 0 none, 0.5 PCA whitening, 1 SLEM.
@@ -55,6 +57,7 @@ class Recipe:
     layers: int = 5
     rotated_layers: int = 5
     tiled_layers: int = 0
+    fine_layers: int = 0
     standardize: bool = False
     dim: int | None = 512
     whitening: float = 0.0
@@ -73,7 +76,9 @@ class Recipe:
         check_taps(self.backbone, self.taps)
         check_choice("mode", self.mode, get_args(Mode))
         check_choice("root", self.root, get_args(Root))
-        check_grid(self.layers, self.rotated_layers, self.tiled_layers, self.mode == "pooled")
+        check_grid(self.layers, self.rotated_layers)
+        for name in TILE_SETTINGS:
+            check_tiles(name, getattr(self, name), self.mode == "pooled")
         check_codebook(self.segments, self.codewords)
         if self.dim is not None:
             check_positive("dim", self.dim)
@@ -98,19 +103,20 @@ def check_positive(name: str, value: float) -> None:
         raise InputError(f"{name}={value} is out of range; use a number above 0")
 
 
-def check_grid(layers: int, rotated_layers: int, tiled_layers: int, pooled: bool) -> None:
+def check_grid(layers: int, rotated_layers: int) -> None:
     if not 1 <= layers <= len(LAYER_SCALES):
         raise InputError(f"layers={layers} is out of range; use 1 to {len(LAYER_SCALES)}")
     if not 0 <= rotated_layers <= layers:
         raise InputError(
             f"rotated_layers={rotated_layers} does not fit layers={layers}; use 0 to {layers}"
         )
-    if not 0 <= tiled_layers <= len(LAYER_SCALES):
-        raise InputError(
-            f"tiled_layers={tiled_layers} is out of range; use 0 to {len(LAYER_SCALES)}"
-        )
-    if tiled_layers and not pooled:
-        raise InputError("only pooled regions have tiles; use tiled_layers=0")
+
+
+def check_tiles(name: str, layers: int, pooled: bool) -> None:
+    if not 0 <= layers <= len(LAYER_SCALES):
+        raise InputError(f"{name}={layers} is out of range; use 0 to {len(LAYER_SCALES)}")
+    if layers and not pooled:
+        raise InputError(f"only pooled regions have tiles; use {name}=0")
 
 
 def check_taps(backbone: str, taps: Sequence[float]) -> None:
@@ -158,7 +164,7 @@ _ACCURATE = dataclasses.replace(_FAST, rotated_layers=3, tiled_layers=3)
 PRESETS = {
     "fast": _FAST,
     "accurate": _ACCURATE,
-    "best": dataclasses.replace(_ACCURATE, backbone="dinov2-base"),
+    "best": dataclasses.replace(_ACCURATE, fine_layers=3),
     "paper": Recipe(),
 }
 DEFAULT_PRESET = "fast"
@@ -181,9 +187,10 @@ def adjusted(recipe: Recipe, **overrides: Any) -> Recipe:
     asked = vars(recipe) | overrides
     implied = {
         "rotated_layers": min(recipe.rotated_layers, asked["layers"]),
-        "tiled_layers": recipe.tiled_layers if asked["mode"] == "pooled" else 0,
         "taps": recipe.taps if has_taps(asked["backbone"]) else (),
     }
+    if asked["mode"] != "pooled":
+        implied |= dict.fromkeys(TILE_SETTINGS, 0)
     return dataclasses.replace(recipe, **implied | overrides)
 
 

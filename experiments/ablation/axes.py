@@ -25,6 +25,7 @@ DESCRIBING: dict[str, Callable[[str], Any]] = {
     "mode": str,
     "image_size": int,
     "tiled_layers": int,
+    "fine_layers": int,
     "proposals": str,
 }
 QUANTISING: dict[str, Callable[[str], Any]] = {

@@ -4,7 +4,7 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from one_jax.lazy import select
 from one_jax.nearest.index import Index, build_index
 from one_jax.nearest.rank import search
 from one_jax.nearest.scan import Ranking, best
+from one_jax.pipeline.build import search_recipe
 from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
 from one_jax.progress import track
 
@@ -89,7 +90,8 @@ class Retriever:
         return self.workspace.index(self._described, self._described.subset(self._training))
 
     def _describe_queries(self, queries: Sequence[Query]) -> Described:
-        return describe_queries(self.workspace, self.data, queries, self._described)
+        asking = replace(self.workspace, recipe=search_recipe(self.workspace.recipe))
+        return describe_queries(asking, self.data, queries, self._described)
 
     def _one(self, queries: Sequence[Query]) -> Ranking:
         index, described = self._index, self._describe_queries(queries)

@@ -17,6 +17,7 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "layers": {"type": int, "help": "grid layers, 1 to 6"},
     "rotated_layers": {"type": int, "help": "how many of the first layers are also turned"},
     "tiled_layers": {"type": int, "help": "grid layers in each of four tiles; 0 for no tiles"},
+    "fine_layers": {"type": int, "help": "grid layers in each of nine smaller tiles; 0 for none"},
     "standardize": {"action": argparse.BooleanOptionalAction, "help": "scale features before PCA"},
     "dim": {"type": int, "help": "dimensions kept by PCA"},
     "whitening": {"type": float, "help": "0 none, 0.5 PCA whitening, 1 linear SLEM"},

@@ -29,6 +29,7 @@ def recipe_regions(recipe: Recipe) -> Regions:
         layers=recipe.layers,
         rotated_layers=recipe.rotated_layers,
         tiled_layers=recipe.tiled_layers,
+        fine_layers=recipe.fine_layers,
         pooled=recipe.mode == "pooled",
     )
 
@@ -42,7 +43,9 @@ def query_weights(
 
 def search_recipe(recipe: Recipe) -> Recipe:
     """How to describe a picture that is only searched for: without passes that would not count."""
-    return recipe if recipe.query_all_passes else adjusted(recipe, rotated_layers=0, tiled_layers=0)
+    if recipe.query_all_passes:
+        return recipe
+    return adjusted(recipe, rotated_layers=0, tiled_layers=0, fine_layers=0)
 
 
 def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = None) -> Backbone:

@@ -20,7 +20,7 @@ from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, i
 from one_jax.lazy import prefetched, select
 from one_jax.pipeline.passes import describe_cropped, describe_pooled
 from one_jax.progress import track
-from one_jax.regions.grid import TILE_SIDE, TILES, Regions
+from one_jax.regions.grid import TILES, Regions, tile_side
 from one_jax.settings import DESCRIPTOR_VERSION, LAYER_SCALES, checkpoint_folder
 
 # In units of the network's input: the finest grid layer is cut without being enlarged.
@@ -147,7 +147,7 @@ def decoded_side(backbone: Backbone, regions: Regions) -> int:
     """Pixels beyond this many a side are not used, so a decoder may drop them."""
     if not regions.pooled:
         return backbone.size * _CANVAS_SCALE
-    return math.ceil(backbone.size / TILE_SIDE) if regions.tiles.any() else backbone.size
+    return math.ceil(backbone.size / tile_side(int(regions.tiles.max())))
 
 
 def _compile_passes(

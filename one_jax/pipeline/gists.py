@@ -17,7 +17,7 @@ from one_jax.exemplar.class_slem import (
     left_out_scores,
 )
 from one_jax.exemplar.kernels import GaussianKernel
-from one_jax.regions.grid import GLOBAL_LAYER, Regions
+from one_jax.regions.grid import FIRST_FINE_TILE, GLOBAL_LAYER, Regions
 from one_jax.settings import Recipe
 
 # Beyond these, examples are sampled evenly from the classes. Time grows by the landmarks' square.
@@ -62,6 +62,8 @@ def make_gists(
     central = np.exp(-off_centre / 2) / np.square((far - near).prod(axis=-1))
     wholes = regions.layers == regions.layers[..., :1]
     weights = np.stack([wholes, central * (regions.layers > GLOBAL_LAYER)], axis=-2, dtype="f4")
+    # Most fine tiles miss the subject.
+    weights *= (regions.tiles < FIRST_FINE_TILE)[..., None, :]
     weights /= weights.sum(axis=-1, keepdims=True)
     weights = np.broadcast_to(weights, (len(descriptors), *weights.shape[-2:]))
     reads = (slice(n, n + _IMAGES_PER_READ) for n in range(0, len(descriptors), _IMAGES_PER_READ))

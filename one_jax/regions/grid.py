@@ -10,19 +10,22 @@ from numpy.typing import ArrayLike
 
 from one_jax.arrays import Tensor, namespace, static
 from one_jax.errors import InputError
-from one_jax.settings import LAYER_SCALES, check_grid
+from one_jax.settings import LAYER_SCALES, check_grid, check_tiles
 
 GLOBAL_LAYER = 0
 PADDING_LAYER = -1
 _WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+
+
+def _squares(across: int, side: float) -> list[tuple[float, float, float, float]]:
+    starts = np.linspace(0, 1 - side, across)
+    return [(x, y, x + side, y + side) for y in starts for x in starts]
+
+
 # Tiles overlap, so that most small things lie whole within one of them.
-TILE_SIDE = 0.6
-_TILE_STARTS = 0.0, 1 - TILE_SIDE
-TILES = np.array(
-    [_WHOLE_IMAGE]
-    + [(x, y, x + TILE_SIDE, y + TILE_SIDE) for y in _TILE_STARTS for x in _TILE_STARTS],
-    np.float32,
-)
+_TILE_SIDE, _FINE_TILE_SIDE = 0.6, 0.4
+TILES = np.array([_WHOLE_IMAGE, *_squares(2, _TILE_SIDE), *_squares(3, _FINE_TILE_SIDE)], "f4")
+FIRST_FINE_TILE = 5
 
 
 @jax.tree_util.register_dataclass
@@ -34,7 +37,8 @@ class Regions:
         boxes: (x0, y0, x1, y1) as fractions of the upright image's width and height.
         turns: quarter turns, anticlockwise, made before the region is described.
         layers: the grid layer, from 1; 0 marks a global descriptor and -1 padding.
-        tiles: the part of the image that the region's pass sees: 0 for all, 1 to 4 for a tile.
+        tiles: the part of the image that the region's pass sees: 0 for all, 1 to 4 for a tile,
+            5 to 13 for a fine tile.
         pooled: whether regions are pooled from one pass or cropped and passed one by one.
     """
 
@@ -64,32 +68,39 @@ class Regions:
 
 
 def grid_regions(
-    *, layers: int, rotated_layers: int = 0, tiled_layers: int = 0, pooled: bool = False
+    *,
+    layers: int,
+    rotated_layers: int = 0,
+    tiled_layers: int = 0,
+    fine_layers: int = 0,
+    pooled: bool = False,
 ) -> Regions:
     """The paper's grid: layer l has l x l boxes, and the first layers are also turned.
 
     Pooled regions come with the global descriptor of each pass. With `tiled_layers`, four
     overlapping tiles each get a pass and a grid of their own, which sees finer detail.
+    `fine_layers` does the same with nine smaller tiles.
 
     >>> [len(grid_regions(layers=a, rotated_layers=b)) for a, b in [(5, 5), (4, 4), (6, 2)]]
     [220, 120, 106]
     >>> len(grid_regions(layers=4, pooled=True))
     31
     """
-    check_grid(layers, rotated_layers, tiled_layers, pooled)
+    check_grid(layers, rotated_layers)
+    check_tiles("tiled_layers", tiled_layers, pooled)
+    check_tiles("fine_layers", fine_layers, pooled)
     boxes, numbers = [], []
     for layer, scale in enumerate(LAYER_SCALES[:layers], start=1):
-        side = 1 / scale
         # The paper's offset is 0/0 in the first layer, whose one box is the whole image.
-        starts = np.linspace(0, 1 - side, layer)
-        boxes += [(x, y, x + side, y + side) for y in starts for x in starts]
+        boxes += _squares(layer, 1 / scale)
         numbers += [layer] * layer**2
     rotated = sum(number <= rotated_layers for number in numbers)
     whole = _with_turns(np.array(boxes), np.array(numbers), rotated, pooled)
-    if not tiled_layers:
-        return whole
-    inner = grid_regions(layers=tiled_layers, pooled=True)
-    tiles = [_within_tile(inner, tile) for tile in range(1, len(TILES))]
+    tiles = [
+        _within_tile(grid_regions(layers=inner, pooled=True), tile)
+        for tile in range(1, len(TILES))
+        if (inner := tiled_layers if tile < FIRST_FINE_TILE else fine_layers)
+    ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), whole, *tiles)
 
 
@@ -151,6 +162,11 @@ def region_weights(
     return (weights + parts * (1 - share) / xp.maximum(part_count, 1)).astype(np.float32)
 
 
+def tile_side(tile: int) -> float:
+    """As a share of the image's side."""
+    return 1.0 if tile == 0 else _TILE_SIDE if tile < FIRST_FINE_TILE else _FINE_TILE_SIDE
+
+
 def _with_turns(boxes: np.ndarray, layers: np.ndarray, rotated: int, pooled: bool) -> Regions:
     if pooled:
         boxes, layers = np.vstack([_WHOLE_IMAGE, boxes]), np.hstack([GLOBAL_LAYER, layers])
@@ -162,5 +178,5 @@ def _with_turns(boxes: np.ndarray, layers: np.ndarray, rotated: int, pooled: boo
 
 
 def _within_tile(regions: Regions, tile: int) -> Regions:
-    boxes = np.tile(TILES[tile, :2], 2) + regions.boxes * np.float32(TILE_SIDE)
+    boxes = np.tile(TILES[tile, :2], 2) + regions.boxes * np.float32(tile_side(tile))
     return dataclasses.replace(regions, boxes=boxes, tiles=np.full(len(regions), tile, np.int32))

@@ -244,6 +244,13 @@ def test_detail_queries_equal_brute_force(commands, miniature, tiny_backbone):
     assert report["map"] == pytest.approx(precisions.mean())
 
 
+def test_a_detail_costs_one_pass_as_in_a_search(commands, miniature, checkpoints):
+    recipe = "--preset best --backbone tiny --image-size 32"
+    report = commands.json("holidays", "--detail-queries", data=miniature("scenes"), recipe=recipe)
+    counts = [len(np.load(path)) for path in (checkpoints / "descriptors").rglob("*.npy")]
+    assert sorted(counts) == [56] * 8 + [report["config"]["regions"]] * 24
+
+
 def test_the_default_preset_is_scored_by_class_slem_beside_plain_one(commands):
     report = commands.json("flower102", OFFICIAL, recipe="--backbone tiny")
     assert list(report["scores"]) == ["global", "regions", "one", "class_slem"]

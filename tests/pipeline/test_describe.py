@@ -151,13 +151,20 @@ def test_bad_backbones(value, fingerprint, cause):
         oj.describe_cached(backbone, PHOTOS[:1], grid(True))
 
 
-def test_a_tile_is_described_as_that_part_of_the_picture_would_be(tiny_backbone):
-    image, regions = (
-        tiny.photo(0, size=(100, 80)),
-        oj.grid_regions(layers=1, tiled_layers=2, pooled=True),
-    )
+@pytest.mark.parametrize(
+    ("tiles", "tile", "box"),
+    [
+        ({"tiled_layers": 2}, 2, (40, 0, 100, 48)),
+        ({"fine_layers": 2}, 12, (30, 48, 70, 80)),
+        ({"tiled_layers": 1, "fine_layers": 2}, 5, (0, 0, 40, 32)),
+    ],
+)
+def test_a_tile_is_described_as_that_part_of_the_picture_would_be(tiny_backbone, tiles, tile, box):
+    image, regions = tiny.photo(0, size=(100, 80)), oj.grid_regions(layers=1, pooled=True, **tiles)
     found = oj.describe(tiny_backbone, [image], regions)[0]
-    corner = image.resize((32, 32), Image.Resampling.BICUBIC, (40, 0, 100, 48))
+    corner = image.resize((32, 32), Image.Resampling.BICUBIC, box)
     expected = oj.describe(tiny_backbone, [corner], oj.grid_regions(layers=2, pooled=True))[0]
-    np.testing.assert_allclose(found[regions.tiles == 2], expected, atol=2e-3)
-    np.testing.assert_allclose(regions.boxes[regions.tiles == 2][0], (0.4, 0, 1, 0.6))
+    np.testing.assert_allclose(found[regions.tiles == tile], expected, atol=2e-3)
+    np.testing.assert_allclose(
+        regions.boxes[regions.tiles == tile][0] * (100, 80, 100, 80), box, atol=1e-4
+    )
