@@ -1,13 +1,15 @@
 """Measure how a preset copes with few examples, unequal classes and pictures of no class.
 
-    python -m benchmarks.doubt --data DIR [--preset NAME] [--json]
+    python -m benchmarks.doubt --data DIR [--preset NAME] [--sets NAME ...] [--json]
 
 It fits and calibrates as `one-jax index` does, on cached descriptors. DIR holds flowers102/ and
 landuse21/. Each figure is a mean over seeded draws, with the margin of its 95% interval.
+`nearest_accuracy` is that of one plain vector an image and its nearest neighbour.
 """
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,7 @@ from one_jax.settings import Recipe, preset
 
 _DRAWS, _FEW, _MANY = 10, 5, 80
 _FALSE_ALARMS = 0.05
+_SETS = "landuse21", "flowers102"
 
 
 class Trial:
@@ -42,6 +45,7 @@ class Trial:
     def __init__(self, recipe: Recipe, data: LabelledImages, used: np.ndarray) -> None:
         described = Workspace(recipe).describe(select(data.images, used), select(data.names, used))
         self.gists = make_gists(recipe, described.regions, described.descriptors)
+        self.plain = described.global_vectors()
         self.recipe, self.labels, self.classes = recipe, data.labels[used], data.classes
 
     def run(self, train: np.ndarray, test: np.ndarray) -> dict[str, float]:
@@ -50,9 +54,11 @@ class Trial:
         ids, distances = map(np.asarray, best(gist_distances(model, self.gists[test]), 10))
         known = np.isin(truth, labels)
         right = mean_class_accuracy(ids[known, 0], truth[known], classes=self.classes)
+        nearest = labels[(self.plain[test] @ self.plain[train].T).argmax(axis=1)]
         found = {
             "mean_class_accuracy": float(right),
             "accuracy": (ids[:, 0] == truth)[known].mean(),
+            "nearest_accuracy": (nearest == truth)[known].mean(),
         }
         if np.bincount(labels).max() == 1:
             return found
@@ -91,17 +97,29 @@ class Trial:
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     recipe, data = preset(options.preset), required_data(options)
-    aerial, flowers = landuse21.read(data / "landuse21"), flower102.read(data / "flowers102")
-    split: Split = thinned(
-        flowers.official[0], flowers.labels, train=None, test=options.test_per_class, seed=0
-    )
+    found: dict[str, Any] = {"ratios": {}}
+    if "landuse21" in options.sets:
+        found |= _landuse(recipe, data / "landuse21")
+    if "flowers102" in options.sets:
+        found |= _flowers(recipe, data / "flowers102", options.test_per_class)
+    return found
+
+
+def _landuse(recipe: Recipe, folder: Path) -> dict[str, Any]:
+    aerial = landuse21.read(folder)
     land, every = Trial(recipe, aerial, np.arange(len(aerial.labels))), aerial.labels >= 0
+    return {
+        "landuse_5_each": land.averaged(every, lambda _: _FEW),
+        "landuse_5_or_80": land.averaged(every, lambda order: np.where(order % 2, _MANY, _FEW)),
+    }
+
+
+def _flowers(recipe: Recipe, folder: Path, tested: int | None) -> dict[str, Any]:
+    flowers = flower102.read(folder)
+    split: Split = thinned(flowers.official[0], flowers.labels, train=None, test=tested, seed=0)
     plants = Trial(recipe, flowers, used := np.hstack(split))
     training = np.isin(used, split.train)
     return {
-        "ratios": {},
-        "landuse_5_each": land.averaged(every, lambda _: _FEW),
-        "landuse_5_or_80": land.averaged(every, lambda order: np.where(order % 2, _MANY, _FEW)),
         "flowers_1_each": plants.averaged(training, lambda _: 1),
         "flowers_5_each": plants.averaged(training, lambda _: _FEW),
         "flowers_20_each": plants.run(training, ~training),
@@ -115,5 +133,6 @@ if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_data_flag(parser)
     parser.add_argument("--preset", choices=("fast", "accurate", "best"), default="fast")
+    parser.add_argument("--sets", nargs="+", choices=_SETS, default=_SETS)
     parser.add_argument("--test-per-class", type=timing.positive, metavar="N", help="of Flowers")
     timing.run_benchmark(measure, parser.parse_args())
