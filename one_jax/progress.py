@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from tqdm.auto import tqdm
+# Not `tqdm.auto`, which warns in every notebook that lacks ipywidgets.
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 

@@ -14,3 +14,4 @@ def test_it_runs_from_top_to_bottom_and_draws(name, tmp_path):
     nbclient.execute(notebook, cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
