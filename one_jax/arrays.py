@@ -64,6 +64,11 @@ def on_host(rows: Any) -> Any:
     return np.asarray(rows) if concrete else rows
 
 
+def unfolded(values: jax.Array) -> jax.Array:
+    """XLA takes many seconds to multiply constants, which data in a caller's closure become."""
+    return jax.lax.optimization_barrier(values)
+
+
 def require_finite(values: Tensor, what: str) -> None:
     if not isinstance(values, jax.core.Tracer) and not np.isfinite(np.asarray(values)).all():
         raise InputError(

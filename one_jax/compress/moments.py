@@ -7,7 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from one_jax.arrays import HIGHEST, Rows, Tensor, broadcast, pad_rows, signed_root, vector_blocks
+from one_jax.arrays import (
+    HIGHEST,
+    Rows,
+    Tensor,
+    broadcast,
+    pad_rows,
+    signed_root,
+    unfolded,
+    vector_blocks,
+)
 
 BLOCK = 1024
 
@@ -43,7 +52,7 @@ def measure_moments(
 @jax.jit
 def _absorb(total: Moments, block: Array, used: Array, root: Array) -> Moments:
     """Chan's update. Raw sums of squares would cancel in float32 when the mean is large."""
-    block = block.astype(jnp.float32)
+    block = unfolded(block).astype(jnp.float32)
     block = jnp.where(used[:, None], jnp.where(root, signed_root(block), block), 0)
     added = used.sum()
     count = total.count + added

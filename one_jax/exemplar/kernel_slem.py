@@ -27,6 +27,7 @@ from one_jax.arrays import (
     map_vectors,
     namespace,
     pad_rows,
+    unfolded,
 )
 from one_jax.errors import InputError
 from one_jax.exemplar.checks import (
@@ -196,7 +197,7 @@ def kernel_slem_similarity(
 
 @functools.partial(jax.jit, static_argnames="rank")
 def _kernel_pca(kernel: Kernel, negatives: Array, rank: int) -> tuple[Array, ...]:
-    count, negatives = len(negatives), negatives.astype(jnp.float64)
+    count, negatives = len(negatives), unfolded(negatives).astype(jnp.float64)
     gram = kernel(negatives, negatives)
     means = gram.mean(axis=1)
     centred = gram - means - means[:, None] + means.mean()

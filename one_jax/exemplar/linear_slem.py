@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST, Tensor, check_parameter, map_vectors, unit_length
+from one_jax.arrays import HIGHEST, Tensor, check_parameter, map_vectors, unfolded, unit_length
 from one_jax.exemplar.checks import (
     check_exemplars,
     check_negatives,
@@ -138,7 +138,7 @@ def linear_slem_classifiers(
 
 @jax.jit
 def _factorise(negatives: Array) -> tuple[Array, Array, Array]:
-    count, dim = negatives.shape
+    (count, dim), negatives = negatives.shape, unfolded(negatives)
     mean = negatives.astype(jnp.float64).mean(axis=0)
     centred = (negatives - mean) / count**0.5
     if count < dim:  # Long features such as VLAD: the covariance is not worth forming.
