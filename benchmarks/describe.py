@@ -4,7 +4,7 @@
 
 PyTorch runs at its best precision and batch size, channels last and with batch norms folded.
 Ours is the whole of `describe`. Weights do not change a network's speed, so PyTorch's are seeded,
-and so are VGG-19's on both sides. On a GPU, VGG-19 is also timed on the paper's 220 crops.
+and so are VGG-19's on both sides.
 """
 
 import argparse
@@ -51,7 +51,7 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     contenders: dict[str, Any] = {"one_jax": functools.partial(ours, backbone), **peers}
     rates = {who: count / time for who, time in timing.interleaved(contenders, rounds=4).items()}
     cosines = unit_length(ours(backbone)) * unit_length(ours(exact))
-    result = {
+    return {
         "ratio": rates["one_jax"] / max(rates[peer] for peer in peers),
         "ratio_to_float32": rates["one_jax"] / max(rates[p] for p in peers if "float32" in p),
         "images_a_second": rates,
@@ -60,11 +60,6 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
         "share_of_ceiling": rates["one_jax"] * _WORK[name] / timing.ceiling(backbone.precision),
         "weights": "seeded" if seeded else "published",
     }
-    if crops and not cpu:
-        grid = grid_regions(layers=5, rotated_layers=5)
-        paper = timing.interleaved({"paper": lambda: describe(backbone, list(pixels[:32]), grid)})
-        result["seconds_for_220_crops"] = paper["paper"] / 32
-    return result
 
 
 def _pooled(backbone: Any, pixels: np.ndarray) -> np.ndarray:
