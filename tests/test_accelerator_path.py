@@ -33,7 +33,7 @@ def products(program):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    for module in backbone, index, job, scan, signatures:
+    for module in backbone, index, scan, signatures:
         monkeypatch.setattr(module, "on_cpu", lambda _: False)
     monkeypatch.setattr(index, "LARGE_PAGE_IMAGES", 32)
 
@@ -108,6 +108,15 @@ def test_large_steps_give_the_same_ranking(coded, form):
     built, gallery, queries = database(0, coded=coded)
     found = oj.search(oj.shard_index(built), queries, top_k=5, **form)
     assert_ranks(found, group_distances(gallery, queries), 5)
+
+
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_many_codes_are_looked_up_by_default(monkeypatch):
+    built, gallery, queries = database(0, coded=True)
+    forms, prepare = [], job.Scan
+    monkeypatch.setattr(job, "Scan", lambda *given: forms.append(given[3]) or prepare(*given))
+    assert_ranks(oj.search(built, queries, top_k=5), group_distances(gallery, queries), 5)
+    assert (forms[0], forms[-1]) == ("bytes", "float32")
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")

@@ -19,7 +19,7 @@ from one_jax.arrays import (
     require_finite,
 )
 from one_jax.compress.pca import project
-from one_jax.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
+from one_jax.devices import Devices, Precision, choose_devices, choose_precision
 from one_jax.errors import InputError
 from one_jax.nearest.cascade import shortlist
 from one_jax.nearest.index import UNLABELLED, Index
@@ -155,7 +155,7 @@ class Job:
         if self.index.quantizer is None or self.adc != "auto" or self.traced:
             return False
         enough = _TABLES_PAY_FROM * self.index.quantizer.codebooks.shape[1]
-        return on_cpu(self.devices) and self.scanned * self.index.rows.shape[1] >= enough
+        return self.scanned * self.index.rows.shape[1] >= enough
 
     def _batch_size(self, form: Form) -> int:
         count, regions = self.weights.shape
