@@ -29,6 +29,8 @@ from one_jax.regions.grid import grid_regions
 # GFLOP of one pass, at two operations for each multiplication and addition.
 _WORK = {"dinov2-small": 12.2, "resnet50": 8.2, "vgg19": 39.3}
 _CPU_BATCHES, _GPU_BATCHES = (1, 4, 16), (64, 256)
+# Emulated bfloat16 is this much slower than float32, and timing it in full takes many minutes.
+_HOPELESS = 3
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -73,18 +75,24 @@ def _cropped(backbone: Any, pixels: np.ndarray) -> np.ndarray:
 
 
 def _peers(name: str, pixels: np.ndarray) -> dict[str, Callable[[], Any]]:
-    """The best batch size for each precision."""
-    device, best = "cuda" if torch.cuda.is_available() else "cpu", {}
+    """The best batch size for each precision that is in the running."""
+    device, best, trials = "cuda" if torch.cuda.is_available() else "cpu", {}, {}
+    sizes = _CPU_BATCHES if device == "cpu" else _GPU_BATCHES
     model = fold_batch_norms(torch_backbone(name))
     for precision in ("float32", "bfloat16"):
         options = {"dtype": getattr(torch, precision), "memory_format": torch.channels_last}
         placed = copy.deepcopy(model).to(device, **options)
         inputs = (torch.from_numpy(pixels).permute(0, 3, 1, 2) / 128 - 1).to(device, **options)
+        one_batch = functools.partial(_run, placed, inputs[: sizes[0]], sizes[0])
+        trials |= timing.interleaved({precision: one_batch}, rounds=2)
+        if (slower := trials[precision] / trials["float32"]) > _HOPELESS:
+            timing.note(f"leaving out PyTorch in {precision}, {slower:.0f} times as slow")
+            continue
         runs = {
             f"torch_{device}_{precision}_batch_{size}": functools.partial(
                 _run, placed, inputs, size
             )
-            for size in (_CPU_BATCHES if device == "cpu" else _GPU_BATCHES)
+            for size in sizes
         }
         times = timing.interleaved(runs, rounds=1)
         fastest = min(times, key=times.__getitem__)
