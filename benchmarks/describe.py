@@ -76,7 +76,9 @@ def _cropped(backbone: Any, pixels: np.ndarray) -> np.ndarray:
 
 def _peers(name: str, pixels: np.ndarray) -> dict[str, Callable[[], Any]]:
     """The best batch size for each precision that is in the running."""
-    device, best, trials = "cuda" if torch.cuda.is_available() else "cpu", {}, {}
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    best: dict[str, Callable[[], Any]] = {}
+    trials: dict[str, float] = {}
     sizes = _CPU_BATCHES if device == "cpu" else _GPU_BATCHES
     model = fold_batch_norms(torch_backbone(name))
     for precision in ("float32", "bfloat16"):
@@ -97,7 +99,7 @@ def _peers(name: str, pixels: np.ndarray) -> dict[str, Callable[[], Any]]:
         times = timing.interleaved(runs, rounds=1)
         fastest = min(times, key=times.__getitem__)
         best[fastest] = runs[fastest]
-    return dict(best)
+    return best
 
 
 def _run(model: Any, inputs: Any, batch: int) -> None:
