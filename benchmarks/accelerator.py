@@ -27,7 +27,6 @@ from one_jax.regions.grid import grid_regions
 
 _SEGMENTS, _CODEWORDS, _DIM = 32, 4096, 512
 _PICTURE_SIZE = 800, 600
-_VGG_GFLOP = 39.3
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -53,7 +52,9 @@ def time_crops(options: argparse.Namespace) -> dict[str, Any]:
         "seconds_an_image": seconds,
         "precision": backbone.precision,
         "least_cosine_to_float32": (rounded * exact).sum(axis=-1).min(),
-        "share_of_ceiling": len(grid) * _VGG_GFLOP / seconds / timing.ceiling(backbone.precision),
+        "share_of_ceiling": timing.share_of_ceiling(
+            "vgg19", len(grid) / seconds, backbone.precision
+        ),
     }
 
 

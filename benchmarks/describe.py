@@ -26,8 +26,6 @@ from one_jax.io.weights import load_backbone, seeded_backbone
 from one_jax.pipeline.describe import describe
 from one_jax.regions.grid import grid_regions
 
-# GFLOP of one pass, at two operations for each multiplication and addition.
-_WORK = {"dinov2-small": 12.2, "resnet50": 8.2, "vgg19": 39.3}
 _CPU_BATCHES, _GPU_BATCHES = (1, 4, 16), (64, 256)
 # Emulated bfloat16 is this much slower than float32, and timing it in full takes many minutes.
 _HOPELESS = 3
@@ -59,7 +57,7 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
         "images_a_second": rates,
         "precision": backbone.precision,
         "least_cosine_to_float32": cosines.sum(axis=-1).min(),
-        "share_of_ceiling": rates["one_jax"] * _WORK[name] / timing.ceiling(backbone.precision),
+        "share_of_ceiling": timing.share_of_ceiling(name, rates["one_jax"], backbone.precision),
         "weights": "seeded" if seeded else "published",
     }
 
@@ -110,5 +108,6 @@ def _run(model: Any, inputs: Any, batch: int) -> None:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_source_flags(parser)
-    parser.add_argument("--backbones", nargs="+", choices=_WORK, default=list(_WORK))
+    names = list(timing.PASS_GFLOP)
+    parser.add_argument("--backbones", nargs="+", choices=names, default=names)
     timing.run_benchmark(measure, parser.parse_args())

@@ -18,6 +18,8 @@ import jax.numpy as jnp
 from one_jax.arrays import HIGHEST
 from one_jax.errors import InputError
 
+# GFLOP of one pass, at two operations for each multiplication and addition.
+PASS_GFLOP = {"dinov2-small": 12.2, "resnet50": 8.2, "vgg19": 39.3}
 # OpenMP and BLAS threads spin for a while after their work, which would slow the next contender.
 _SETTLE_SECONDS = 0.2
 _LIBRARIES = ("jax", "numpy", "torch", "faiss-cpu")
@@ -57,6 +59,10 @@ def ceiling(precision: str) -> float:
     best = min(seconds(lambda: multiply(square, square)) for _ in range(12))
     # Simulated CPU devices share the same cores.
     return 2 * side**3 / best / 1e9 * (1 if cpu else jax.local_device_count())
+
+
+def share_of_ceiling(backbone: str, passes_a_second: float, precision: str) -> float:
+    return passes_a_second * PASS_GFLOP[backbone] / ceiling(precision)
 
 
 def best_ceiling() -> float:
