@@ -30,7 +30,7 @@ _REAL_IMAGES, _QUERIES = 1024, 32
 _TRAINING_VECTORS = 2**15
 _NUMPY_BLOCKS = 4, 16, 64
 # Ours, from the fastest: the first that reaches FastScan's recall is timed against it.
-_SHAPES = (16, 256), (32, 256), (64, 256), (128, 256)
+_SHAPES = (16, 256), (32, 256), (64, 64), (64, 128), (64, 256), (128, 256)
 _FASTSCAN_SEGMENTS = 128
 
 
