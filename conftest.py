@@ -3,6 +3,8 @@
 import doctest
 import re
 
+import jax
+import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
@@ -39,6 +41,7 @@ def example_photos(real_weights, tmp_path, monkeypatch):
 def docstring_setting(request):
     example = getattr(request.node, "dtest", None)
     if isinstance(example, doctest.DocTest):
+        example.globs.update(jax=jax, jnp=jax.numpy, np=np)
         source = "".join(step.source for step in example.examples)
-        if re.search("load_backbone|index_folder", source):
+        if re.search("_backbone|index_folder|ImageClassifier", source):
             request.getfixturevalue("example_photos")

@@ -15,15 +15,16 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.photographs import REGIONS, add_data_flag, photographs
-from one_jax.arrays import unit_length
-from one_jax.compress.packing import pack_codes
-from one_jax.compress.pq import Quantizer
+from one_jax.core.linalg import unit_length
+from one_jax.core.pq import Quantizer
+from one_jax.engine.grid import grid_regions
+from one_jax.engine.index import UNLABELLED, Index
+from one_jax.engine.pages import shard_index
+from one_jax.engine.pq import pack_codes
+from one_jax.engine.search import search
 from one_jax.io.images import read_image
 from one_jax.io.weights import seeded_backbone
-from one_jax.nearest.index import UNLABELLED, Index, shard_index
-from one_jax.nearest.rank import search
-from one_jax.pipeline.describe import describe
-from one_jax.regions.grid import grid_regions
+from one_jax.model.describe import describe
 
 _SEGMENTS, _CODEWORDS, _DIM = 32, 4096, 512
 _PICTURE_SIZE = 800, 600

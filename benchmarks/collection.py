@@ -23,13 +23,13 @@ import psutil
 from PIL import Image
 
 from benchmarks import timing
-from benchmarks.crowd import gather_crowd, store_crowd
 from benchmarks.photographs import add_data_flag, photographs
+from benchmarks.synthetic_index import gather_source, store_synthetic_index
 from one_jax.collection.update import index_folder
+from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
-from one_jax.pipeline.build import recipe_backbone, recipe_regions
-from one_jax.pipeline.describe import describe
-from one_jax.regions.grid import grid_regions
+from one_jax.model.describe import describe
+from one_jax.model.recipes import recipe_backbone, recipe_regions
 from one_jax.settings import preset
 
 _ONE_JAX = sys.executable, "-m", "one_jax"
@@ -94,8 +94,8 @@ def _growth(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    crowd = gather_crowd(options, preset(), recipe_regions(preset()), queries=2, limit=1056)
-    store_crowd(crowd, folder / "index", _SEARCHED_IMAGES)
+    source = gather_source(options, preset(), recipe_regions(preset()), queries=2, limit=1056)
+    store_synthetic_index(source, folder / "index", _SEARCHED_IMAGES)
     read_image(_sample(options)[0]).image.save(folder / "query.jpg")
     commands: dict[str, Any] = {
         "search": (*_ONE_JAX, "search", folder / "index", folder / "query.jpg"),

@@ -20,11 +20,12 @@ import torch
 from benchmarks import timing
 from benchmarks.peers import fold_batch_norms, torch_backbone
 from benchmarks.photographs import add_source_flags, photographs
-from one_jax.arrays import unit_length
+from one_jax.arrays import Tensor
+from one_jax.core.linalg import unit_length
+from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
 from one_jax.io.weights import load_backbone, seeded_backbone
-from one_jax.pipeline.describe import describe
-from one_jax.regions.grid import grid_regions
+from one_jax.model.describe import describe
 
 _CPU_BATCHES, _GPU_BATCHES = (1, 4, 16), (64, 256)
 # Emulated bfloat16 is this much slower than float32, and timing it in full takes many minutes.
@@ -62,11 +63,11 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _pooled(backbone: Any, pixels: np.ndarray) -> np.ndarray:
+def _pooled(backbone: Any, pixels: np.ndarray) -> Tensor:
     return describe(backbone, list(pixels), grid_regions(layers=5, pooled=True))
 
 
-def _cropped(backbone: Any, pixels: np.ndarray) -> np.ndarray:
+def _cropped(backbone: Any, pixels: np.ndarray) -> Tensor:
     """As many crops in all as there are pictures, since a real run cuts many from each."""
     regions = jax.tree.map(lambda leaf: leaf[:8], grid_regions(layers=3))
     return describe(backbone, list(pixels[::8]), regions)
@@ -108,6 +109,6 @@ def _run(model: Any, inputs: Any, batch: int) -> None:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_source_flags(parser)
-    names = list(timing.PASS_GFLOP)
+    names = ["dinov2-small", "resnet50", "vgg19"]
     parser.add_argument("--backbones", nargs="+", choices=names, default=names)
     timing.run_benchmark(measure, parser.parse_args())

@@ -2,12 +2,13 @@
 
     python -m benchmarks.million --data DIR [--sizes N ...] [--seeded-weights] [--json]
 
-Every photograph in DIR is indexed, and the rest are blends of them (see `crowd.py`). The indexes
-and their exhaustive answers are cached. Each size is built and searched in a process of its own,
-so that its peak memory is its own.
+Every photograph in DIR is indexed, and the rest are blends of them (see `synthetic_index.py`).
+The indexes and their exhaustive answers are cached. Each size is built and searched in a process
+of its own, so that its peak memory is its own.
 """
 
 import argparse
+import dataclasses
 import json
 import multiprocessing
 from collections.abc import Callable
@@ -19,16 +20,15 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.crowd import Queries, gather_crowd, store_crowd
 from benchmarks.photographs import add_source_flags, many_regions
+from benchmarks.synthetic_index import Queries, gather_source, store_synthetic_index
 from experiments.harness.costs import Costs
 from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.summary import summarise
+from one_jax.engine.pages import shard_index
 from one_jax.io.cache import has_entry, write_entry
-from one_jax.nearest.index import shard_index
-from one_jax.nearest.rank import search
+from one_jax.model.ask import search_model
 from one_jax.progress import track
-from one_jax.regions.grid import region_weights
 from one_jax.settings import preset
 
 RECIPE = preset("fast", layers=6, segments=32, codewords=4096, class_slem=False)
@@ -38,15 +38,15 @@ _TIMED_QUERIES = 12
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    crowd, sizes = gather_crowd(options, RECIPE, many_regions(), queries=options.queries), {}
+    source, sizes = gather_source(options, RECIPE, many_regions(), queries=options.queries), {}
     for size in sorted(options.sizes):
-        folder = crowd.folder / f"index-{size}"
+        folder = source.folder / f"index-{size}"
         if not (costs := folder.with_suffix(".json")).exists():
-            spent = _alone(store_crowd, crowd, folder, size)
+            spent = _alone(store_synthetic_index, source, folder, size)
             costs.write_text(json.dumps(spent))
         timing.note(f"searching {size:,} images")
         checked = options.queries if size == _RECALL_SIZE else options.checked
-        found = _alone(_search, folder, crowd.queries, checked)
+        found = _alone(_search, folder, source.queries, checked)
         built = json.loads(costs.read_text())
         sizes[size] = found["result"] | {
             "search_peak_bytes": found["peak_bytes"],
@@ -62,22 +62,21 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "recall_images": thorough,
         "disk_bytes": largest["disk_bytes"],
         "sizes": sizes,
-        "data": crowd.description,
+        "data": source.description,
     }
 
 
 def _search(folder: Path, queries: Queries, checked: int) -> dict[str, Any]:
-    snapshot = Snapshot.open(folder)
-    index, share = snapshot.index, snapshot.recipe.search_global_weight
-    index = index if jax.default_backend() == "cpu" else shard_index(index)
-    weights = region_weights(snapshot.models.regions, global_weight=share)
-    leave_out = np.where(queries.leave_out < len(index), queries.leave_out, -1)
+    model = Snapshot.open(folder).model
+    if jax.default_backend() != "cpu":
+        model = dataclasses.replace(model, index=shard_index(model.index))
+    leave_out = np.where(queries.leave_out < len(model), queries.leave_out, -1)
 
     def ask(number: int, **options: Any) -> Any:
-        options |= {"top_k": _TOP, "weights": weights, "leave_out": leave_out[number]}
-        return search(index, queries.descriptors[number], **options).ids
+        options |= {"top_k": _TOP, "leave_out": leave_out[number]}
+        return search_model(model, queries.descriptors[number], **options).ids
 
-    answers = [folder.parent / f"answers-{len(index)}/{n}.npy" for n in range(len(leave_out))]
+    answers = [folder.parent / f"answers-{len(model)}/{n}.npy" for n in range(len(leave_out))]
     missing = [n for n, path in enumerate(answers[:checked]) if not has_entry(path)]
     for number in track(missing, len(missing), "scanning fully", show=True, unit="query"):
         write_entry(answers[number], ask(number, exhaustive=True))

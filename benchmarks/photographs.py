@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from one_jax.backbones.backbone import Backbone
+from one_jax.core.regions import Regions
+from one_jax.engine.grid import box_regions, grid_regions
 from one_jax.errors import InputError, import_extra
 from one_jax.io.folders import find_images
 from one_jax.io.images import ImageSource, cut_box, read_image
 from one_jax.io.weights import load_backbone, seeded_backbone
 from one_jax.lazy import LazySequence, select
-from one_jax.regions.grid import Regions, box_regions, grid_regions
 from one_jax.settings import Recipe
 
 REGIONS = 120

@@ -17,12 +17,13 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.photographs import add_source_flags, chosen_backbone, many_regions, photographs
-from one_jax.compress.pca import project
-from one_jax.compress.pq import encode_pq, fit_pq
-from one_jax.nearest.index import Index, build_index, shard_index
-from one_jax.nearest.rank import search
-from one_jax.pipeline.build import fit_projection
-from one_jax.pipeline.describe import describe_cached
+from one_jax.engine.index import Index, build_index
+from one_jax.engine.pages import shard_index
+from one_jax.engine.pca import project
+from one_jax.engine.pq import encode_pq, fit_pq
+from one_jax.engine.search import search
+from one_jax.model.compression import fit_projection
+from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
 _TOP = 10

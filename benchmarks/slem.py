@@ -16,12 +16,12 @@ from sklearn.svm import LinearSVC
 from benchmarks import timing
 from benchmarks.photographs import add_source_flags, chosen_backbone, many_regions, photographs
 from experiments.harness.costs import Costs
-from one_jax.arrays import unit_length
-from one_jax.compress.pca import fit_pca, project
-from one_jax.exemplar.kernel_slem import encode_kernel_slem, fit_kernel_slem
-from one_jax.exemplar.kernels import GaussianKernel
-from one_jax.exemplar.linear_slem import encode_linear_slem, fit_linear_slem
-from one_jax.pipeline.describe import describe_cached
+from one_jax.core.kernels import GaussianKernel
+from one_jax.core.linalg import unit_length
+from one_jax.engine.kernel_slem import encode_kernel_slem, fit_kernel_slem
+from one_jax.engine.linear_slem import encode_linear_slem, fit_linear_slem
+from one_jax.engine.pca import fit_pca, project
+from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
 _IMAGES, _NEGATIVES, _EXEMPLARS, _SVMS = 264, 10_000, 4096, 4

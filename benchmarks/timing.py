@@ -15,11 +15,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from one_jax.arrays import HIGHEST
+from one_jax.backbone_specs import find_spec
+from one_jax.core.linalg import HIGHEST
 from one_jax.errors import InputError
 
-# GFLOP of one pass, at two operations for each multiplication and addition.
-PASS_GFLOP = {"dinov2-small": 12.2, "resnet50": 8.2, "vgg19": 39.3}
 # OpenMP and BLAS threads spin for a while after their work, which would slow the next contender.
 _SETTLE_SECONDS = 0.2
 _LIBRARIES = ("jax", "numpy", "torch", "faiss-cpu")
@@ -62,7 +61,7 @@ def ceiling(precision: str) -> float:
 
 
 def share_of_ceiling(backbone: str, passes_a_second: float, precision: str) -> float:
-    return passes_a_second * PASS_GFLOP[backbone] / ceiling(precision)
+    return passes_a_second * find_spec(backbone).gflop / ceiling(precision)
 
 
 def best_ceiling() -> float:

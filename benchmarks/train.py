@@ -15,10 +15,11 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.photographs import add_source_flags, chosen_backbone, many_regions, photographs
-from one_jax.compress.pca import project
-from one_jax.compress.pq import decode_pq, encode_pq, fit_pq
-from one_jax.pipeline.build import fit_projection
-from one_jax.pipeline.describe import describe_cached
+from one_jax.core.pq import decode_pq
+from one_jax.engine.pca import project
+from one_jax.engine.pq import encode_pq, fit_pq
+from one_jax.model.compression import fit_projection
+from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
 _IMAGES, _HELD_OUT, _ITERATIONS = 1056, 2**13, 25

@@ -7,7 +7,7 @@ Each row's lambda and gamma are chosen on images that are not test queries.
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -20,12 +20,11 @@ from experiments.harness.negatives import MAX_NEGATIVES, read_negatives
 from experiments.harness.options import load_data, make_workspace, shared_parser
 from experiments.harness.report import data_reductions, markdown_table
 from experiments.harness.scoring import margin, query_scores, ranking_depth
-from experiments.harness.slides import Rows
+from experiments.harness.slides import Table
 from experiments.harness.splits import as_retrieval, query_images, query_names, validation_set
 from one_jax.cli.options import positive_int
 from one_jax.cli.running import run_command
-from one_jax.exemplar.kernel_slem import LowRank
-from one_jax.nearest.scan import best
+from one_jax.engine.kernel_slem import LowRank
 from one_jax.progress import track
 
 _ROW_COUNT = 11
@@ -69,8 +68,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         outside, database, queries = base_features(
             kind, workspace, negatives, Named(data.images, data.names), cut
         )
-        rows = Rows(outside, database, arguments.low_rank)
-        columns[kind] = _column(rows, data, queries, metric)
+        table = Table(outside, database, arguments.low_rank)
+        columns[kind] = _column(table, data, database, queries, metric)
     return {
         "dataset": benchmark.name,
         "metric": metric,
@@ -87,18 +86,20 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _column(rows: Rows, data: RetrievalSet, vectors: np.ndarray, metric: str) -> dict[str, Any]:
-    def scores(similarities: np.ndarray, queries: Sequence[Query]) -> np.ndarray:
-        return query_scores(metric, best(-similarities, ranking_depth(metric)).ids, queries)
+def _column(
+    table: Table, data: RetrievalSet, database: np.ndarray, queries: np.ndarray, metric: str
+) -> dict[str, Any]:
+    def scorer(vectors: np.ndarray, asked: Sequence[Query]) -> Callable[[Any], np.ndarray]:
+        rank, depth = table.ranker(vectors), ranking_depth(metric)
+        return lambda stages: query_scores(metric, rank(stages).ids[:, :depth], asked)
 
-    validation, column = validation_set(data).queries, {}
-    held_out = rows.database[[query.image for query in validation]]
-    for name, settings, similarity in track(rows, _ROW_COUNT, "solving", show=True, unit="row"):
+    validation, test, column = validation_set(data).queries, scorer(queries, data.queries), {}
+    validate = scorer(database[[q.image for q in validation]], validation) if validation else None
+    for name, settings, stages in track(table, _ROW_COUNT, "solving", show=True, unit="row"):
         setting = settings[0]
-        if validation and len(settings) > 1:
-            merits = [scores(similarity(s, held_out), validation).mean() for s in settings]
-            setting = settings[int(np.argmax(merits))]
-        found = scores(similarity(setting, vectors), data.queries)
+        if validate and len(settings) > 1:
+            setting = settings[int(np.argmax([validate(stages(s)).mean() for s in settings]))]
+        found = test(stages(setting))
         column[name] = {metric: float(found.mean()), "margin": margin(found), **setting}
     return column
 

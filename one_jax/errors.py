@@ -1,7 +1,13 @@
-"""The error that a user can put right."""
+"""The error that a user can put right, and the words for its remedy."""
 
+import contextlib
 import importlib
+import shlex
+import threading
+from collections.abc import Iterator
 from types import ModuleType
+
+_COMMAND_LINE = threading.Event()
 
 
 class InputError(ValueError):
@@ -21,3 +27,41 @@ def import_extra(module: str, *, extra: str) -> ModuleType:
             f"this needs the '{extra}' extra ({error}); "
             f"in the one_jax folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+@contextlib.contextmanager
+def on_the_command_line() -> Iterator[None]:
+    """Within this, messages name flags and commands in place of arguments and functions."""
+    _COMMAND_LINE.set()
+    try:
+        yield
+    finally:
+        _COMMAND_LINE.clear()
+
+
+def spelt(python: str, command: str) -> str:
+    """A remedy, as whoever reads the message would type it."""
+    return command if _COMMAND_LINE.is_set() else python
+
+
+def option(name: str, value: object = None) -> str:
+    """An argument or its flag. A value in capitals stands for one of the user's choice.
+
+    >>> option("prune", True), option("labels", "folders"), option("weights", "FILE")
+    ('prune=True', "labels='folders'", 'weights=FILE')
+    >>> with on_the_command_line():
+    ...     option("prune", True), option("labels", "folders"), option("rerank")
+    ('--prune', '--labels folders', '--rerank')
+    """
+    flag = f"--{name.replace('_', '-')}"
+    if value is None:
+        return spelt(f"{name}=", flag)
+    literal = value if str(value).partition(".")[0].isupper() else repr(value)
+    return spelt(f"{name}={literal}", flag if value is True else f"{flag} {value}")
+
+
+def index_command(index: object, folder: object = None) -> str:
+    """What makes, updates or repairs an index."""
+    photos = "FOLDER" if folder is None else repr(str(folder))
+    typed = shlex.join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
+    return spelt(f"index_folder({photos}, {str(index)!r})", typed)

@@ -1,6 +1,7 @@
 """The recipe that decides descriptors and scores, and the presets that name one."""
 
 import dataclasses
+import math
 import numbers
 import os
 from collections.abc import Collection, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from one_jax.backbone_specs import has_taps
 from one_jax.errors import InputError
 
 # Raise this when the same image and recipe would give other descriptors: it keys every cache.
@@ -17,6 +19,8 @@ DESCRIPTOR_VERSION = 1
 LAYER_SCALES = (1.0, 1.2, 1.5, 2.0, 2.5, 3.0)
 TILE_SETTINGS = "tiled_layers", "fine_layers"
 MAX_CODEWORDS = 4096
+# Above this, regions are kept as PQ codes. The paper draws the line here too.
+MAX_EXACT_IMAGES = 10_000
 SLEM_KINDS = ("linear", "gaussian", "polynomial")
 
 Mode = Literal["pooled", "cropped"]
@@ -74,6 +78,7 @@ class Recipe:
     def __post_init__(self) -> None:
         object.__setattr__(self, "taps", tuple(self.taps))  # JSON and argparse give a list.
         check_taps(self.backbone, self.taps)
+        check_count("image_size", self.image_size)
         check_choice("mode", self.mode, get_args(Mode))
         check_choice("root", self.root, get_args(Root))
         check_grid(self.layers, self.rotated_layers)
@@ -81,11 +86,13 @@ class Recipe:
             check_tiles(name, getattr(self, name), self.mode == "pooled")
         check_codebook(self.segments, self.codewords)
         if self.dim is not None:
-            check_positive("dim", self.dim)
+            check_count("dim", self.dim)
         check_positive("shrinkage", self.shrinkage)
         for name in ("whitening", "classify_global_weight", "search_global_weight"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name}={getattr(self, name)} is out of range; use 0 to 1")
+            check_share(name, getattr(self, name))
+        for name in ("standardize", "interleave", "query_all_passes", "class_slem"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name}={getattr(self, name)!r} is no switch; use True or False")
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:
@@ -99,22 +106,33 @@ def check_count(name: str, value: int) -> None:
 
 
 def check_positive(name: str, value: float) -> None:
-    if not value > 0:
-        raise InputError(f"{name}={value} is out of range; use a number above 0")
+    if not (isinstance(value, numbers.Real) and 0 < value < math.inf):
+        raise InputError(f"{name}={value} is out of range; use a finite number above 0")
+
+
+def check_share(name: str, value: float) -> None:
+    if not (isinstance(value, numbers.Real) and 0 <= value <= 1):
+        raise InputError(f"{name}={value} is out of range; use 0 to 1")
+
+
+def check_between(name: str, value: int, lowest: int, highest: int) -> None:
+    if not (isinstance(value, numbers.Integral) and lowest <= value <= highest):
+        raise InputError(
+            f"{name}={value} is out of range; use {lowest} to {highest}, as a whole number"
+        )
 
 
 def check_grid(layers: int, rotated_layers: int) -> None:
-    if not 1 <= layers <= len(LAYER_SCALES):
-        raise InputError(f"layers={layers} is out of range; use 1 to {len(LAYER_SCALES)}")
-    if not 0 <= rotated_layers <= layers:
+    check_between("layers", layers, 1, len(LAYER_SCALES))
+    check_between("rotated_layers", rotated_layers, 0, len(LAYER_SCALES))
+    if rotated_layers > layers:
         raise InputError(
             f"rotated_layers={rotated_layers} does not fit layers={layers}; use 0 to {layers}"
         )
 
 
 def check_tiles(name: str, layers: int, pooled: bool) -> None:
-    if not 0 <= layers <= len(LAYER_SCALES):
-        raise InputError(f"{name}={layers} is out of range; use 0 to {len(LAYER_SCALES)}")
+    check_between(name, layers, 0, len(LAYER_SCALES))
     if layers and not pooled:
         raise InputError(f"only pooled regions have tiles; use {name}=0")
 
@@ -122,18 +140,13 @@ def check_tiles(name: str, layers: int, pooled: bool) -> None:
 def check_taps(backbone: str, taps: Sequence[float]) -> None:
     if taps and not has_taps(backbone):
         raise InputError(f"only DINOv2 has taps, and {backbone} is not; leave them out")
-    if not all(0 < tap < 1 for tap in taps):
+    if not all(isinstance(tap, numbers.Real) and 0 < tap < 1 for tap in taps):
         raise InputError(f"taps={list(taps)} is out of range; use shares of the depth, as in 0.5")
 
 
-def has_taps(backbone: str) -> bool:
-    return "dinov2" in backbone
-
-
 def check_codebook(segments: int, codewords: int) -> None:
-    check_positive("segments", segments)
-    if not 1 <= codewords <= MAX_CODEWORDS:
-        raise InputError(f"codewords={codewords} is out of range; use 1 to {MAX_CODEWORDS}")
+    check_count("segments", segments)
+    check_between("codewords", codewords, 1, MAX_CODEWORDS)
 
 
 def check_divisible(dim: int, segments: int) -> None:
@@ -185,6 +198,7 @@ def adjusted(recipe: Recipe, **overrides: Any) -> Recipe:
     for name in overrides:
         check_choice("setting", name, vars(recipe))
     asked = vars(recipe) | overrides
+    check_between("layers", asked["layers"], 1, len(LAYER_SCALES))
     implied = {
         "rotated_layers": min(recipe.rotated_layers, asked["layers"]),
         "taps": recipe.taps if has_taps(asked["backbone"]) else (),

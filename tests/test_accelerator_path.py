@@ -11,10 +11,10 @@ import one_jax as oj
 from one_jax.backbones import backbone
 from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import find_network
-from one_jax.nearest import cascade, index, job, scan, signatures
-from one_jax.nearest.probes import product_probe, table_probe
-from one_jax.pipeline.passes import describe_cropped, describe_pooled
-from tests.nearest.brute_force import FORMS, assert_ranks, database, group_distances
+from one_jax.engine import cascade, index, pages, scan, search, signatures
+from one_jax.engine.kernels import product_kernel, table_kernel
+from one_jax.model.passes import describe_cropped, describe_pooled
+from tests.engine.brute_force import FORMS, assert_ranks, database, group_distances
 from tests.tiny import photo
 
 VECTORS = np.zeros((64, 16), np.float32)
@@ -33,9 +33,9 @@ def products(program):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    for module in backbone, index, scan, signatures:
+    for module in backbone, pages, scan, signatures:
         monkeypatch.setattr(module, "on_cpu", lambda _: False)
-    monkeypatch.setattr(index, "LARGE_PAGE_IMAGES", 32)
+    monkeypatch.setattr(pages, "LARGE_PAGE_IMAGES", 32)
 
 
 def blank_backbone(name, precision):
@@ -69,7 +69,7 @@ def test_every_scan_lowers(form):
     built, _, queries = database(0, coded=True)
 
     def nearest(queries, quantizer, rows, mask):
-        prepare = table_probe if form in ("tables", "bytes") else product_probe
+        prepare = table_kernel if form in ("tables", "bytes") else product_kernel
         page = index.Page(rows, mask, jax.numpy.arange(len(rows)), built.labels)
         return scan._best_images(
             prepare(queries, quantizer, form), page, np.ones((1, 4)), np.array([-1]), 50, 10
@@ -113,17 +113,17 @@ def test_large_steps_give_the_same_ranking(coded, form):
 @pytest.mark.usefixtures("as_on_a_gpu")
 def test_many_codes_are_looked_up_by_default(monkeypatch):
     built, gallery, queries = database(0, coded=True)
-    forms, prepare = [], job.Scan
-    monkeypatch.setattr(job, "Scan", lambda *given: forms.append(given[3]) or prepare(*given))
+    forms, prepare = [], scan.Scan
+    monkeypatch.setattr(search, "Scan", lambda *given: forms.append(given[3]) or prepare(*given))
     assert_ranks(oj.search(built, queries, top_k=5), group_distances(gallery, queries), 5)
     assert (forms[0], forms[-1]) == ("bytes", "float32")
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")
 def test_a_shortlist_is_not_padded_to_a_large_page(monkeypatch):
-    monkeypatch.setattr(index, "SMALL_PAGE_IMAGES", 4)
+    monkeypatch.setattr(pages, "SMALL_PAGE_IMAGES", 4)
     built, devices = oj.build_index(np.zeros((64, 2, 8))), tuple(jax.devices()[:1])
-    sizes = [next(index.pages(built, some, devices)).ids.size for some in (np.arange(3), None)]
+    sizes = [next(pages.pages(built, some, devices)).ids.size for some in (np.arange(3), None)]
     assert sizes == [4, 32]
 
 

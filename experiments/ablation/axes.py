@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.settings import check_choice
 
 Cell = dict[str, Any]
@@ -75,7 +75,7 @@ def parse_values(name: str, texts: Sequence[str]) -> list[Any]:
     try:
         return [PARSERS[name](text) for text in texts]
     except ValueError as error:
-        raise InputError(f"cannot read the values of {name} ({error}); see --help") from error
+        raise InputError(f"cannot read the values of {name} ({error}); check their kind") from error
 
 
 def list_cells(axes: Mapping[str, Sequence[Any]], layers: int) -> list[Cell]:
@@ -90,7 +90,7 @@ def list_cells(axes: Mapping[str, Sequence[Any]], layers: int) -> list[Cell]:
     parsed = (dict.fromkeys(parse_values(n, list(map(str, v)))) for n, v in axes.items())
     cells = (dict(zip(axes, values, strict=True)) for values in itertools.product(*parsed))
     if not (kept := [c for c in cells if c.get("rotated_layers", 0) <= c.get("layers", layers)]):
-        raise InputError("every cell turns more layers than it has; give it more with --layers")
+        raise InputError(f"every cell turns more layers than it has; raise {option('layers')}")
     return kept
 
 

@@ -7,34 +7,35 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from experiments.ablation.axes import DESCRIBING, FITTING, QUANTISING, RERANKING, Cell, grouped
-from experiments.ablation.masks import masked_distances, region_mask
+from experiments.ablation.masks import region_mask
 from experiments.harness.datasets import LabelledImages, RetrievalSet, Split
 from experiments.harness.negatives import read_negatives
 from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS, describe_queries
 from experiments.harness.scoring import query_scores, ranking_depth
 from experiments.harness.splits import non_queries
 from experiments.harness.workspace import Described, Workspace
-from one_jax.arrays import check_parameter
-from one_jax.compress.pca import project
-from one_jax.errors import InputError, TooLittleDataError
-from one_jax.exemplar.kernel_slem import KernelSlem, retune_kernel_slem
+from one_jax.core.kernel_slem import KernelSlem
+from one_jax.core.ranking import Ranking
+from one_jax.engine.checks import check_parameter
+from one_jax.engine.kernel_slem import retune_kernel_slem
+from one_jax.engine.scan import best
+from one_jax.errors import InputError, TooLittleDataError, option
 from one_jax.io.cache import cache_key, entry_path, has_entry, write_entry
 from one_jax.lazy import select
-from one_jax.nearest.index import Index
-from one_jax.nearest.scan import Ranking, best
-from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
+from one_jax.model.ask import reranked
+from one_jax.model.fit import fit_labels
+from one_jax.model.model import Model
+from one_jax.model.rerank import SlemReranker, fit_slem, image_vectors, retune_slem
+from one_jax.model.subsets import subset_distances
 from one_jax.settings import SLEM_KINDS, adjusted, check_choice, check_positive
 
 log = logging.getLogger(__name__)
 
 # Draws of each random subset in retrieval; classification draws one for each split.
 _SUBSET_DRAWS = 3
-_QUERIES_PER_READ = 512
 _OUTSIDE_RECIPE = {"subset", "global_weight"}
 
 
@@ -78,7 +79,7 @@ class Scorer:
             _ = _varied(self.workspace, describing).backbone
         if RERANKING.keys() & cells[0].keys():
             if isinstance(self.data, LabelledImages):
-                raise InputError("SLEM re-ranks retrieved images; add --retrieval")
+                raise InputError(f"SLEM re-ranks retrieved images; add {option('retrieval', True)}")
             self._outside = read_negatives(self.negatives, self.data.images)
 
     def _describe(self, workspace: Workspace) -> Described:
@@ -117,44 +118,42 @@ class Scorer:
         yield from zip(cells, map(np.load, paths), strict=True)
 
     def _distances(
-        self, workspace: Workspace, index: Index, queries: Described, cells: list[Cell], draw: int
+        self, workspace: Workspace, model: Model, queries: Described, cells: list[Cell], draw: int
     ) -> Iterator[np.ndarray]:
         recipe, seed = workspace.recipe, workspace.seed + draw
         share = recipe.classify_global_weight if self.splits else recipe.search_global_weight
         masks = [region_mask(cell, queries.regions, recipe, seed) for cell in cells]
         shares = [cell.get("global_weight", share) for cell in cells]
-        assert index.projection is not None
-        for start in range(0, len(queries.descriptors), _QUERIES_PER_READ):
-            some = queries.subset(np.arange(len(queries.descriptors))[start:][:_QUERIES_PER_READ])
-            projected = np.asarray(project(index.projection, some.descriptors))
-            yield from masked_distances(index, projected, some.regions, masks, shares)
+        return subset_distances(model, queries.descriptors, queries.regions, masks, shares)
 
     def _classify(self, workspace: Workspace, described: Described, cells: list[Cell]) -> Any:
         assert isinstance(self.data, LabelledImages)
         right = []
         for draw, split in enumerate(self.splits):
             train, test = (described.subset(np.searchsorted(self._used, part)) for part in split)
-            index = workspace.index(train, train, self.data.labels[split.train])
-            batches = self._distances(workspace, index, test, cells, draw)
+            # Cells are scored by ONE, so class SLEM is not fitted.
+            model = dataclasses.replace(workspace.model(train, train), gists=None)
+            model = fit_labels(model, self.data.labels[split.train], calibrate=False)
+            batches = self._distances(workspace, model, test, cells, draw)
             predicted = np.hstack([distances.argmin(axis=2) for distances in batches])
             right.append(predicted == self.data.labels[split.test])
         return right[0] * 1.0 if len(right) == 1 else np.transpose([r.mean(axis=1) for r in right])
 
     def _retrieve(self, workspace: Workspace, described: Described, cells: list[Cell]) -> Any:
         assert isinstance(self.data, RetrievalSet)
-        index = workspace.index(described, described.subset(non_queries(self.data)))
+        model = workspace.model(described, described.subset(non_queries(self.data)))
         queries = describe_queries(workspace, self.data, self.data.queries, described)
         # Cells that differ only in their re-ranking share one ranking.
         groups = grouped(cells, {name: None for name in cells[0] if name not in RERANKING})
         totals = np.zeros((len(cells), len(self.data.queries)))
         draws = _SUBSET_DRAWS if "subset" in cells[0] else 1
         for draw in range(draws):
-            batches = self._distances(workspace, index, queries, [g[0] for g in groups], draw)
+            batches = self._distances(workspace, model, queries, [g[0] for g in groups], draw)
             ranked = [best(distances, ranking_depth(self.metric)) for distances in batches]
             ids, distances = (np.concatenate(part, axis=1) for part in zip(*ranked, strict=True))
             for (_, members), *ranking in zip(groups, ids, distances, strict=True):
                 for cell, order in self._reranked(
-                    workspace, index, queries, Ranking(*ranking), members
+                    workspace, model, queries, Ranking(*ranking), members
                 ):
                     totals[cells.index(cell)] += query_scores(self.metric, order, self.data.queries)
         return totals / draws
@@ -162,7 +161,7 @@ class Scorer:
     def _reranked(
         self,
         workspace: Workspace,
-        index: Index,
+        model: Model,
         queries: Described,
         ranking: Ranking,
         cells: list[Cell],
@@ -170,25 +169,22 @@ class Scorer:
         if not RERANKING.keys() & cells[0].keys():
             yield cells[0], ranking.ids
             return
-        negatives, vectors = (
-            image_vectors(index, some.descriptors, some.regions.mask)
-            for some in (workspace.describe(*self._outside), queries)
-        )
+        outside = workspace.describe(*self._outside)
+        negatives = image_vectors(model.index, outside.descriptors, outside.regions.mask)
         default = "gaussian" if {"gamma", "rank"} & cells[0].keys() else "linear"
         for kernel, alike in grouped(cells, {"slem": None, "gamma": None}):
             gamma = kernel.get("gamma", GAMMAS[0])
             full = fit_slem(kernel.get("slem", default), negatives, gamma=gamma)
             for low, members in grouped(alike, {"rank": None}):
-                model = full
+                slem = full
                 if isinstance(full, KernelSlem) and low.get("rank", "full") != "full":
-                    model = retune_kernel_slem(full, regularization=1, rank=low["rank"])
-                ridges = jnp.array([c.get("regularization", REGULARIZATIONS[0]) for c in members])
-                orders = jax.vmap(
-                    lambda ridge, model=model: (
-                        rerank(ranking, retune_slem(model, ridge), index, vectors).ids
+                    slem = retune_kernel_slem(full, regularization=1, rank=low["rank"])
+                for cell in members:
+                    ridge = cell.get("regularization", REGULARIZATIONS[0])
+                    staged = dataclasses.replace(
+                        model, rerankers=(SlemReranker(retune_slem(slem, ridge)),)
                     )
-                )(ridges)
-                yield from zip(members, np.asarray(orders), strict=True)
+                    yield cell, reranked(staged, ranking, queries.descriptors, queries.regions).ids
 
 
 def _varied(workspace: Workspace, changes: Cell) -> Workspace:

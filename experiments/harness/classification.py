@@ -1,5 +1,6 @@
 """The rows of the paper's Table 2, with class SLEM and the plain nearest neighbour."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
@@ -16,14 +17,14 @@ from experiments.harness.workspace import Workspace
 from one_jax.baselines.bovw import Idf, build_inverted_file, tf_idf
 from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
 from one_jax.baselines.svm import fit_svm, svm_scores
-from one_jax.evaluate.metrics import mean_class_accuracy
+from one_jax.core.regions import GLOBAL_LAYER
+from one_jax.engine.metrics import mean_class_accuracy
 from one_jax.lazy import select
-from one_jax.nearest.index import build_index
-from one_jax.nearest.rank import classify
-from one_jax.nearest.scan import Ranking
-from one_jax.pipeline.gists import fit_gist_classifier, gist_distances, make_gists
+from one_jax.model.ask import classify_model
+from one_jax.model.fit import fit_labels, plain_model
+from one_jax.model.model import Model
 from one_jax.progress import track
-from one_jax.regions.grid import GLOBAL_LAYER
+from one_jax.settings import adjusted
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Classifier:
         used = np.unique(np.concatenate([part for split in splits for part in split]))
         images, names = select(self.data.images, used), select(self.data.names, used)
         self._labels, self._chosen = self.data.labels[used], dict[str, Any]()
+        self._fitted: tuple[np.ndarray, Model] | None = None
         if method == "bovw":
             self._sifts = self.workspace.sift(images)
         else:
@@ -61,6 +63,8 @@ class Classifier:
         wanted = [method.replace("-", "_")]
         if method == "one" and self.workspace.recipe.class_slem:
             wanted.append("class_slem")
+        if method == "class-slem":
+            self.workspace.recipe = adjusted(self.workspace.recipe, class_slem=True)
         results = []
         for number, split in enumerate(splits, start=1):
             if len(splits) > 1:
@@ -73,14 +77,25 @@ class Classifier:
         scores = {row: _averaged([result[row] for result in results]) for row in results[0]}
         return Outcome(scores, self._chosen)
 
+    def _model(self, train: np.ndarray) -> Model:
+        """The rows of one split share a model."""
+        if self._fitted is None or not np.array_equal(self._fitted[0], train):
+            self._fitted = None  # Its memory is free before the next is made.
+            gallery = self._described.subset(train)
+            model = self.workspace.model(gallery, gallery)
+            with self.workspace.costs.stage("fit"):
+                self._fitted = train, fit_labels(model, self._labels[train], calibrate=False)
+        return self._fitted[1]
+
+    def _distances(self, model: Model, queries: Any, **options: Any) -> np.ndarray:
+        found = classify_model(model, queries, top_k=self.data.classes, exhaustive=True, **options)
+        table = np.full((len(found.ids), self.data.classes), np.inf, np.float32)
+        np.put_along_axis(table, np.asarray(found.ids), np.asarray(found.distances), 1)
+        return table
+
     def _one(self, split: Split) -> Rows:
-        train, test = (self._described.subset(part) for part in split)
-        index = self.workspace.index(train, train, self._labels[split.train])
-
-        def distances(queries: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            options: dict[str, Any] = {"top_k": index.classes, "exhaustive": True}
-            return self._by_class(classify(index, queries, weights=weights, **options))
-
+        model = dataclasses.replace(self._model(split.train), classifier=None)
+        test = self._described.subset(split.test)
         pooled = (test.regions.layers == GLOBAL_LAYER).any()
         kinds = [test.weights(share) for share in ((1, 0) if pooled else (0,))]
         steps = [
@@ -88,9 +103,9 @@ class Classifier:
         ]
         with self.workspace.costs.stage("query"):
             parts = [
-                [distances(queries, weights[step]) for weights in kinds]
+                [self._distances(model, queries, regions=own, weights=w[step]) for w in kinds]
                 for step in track(steps, len(steps), "classifying", show=True, unit="batch")
-                for queries in [test.descriptors[step]]
+                for queries, own in [(test.descriptors[step], test.regions.of_images(step))]
             ]
         tables = np.concatenate(parts, axis=1)
         if not pooled:
@@ -101,31 +116,18 @@ class Classifier:
         return {"global": tables[0], "regions": tables[1], "one": np.asarray(blend)}
 
     @functools.cached_property
-    def _gists(self) -> np.ndarray:
-        descriptors, regions, recipe = self._described
-        return make_gists(recipe, regions, descriptors)
-
-    @functools.cached_property
     def _embeddings(self) -> np.ndarray:
         return self._described.global_vectors()
 
     def _class_slem(self, split: Split) -> Rows:
-        with self.workspace.costs.stage("fit"):
-            labels = self._labels[split.train]
-            model = fit_gist_classifier(self.workspace.recipe, self._gists[split.train], labels)
+        model, test = self._model(split.train), self._described.subset(split.test)
         with self.workspace.costs.stage("query"):
-            return {"class_slem": gist_distances(model, self._gists[split.test])}
+            return {"class_slem": self._distances(model, test.descriptors, regions=test.regions)}
 
     def _nearest(self, split: Split) -> Rows:
-        train, test = (self._embeddings[part][:, None] for part in split)
-        index = build_index(train, labels=self._labels[split.train])
+        model = plain_model(self._embeddings[split.train], self._labels[split.train])
         with self.workspace.costs.stage("query"):
-            return {"nearest": self._by_class(classify(index, test, top_k=index.classes))}
-
-    def _by_class(self, ranking: Ranking) -> np.ndarray:
-        table = np.full((len(ranking.ids), self.data.classes), np.inf, np.float32)
-        np.put_along_axis(table, np.asarray(ranking.ids), np.asarray(ranking.distances), 1)
-        return table
+            return {"nearest": self._distances(model, self._embeddings[split.test][:, None])}
 
     def _svm(self, split: Split) -> Rows:
         train, test = (self._embeddings[part] for part in split)

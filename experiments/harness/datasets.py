@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.harness.download import Download
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.io.folders import find_images
 from one_jax.io.images import Box, ImageSource
 
@@ -86,12 +86,13 @@ class Benchmark:
 def locate(folder: Path, name: str) -> Path:
     """A file or folder of the official layout, in `folder` or where an archive unpacks it."""
     if not folder.is_dir():
-        raise InputError(f"there is no folder {folder}; give the data set's folder with --data")
+        raise InputError(f"there is no folder {folder}; give the data set's with {option('data')}")
     for found in (folder / name, *sorted(folder.glob(f"*/{name}"))):
         if found.exists():
             return found
     raise InputError(
-        f"{folder} has no {name}; give --data a folder with the data set's official files, unpacked"
+        f"{folder} has no {name}; give {option('data')} a folder with the data set's official "
+        "files, unpacked"
     )
 
 
@@ -165,7 +166,7 @@ def numbered_images(folder: Path, pattern: str, example: str) -> tuple[list[str]
     matches = {name: re.fullmatch(pattern, Path(name).stem) for name in list_images(folder)}
     numbers = {name: int(match[1]) for name, match in matches.items() if match}
     if not numbers:
-        raise InputError(f"{folder} has no images named like {example}; check --data")
+        raise InputError(f"{folder} has no images named like {example}; check {option('data')}")
     if len(set(numbers.values())) < len(numbers):
         raise InputError(f"{folder} holds some images twice; give the folder of one copy")
     return list(numbers), np.array(list(numbers.values()))

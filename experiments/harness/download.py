@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _fetch(download: Download, folder: Path) -> Path:
             partial.replace(folder / f"{download.name}.rejected")
             raise InputError(
                 f"{download.name} has the wrong checksum ({found}); run this again to download "
-                "it afresh, or give a copy of the data set with --data DIR"
+                f"it afresh, or give a copy of the data set with {option('data', 'DIR')}"
             )
     return partial.replace(target)
 
@@ -82,7 +82,7 @@ def _transfer(download: Download, partial: Path) -> None:
             if failures == _ATTEMPTS or isinstance(error, urllib.error.HTTPError):
                 raise InputError(
                     f"cannot download {download.url} ({error}); run this again to resume, "
-                    "or give a copy of the data set with --data DIR"
+                    f"or give a copy of the data set with {option('data', 'DIR')}"
                 ) from error
 
 

@@ -10,14 +10,15 @@ import numpy as np
 
 from experiments.harness.words import vocabulary_of
 from experiments.harness.workspace import Workspace
-from one_jax.arrays import require_finite, unit_length
 from one_jax.baselines.spoc import with_spoc
 from one_jax.baselines.vlad import VLAD_WORDS, encode_vlad
+from one_jax.core.linalg import unit_length
+from one_jax.engine.checks import require_finite
+from one_jax.engine.grid import grid_regions
 from one_jax.errors import InputError
 from one_jax.io.folders import IMAGE_SUFFIXES
 from one_jax.io.images import ImageSource
-from one_jax.pipeline.describe import describe_cached
-from one_jax.regions.grid import grid_regions
+from one_jax.model.describe_cached import describe_cached
 
 BUILT_IN = ("global", "spoc", "vlad")
 

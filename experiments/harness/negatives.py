@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.harness.datasets import list_images
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.io.images import ImageSource, content_hash
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,9 @@ def read_negatives(
 ) -> tuple[list[Path], list[str]]:
     """Paths and names of up to `limit` images in `folder` that are not among the evaluated."""
     if folder is None:
-        raise InputError("SLEM needs negatives; give a folder of unrelated images with --negatives")
+        raise InputError(
+            f"SLEM needs negatives; give a folder of unrelated images with {option('negatives')}"
+        )
     names = list_images(folder)
     sample = sorted(np.random.default_rng(0).permutation(len(names))[:limit])
     taken = set(map(content_hash, evaluated))
@@ -28,7 +30,7 @@ def read_negatives(
     if len(kept) < 2:
         raise InputError(
             f"{folder} has {len(kept)} images that are not in the data set; "
-            "give --negatives a folder of two or more unrelated images"
+            f"give {option('negatives')} a folder of two or more unrelated images"
         )
     if len(kept) < len(sample):
         log.warning("%d negatives are in the data set, and are left out", len(sample) - len(kept))

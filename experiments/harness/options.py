@@ -13,7 +13,7 @@ from experiments.harness.splits import fewer_images, fewer_queries, random_split
 from experiments.harness.tfds import read_tfds
 from experiments.harness.workspace import GRID, SELECTIVE_SEARCH, Workspace
 from one_jax.cli.options import add_recipe_flags, positive_int, recipe_overrides
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.settings import DEFAULT_PRESET, adjusted, checkpoint_folder, preset
 
 PAPER_SPLITS = 10
@@ -59,7 +59,7 @@ def make_workspace(
         shares = "classify_global_weight", "search_global_weight"
         overrides |= dict.fromkeys(shares, arguments.global_weight)
     if arguments.seed < 0:
-        raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
+        raise InputError(f"{option('seed', arguments.seed)} is negative; use 0 or more")
     return Workspace(
         adjusted(preset(arguments.preset or DEFAULT_PRESET, **(defaults or {})), **overrides),
         fixed=set(overrides),
@@ -87,7 +87,7 @@ def load_data(benchmark: Benchmark, arguments: argparse.Namespace) -> LabelledIm
 def refuse_flags(arguments: argparse.Namespace, purpose: str, *names: str) -> None:
     for name in names:
         if getattr(arguments, name):
-            raise InputError(f"--{name.replace('_', '-')} is only for {purpose}; leave it out")
+            raise InputError(f"{option(name)} is only for {purpose}; leave it out")
 
 
 def choose_splits(
@@ -108,7 +108,7 @@ def choose_splits(
         )
     if not data.official:
         raise InputError(
-            f"this copy of {benchmark.title} has no official split; use --split random"
+            f"this copy of {benchmark.title} has no official split; use {option('split', 'random')}"
         )
     official = data.official[: arguments.splits]
     return kind, [thinned(s, data.labels, train=train, test=test, seed=seed) for s in official]
@@ -116,5 +116,7 @@ def choose_splits(
 
 def _downloaded(benchmark: Benchmark, checkpoints: str | None) -> Path:
     if not benchmark.downloads:
-        raise InputError(f"no address is known for {benchmark.title}; give its folder with --data")
+        raise InputError(
+            f"no address is known for {benchmark.title}; give its folder with {option('data')}"
+        )
     return fetch_all(benchmark.downloads, checkpoint_folder(checkpoints) / "data" / benchmark.name)

@@ -9,7 +9,7 @@ from experiments.harness.costs import STAGES
 from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet
 from experiments.harness.options import PAPER_SPLITS
 from one_jax.io.images import is_path, read_image
-from one_jax.pipeline.build import recipe_regions
+from one_jax.model.recipes import recipe_regions
 from one_jax.settings import PRESETS
 
 _ROWS = {

@@ -19,12 +19,14 @@ from experiments.harness.words import vocabulary_of, word_counts
 from experiments.harness.workspace import Described, Workspace
 from one_jax.baselines.bovw import Idf, bovw_similarity, build_inverted_file
 from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
+from one_jax.core.ranking import Ranking
+from one_jax.engine.scan import best
 from one_jax.lazy import select
-from one_jax.nearest.index import Index, build_index
-from one_jax.nearest.rank import search
-from one_jax.nearest.scan import Ranking, best
-from one_jax.pipeline.build import search_recipe
-from one_jax.pipeline.rerank import fit_slem, image_vectors, rerank, retune_slem
+from one_jax.model.ask import join_rankings, reranked, search_model
+from one_jax.model.fit import plain_model
+from one_jax.model.model import Model
+from one_jax.model.recipes import search_recipe
+from one_jax.model.rerank import SlemReranker, fit_slem, image_vectors, retune_slem
 from one_jax.progress import track
 
 log = logging.getLogger(__name__)
@@ -86,29 +88,25 @@ class Retriever:
         return self.workspace.describe(self.data.images, self.data.names)
 
     @functools.cached_property
-    def _index(self) -> Index:
-        return self.workspace.index(self._described, self._described.subset(self._training))
+    def _model(self) -> Model:
+        return self.workspace.model(self._described, self._described.subset(self._training))
 
     def _describe_queries(self, queries: Sequence[Query]) -> Described:
         asking = replace(self.workspace, recipe=search_recipe(self.workspace.recipe))
         return describe_queries(asking, self.data, queries, self._described)
 
     def _one(self, queries: Sequence[Query]) -> Ranking:
-        index, described = self._index, self._describe_queries(queries)
-        weights = described.weights(self.workspace.recipe.search_global_weight)
-        top_k = ranking_depth(self.metric)
+        model, (descriptors, regions, _) = self._model, self._describe_queries(queries)
+        ask = functools.partial(search_model, model, top_k=ranking_depth(self.metric))
         return self._in_steps(
-            len(queries),
-            lambda step: search(
-                index, described.descriptors[step], weights=weights[step], top_k=top_k
-            ),
+            len(queries), lambda step: ask(descriptors[step], regions=regions.of_images(step))
         )
 
     def _nearest(self, queries: Sequence[Query]) -> Ranking:
-        index = build_index(self._described.global_vectors()[:, None])
+        model = plain_model(self._described.global_vectors())
         asked, top_k = self._describe_queries(queries).global_vectors(), ranking_depth(self.metric)
         return self._in_steps(
-            len(asked), lambda step: search(index, asked[step, None], top_k=top_k)
+            len(asked), lambda step: search_model(model, asked[step, None], top_k=top_k)
         )
 
     @functools.cached_property
@@ -150,17 +148,17 @@ class Retriever:
         outside = self.workspace.describe(
             *read_negatives(folder, select(self.data.images, range(self.genuine)))
         )
-        negatives = image_vectors(self._index, outside.descriptors, outside.regions.mask)
+        negatives = image_vectors(self._model.index, outside.descriptors, outside.regions.mask)
         fitted = functools.lru_cache(1)(lambda gamma: fit_slem(kind, negatives, gamma=gamma))
 
         def reranker(queries: Sequence[Query], ranking: Ranking) -> Callable[[Any], Ranking]:
-            described = self._describe_queries(queries)
-            vectors = image_vectors(self._index, described.descriptors, described.regions.mask)
+            descriptors, regions, _ = self._describe_queries(queries)
 
             def apply(setting: tuple[float, float, float]) -> Ranking:
                 gamma, regularization, weight = setting
-                model = retune_slem(fitted(gamma), regularization)
-                return rerank(ranking, model, self._index, vectors, weight=weight)
+                stage = SlemReranker(retune_slem(fitted(gamma), regularization), weight)
+                model = replace(self._model, rerankers=(stage,))
+                return reranked(model, ranking, descriptors, regions)
 
             return apply
 
@@ -195,8 +193,8 @@ class Retriever:
     def _in_steps(self, count: int, rank: Callable[[slice], Ranking]) -> Ranking:
         steps = _steps(count)
         with self.workspace.costs.stage("query"):
-            parts = list(track(map(rank, steps), len(steps), "searching", show=True, unit="batch"))
-        return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+            parts = track(map(rank, steps), len(steps), "searching", show=True, unit="batch")
+            return join_rankings(parts)
 
 
 def describe_queries(

@@ -7,7 +7,7 @@ import scipy.stats
 
 from experiments.harness.datasets import Query
 from one_jax.arrays import Tensor
-from one_jax.evaluate.metrics import average_precision
+from one_jax.engine.metrics import average_precision
 
 _NS_DEPTH = 4
 # A right answer below this rank would add less than 1/10,000 to a query's precision for each

@@ -1,45 +1,63 @@
 """The eleven rows of the SLEM slides' table, for one base feature."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS
-from one_jax.exemplar.exemplar_svm import encode_exemplar_svm
-from one_jax.exemplar.kernel_slem import (
-    LowRank,
-    encode_kernel_slem,
-    fit_kernel_slem,
-    kernel_slem_similarity,
-    retune_kernel_slem,
-)
-from one_jax.exemplar.kernels import KERNELS
-from one_jax.exemplar.linear_slem import encode_linear_slem, fit_linear_slem, retune_linear_slem
+from one_jax.arrays import Rows, Tensor
+from one_jax.core.kernels import KERNELS
+from one_jax.core.ranking import Ranking
+from one_jax.engine.exemplar_svm import encode_exemplar_svm
+from one_jax.engine.index import Index
+from one_jax.engine.kernel_slem import LowRank, fit_kernel_slem, retune_kernel_slem
+from one_jax.engine.linear_slem import fit_linear_slem, retune_linear_slem
+from one_jax.engine.scan import best
+from one_jax.model.ask import reranked, search_model
+from one_jax.model.fit import plain_model
+from one_jax.model.rerank import SlemReranker
+from one_jax.model.stages import Reranker
 
 Setting = dict[str, float]
-# From a setting and some query vectors to their similarities with the database.
-Similarity = Callable[[Setting, np.ndarray], np.ndarray]
+# From a setting to the stages that rank by it.
+Stages = Callable[[Setting], tuple[Reranker, ...]]
 
 _RANKS = 16, 32, None
 # The hinge loss stops changing once the exemplar is separated, at about the last of these.
 _SVM_REGULARIZATIONS = 1e-2, 1e-1, 1e-3
 
 
-class Rows:
-    """Each row's name, the settings that it may choose from, and its similarity."""
+class SvmReranker(NamedTuple):
+    """Ranks a whole gallery of one vector an image by the cosine between exemplar SVMs."""
+
+    negatives: np.ndarray
+    regularization: float
+    depth: int
+
+    def __call__(self, ranking: Ranking, index: Index, queries: Rows, mask: Tensor) -> Ranking:
+        asked, stored = (
+            encode_exemplar_svm(self.negatives, side[:][:, 0], regularization=self.regularization)
+            for side in (queries, index.rows)
+        )
+        return best(2 - 2 * asked @ stored.T, ranking.ids.shape[1])
+
+
+class Table:
+    """Each row's name, the settings that it may choose from, and its stages."""
 
     def __init__(self, negatives: np.ndarray, database: np.ndarray, low_rank: LowRank) -> None:
-        self.negatives, self.database, self.low_rank = negatives, database, low_rank
+        self.negatives, self.model, self.low_rank = negatives, plain_model(database), low_rank
         self._linear = fit_linear_slem(negatives)
         # Settings come in order of gamma, so one factorisation at a time is enough.
         self._factorised = functools.lru_cache(1)(self._factorise)
 
-    def __iter__(self) -> Iterator[tuple[str, Sequence[Setting], Similarity]]:
+    def __iter__(self) -> Iterator[tuple[str, Sequence[Setting], Stages]]:
         ridges = [{"regularization": value} for value in REGULARIZATIONS]
-        yield "Baseline", [{}], lambda _, queries: queries @ self.database.T
+        yield "Baseline", [{}], lambda _: ()
         yield "PCAW", ridges, functools.partial(self._whitened, 0.5)
         yield "LDA", [{"regularization": 0.0}], functools.partial(self._whitened, 1.0)
         yield "ESVM", [{"regularization": value} for value in _SVM_REGULARIZATIONS], self._svm
@@ -51,27 +69,29 @@ class Rows:
             name = f"{title} SLEM ({rank or 'fr'})"
             yield name, settings, functools.partial(self._kernel, kernel, rank)
 
-    def _whitened(self, power: float, setting: Setting, queries: np.ndarray) -> np.ndarray:
-        model = retune_linear_slem(self._linear, power=power, **setting)
-        return self._compared(functools.partial(encode_linear_slem, model), queries)
-
-    def _svm(self, setting: Setting, queries: np.ndarray) -> np.ndarray:
-        ridge = setting["regularization"]
-        return self._compared(
-            functools.partial(encode_exemplar_svm, self.negatives, regularization=ridge), queries
+    def ranker(self, queries: np.ndarray) -> Callable[[tuple[Reranker, ...]], Ranking]:
+        """The plain ranking is made once, and any stages then reorder all of it."""
+        plain = search_model(self.model, queries[:, None], top_k=len(self.model))
+        return lambda stages: reranked(
+            dataclasses.replace(self.model, rerankers=stages),
+            plain,
+            queries[:, None],
+            self.model.regions,
         )
 
-    def _compared(self, encode: Callable[[np.ndarray], Any], queries: np.ndarray) -> np.ndarray:
-        return encode(queries) @ encode(self.database).T
+    def _alone(self, slem: Any) -> tuple[Reranker]:
+        return (SlemReranker(slem, weight=1.0, depth=len(self.model)),)
+
+    def _whitened(self, power: float, setting: Setting) -> tuple[Reranker]:
+        return self._alone(retune_linear_slem(self._linear, power=power, **setting))
+
+    def _svm(self, setting: Setting) -> tuple[Reranker]:
+        return (SvmReranker(self.negatives, setting["regularization"], len(self.model)),)
 
     def _factorise(self, kernel: str, gamma: float, rank: int | None) -> Any:
         method: LowRank = self.low_rank if rank else "kpca"
         return fit_kernel_slem(self.negatives, KERNELS[kernel](gamma), rank=rank, low_rank=method)
 
-    def _kernel(
-        self, kernel: str, rank: int | None, setting: Setting, queries: np.ndarray
-    ) -> np.ndarray:
-        model = self._factorised(kernel, setting["gamma"], rank)
-        model = retune_kernel_slem(model, regularization=setting["regularization"])
-        features = (encode_kernel_slem(model, side) for side in (queries, self.database))
-        return np.asarray(kernel_slem_similarity(model, *features))
+    def _kernel(self, kernel: str, rank: int | None, setting: Setting) -> tuple[Reranker]:
+        slem = self._factorised(kernel, setting["gamma"], rank)
+        return self._alone(retune_kernel_slem(slem, regularization=setting["regularization"]))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.harness.datasets import LabelledImages, Query, RetrievalSet, Split
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.io.images import ImageSource, cut_box, read_image
 from one_jax.lazy import LazySequence, select
 
@@ -21,9 +21,10 @@ def random_splits(
     """The paper's protocol: `train` images of each class, and `test` or all of the others."""
     smallest = int(np.bincount(labels).min())
     if smallest <= train:
+        fewer = f"use {option('train_per_class', smallest - 1)}" if smallest > 1 else "add some"
         raise InputError(
             f"the smallest class has {smallest} images, too few to train on {train} and test on "
-            + (f"one; use --train-per-class {smallest - 1}" if smallest > 1 else "one; add some")
+            f"one; {fewer}"
         )
     splits = []
     for number in range(count):

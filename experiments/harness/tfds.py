@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from experiments.harness.datasets import Benchmark, LabelledImages, Split
-from one_jax.errors import InputError, import_extra
+from one_jax.errors import InputError, import_extra, option
 from one_jax.lazy import LazySequence
 
 _INFO = "dataset_info.json"
@@ -17,7 +17,9 @@ _INFO = "dataset_info.json"
 def read_tfds(benchmark: Benchmark, folder: Path | None) -> LabelledImages:
     """`folder` is a TFDS data directory, or one prepared version in it; by default TFDS's own."""
     if benchmark.tfds is None:
-        raise InputError(f"tensorflow-datasets does not have {benchmark.title}; use --data alone")
+        raise InputError(
+            f"tensorflow-datasets does not have {benchmark.title}; leave {option('tfds')} out"
+        )
     tfds = import_extra("tensorflow_datasets", extra="tfds")
     builder = _prepared(tfds, benchmark.tfds, folder)
     undecoded = {"image": tfds.decode.SkipDecoding()}
@@ -57,5 +59,7 @@ def _prepared(tfds: Any, name: str, folder: Path | None) -> Any:
         )
     builder = tfds.builder_from_directory(found[-1].parent)
     if builder.name != name:
-        raise InputError(f"{root} holds {builder.name}, not {name}; give --data the right folder")
+        raise InputError(
+            f"{root} holds {builder.name}, not {name}; give {option('data')} the right folder"
+        )
     return builder

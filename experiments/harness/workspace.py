@@ -14,29 +14,25 @@ from PIL import Image
 
 from experiments.harness.boxes import read_boxes
 from experiments.harness.costs import Costs
-from one_jax.arrays import unit_length
 from one_jax.backbones.backbone import Backbone
+from one_jax.baselines.selective_search import propose_boxes
 from one_jax.baselines.sift import MAX_SIDE, extract_sift
-from one_jax.compress.pca import Projection
-from one_jax.compress.pq import Quantizer
+from one_jax.core.linalg import unit_length
+from one_jax.core.pca import Projection
+from one_jax.core.pq import Quantizer
+from one_jax.core.regions import Regions
+from one_jax.engine.grid import box_regions, stack_regions
 from one_jax.errors import InputError, TooLittleDataError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.images import ImageSource, content_hash, read_image
 from one_jax.lazy import LazySequence, prefetched
-from one_jax.nearest.index import Index, build_index
-from one_jax.pipeline.build import (
-    fit_projection,
-    fit_quantizer,
-    fitted_recipe,
-    query_weights,
-    recipe_backbone,
-    recipe_regions,
-)
-from one_jax.pipeline.describe import describe_cached
+from one_jax.model.compression import fit_projection, fit_quantizer, fitted_recipe
+from one_jax.model.describe_cached import describe_cached
+from one_jax.model.fit import fit_model
+from one_jax.model.model import Model
+from one_jax.model.recipes import query_weights, recipe_backbone, recipe_regions
 from one_jax.progress import track
-from one_jax.regions.grid import Regions, box_regions, stack_regions
-from one_jax.regions.selective_search import propose_boxes
 from one_jax.settings import DESCRIPTOR_VERSION, Recipe, check_divisible, checkpoint_folder
 
 log = logging.getLogger(__name__)
@@ -154,20 +150,20 @@ class Workspace:
         self._note_sizes(fitted_recipe(recipe, projection, quantizer))
         return projection, quantizer
 
-    def index(
-        self, database: Described, training: Described, labels: np.ndarray | None = None
-    ) -> Index:
+    def model(self, gallery: Described, training: Described) -> Model:
+        """Without labels. Its projection and quantizer are fitted to `training`."""
         projection, quantizer = self.fit(training)
         with self.costs.stage("quantise"):
-            index = build_index(
-                database.descriptors,
+            model = fit_model(
+                gallery.descriptors,
+                recipe=self.recipe,
+                regions=gallery.regions,
                 projection=projection,
                 quantizer=quantizer,
-                labels=labels,
-                mask=database.regions.mask,
+                quantize=self.quantized,
             )
-        self.costs.index_bytes = index.rows.nbytes
-        return index
+        self.costs.index_bytes = model.index.rows.nbytes
+        return model
 
     def remembered(self, name: str, fit: Callable[[], Any]) -> Any:
         """The model of that name, fitted and stored if there is no such checkpoint."""

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float, Real
 
 from one_jax.arrays import Tensor, static
-from one_jax.devices import Devices, on_cpu
-from one_jax.regions.crop import Interpolation
+from one_jax.core.crop import Interpolation
+from one_jax.engine.devices import Devices, on_cpu
 
 # Returns the published tensor of that name, after checking that it has that shape.
 ReadTensor: TypeAlias = Callable[[str, tuple[int, ...]], np.ndarray]

@@ -16,9 +16,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from one_jax.arrays import round_up
 from one_jax.backbones.backbone import Params
 from one_jax.backbones.layers import product
+from one_jax.engine.blocks import round_up
 
 _KERNEL_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 # With fewer channels, the transforms cost more than they save.

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from one_jax.arrays import HIGHEST
 from one_jax.backbones.backbone import Features, Params, ReadTensor
 from one_jax.backbones.layers import Dense, attend, kernel_values
-from one_jax.regions.crop import cubic_kernel
+from one_jax.core.crop import cubic_kernel
+from one_jax.core.linalg import HIGHEST
 
 PATCH = 14
 _HEAD_WIDTH = 64

@@ -14,8 +14,6 @@ _STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # bottleneck channels, blocks
 _EXPANSION = 4
 _EARLY_STAGES = 2
 _BATCH_NORM_EPSILON = 1e-5
-# Rounding these to bfloat16 alone would take descriptors below a cosine of 0.999 to float32.
-DELICATE_LAYERS = "stem", "block0_0"
 
 
 class Bottleneck(nn.Module):

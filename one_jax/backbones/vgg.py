@@ -1,4 +1,4 @@
-"""VGG-19 (Simonyan and Zisserman, 2015): fc7 before its ReLU, and conv5_4 as the feature map."""
+"""VGG (Simonyan and Zisserman, 2015): fc7 before its ReLU, and the last convolution's map."""
 
 from collections.abc import Collection
 
@@ -9,17 +9,21 @@ from one_jax.backbones.backbone import Features, Params, ReadTensor, channels_la
 from one_jax.backbones.convolution import Conv, image_by_image, max_pool
 from one_jax.backbones.layers import Dense
 
-_STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))  # channels, convolutions
+_CHANNELS = 64, 128, 256, 512, 512
 _POOL5 = (512, 7, 7)
 _FC_WIDTH = 4096
 _EARLY_STAGES = 4
 
 
-class Vgg19(nn.Module):
+class Vgg(nn.Module):
+    """`depths` counts the convolutions of each stage."""
+
+    depths: tuple[int, ...]
+
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch 224 224 3"]) -> Features:
-        x = image_by_image(self, Vgg19._early, pixels)
-        feature_map = self._stages(x, _EARLY_STAGES, len(_STAGES))
+        x = image_by_image(self, Vgg._early, pixels)
+        feature_map = self._stages(x, _EARLY_STAGES, len(_CHANNELS))
         pool5 = max_pool(feature_map, 2).reshape(len(pixels), -1)
         fc6 = nn.relu(Dense(_FC_WIDTH, name="fc6")(pool5))
         return Features(Dense(_FC_WIDTH, name="fc7")(fc6), feature_map.astype("float32"))
@@ -30,10 +34,10 @@ class Vgg19(nn.Module):
 
     @nn.nowrap
     def _stages(self, x: Array, first: int, stop: int) -> Array:
-        for stage, (channels, count) in enumerate(_STAGES[first:stop], start=first):
+        for stage in range(first, stop):
             x = max_pool(x, 2) if stage > first else x
-            for layer in range(count):
-                x = nn.relu(Conv(channels, 3, name=f"conv{stage + 1}_{layer + 1}")(x))
+            for layer in range(self.depths[stage]):
+                x = nn.relu(Conv(_CHANNELS[stage], 3, name=f"conv{stage + 1}_{layer + 1}")(x))
         return x
 
     @nn.nowrap
@@ -41,7 +45,7 @@ class Vgg19(nn.Module):
         """Map timm's tensors or torchvision's, which differ in the last two layers."""
         params = {}
         position, inputs = 0, 3
-        for stage, (channels, count) in enumerate(_STAGES, start=1):
+        for stage, (channels, count) in enumerate(zip(_CHANNELS, self.depths, strict=True), 1):
             for layer in range(1, count + 1):
                 kernel = read(f"features.{position}.weight", (channels, inputs, 3, 3))
                 bias = read(f"features.{position}.bias", (channels,))

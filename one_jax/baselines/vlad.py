@@ -3,9 +3,10 @@
 import numpy as np
 from jaxtyping import Float
 
-from one_jax.arrays import Tensor, signed_root, unit_length
+from one_jax.arrays import Tensor
 from one_jax.baselines.sift import root_sift
 from one_jax.baselines.vocabulary import assign_words
+from one_jax.core.linalg import signed_root, unit_length
 
 VLAD_WORDS = 64
 

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from one_jax.arrays import Tensor, map_vectors
+from one_jax.arrays import Tensor
 from one_jax.baselines.sift import root_sift
-from one_jax.compress.kmeans import fit_kmeans, nearest_centroids
+from one_jax.engine.blocks import map_rows
+from one_jax.engine.kmeans import fit_kmeans, nearest_centroids
 from one_jax.errors import InputError
 
 _MAX_TRAINING_DESCRIPTORS = 2**20
@@ -34,7 +35,4 @@ def fit_vocabulary(
 def assign_words(vocabulary: Tensor, sift: np.ndarray) -> Int[np.ndarray, " keypoints"]:
     if not len(sift):
         return np.zeros(0, np.int32)
-    nearest = map_vectors(
-        lambda block: nearest_centroids(vocabulary, block)[:, None], root_sift(sift), _BLOCK
-    )
-    return np.asarray(nearest)[:, 0]
+    return map_rows(nearest_centroids, vocabulary, root_sift(sift), _BLOCK)

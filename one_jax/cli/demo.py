@@ -1,7 +1,7 @@
 """Find and classify details cut from the photographs that scikit-image ships.
 
-Each detail is a ninth of its photograph. It is sought among all the photographs, and then
-classified with its own photograph left out. Nothing is trained, and nothing is written but the
+Each detail is a ninth of its photograph. It is sought among all the photographs, and each
+photograph is classified by the others. Nothing is trained, and nothing is written but the
 backbone's weights, which are downloaded once.
 """
 
@@ -12,7 +12,6 @@ from typing import Any
 from one_jax.cli.options import add_weights_flag
 from one_jax.errors import InputError, import_extra
 
-_BACKBONE = "dinov2-small"
 # Model-labelled. All are in scikit-image's wheel, so none is downloaded.
 _CLASSES = {
     "motorcycle": ("motorcycle_left.png", "motorcycle_right.png"),
@@ -48,19 +47,17 @@ def run(arguments: argparse.Namespace) -> None:
         for photo, corner in zip(photos, corners, strict=True)
     ]
 
-    backbone = oj.load_backbone(_BACKBONE, weights=arguments.weights)
-    regions = oj.grid_regions(layers=5, pooled=True)
+    recipe = oj.preset()
+    backbone, regions = oj.recipe_backbone(recipe, arguments.weights), oj.recipe_regions(recipe)
     images = [photo.image for photo in photos] + details
     gallery, queries = np.split(oj.describe(backbone, images, regions, progress=True), 2)
-    index = oj.build_index(
-        gallery,
-        projection=oj.fit_pca(gallery, root="none"),
-        labels=labels + [-1] * len(_UNLABELLED),
-    )
-    found = oj.search(index, queries, top_k=1)
-    classified = oj.classify(index, queries, leave_out=np.arange(len(names)))
+    model = oj.fit_model(gallery, labels + [-1] * len(_UNLABELLED), recipe=recipe)
+    found = oj.search_model(model, queries, top_k=1)
+    classified = oj.classify_model(model, gallery, leave_out=np.arange(len(names)))
 
-    print(f"{len(names)} photographs, {len(regions)} regions each, described by {_BACKBONE}\n")
+    print(
+        f"{len(names)} photographs, {len(regions)} regions each, described by {recipe.backbone}\n"
+    )
     _print_results(names, labels, found, classified)
 
 

@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from one_jax.collection.catalog import CATALOG
     from one_jax.collection.summary import summarise
+    from one_jax.store.catalog import CATALOG
 
     summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
     print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))

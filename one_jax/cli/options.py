@@ -3,10 +3,11 @@
 import argparse
 from typing import Any, get_args
 
+from one_jax.backbone_specs import BACKBONE_NAMES
 from one_jax.settings import DEFAULT_PRESET, PRESETS, Mode, Root
 
 _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
-    "backbone": {"help": "dinov2-small, dinov2-base, dinov2-large, resnet50 or vgg19"},
+    "backbone": {"help": BACKBONE_NAMES},
     "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
     "image_size": {"type": int, "help": "side of the network's input"},
     "taps": {

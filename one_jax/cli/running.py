@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import platformdirs
 
-from one_jax.errors import InputError
+from one_jax.errors import InputError, on_the_command_line
 
 _INTERRUPTED = 130
 
@@ -27,7 +27,8 @@ def run_command(command: Callable[[], int | None]) -> int:
     _cache_compilations()
     _collect_garbage_rarely()
     try:
-        status = command() or 0
+        with on_the_command_line():
+            status = command() or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:

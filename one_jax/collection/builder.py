@@ -12,20 +12,27 @@ from typing import NamedTuple
 import numpy as np
 
 from one_jax.collection import limits
-from one_jax.collection.catalog import Entry, Segment, as_bytes
-from one_jax.collection.columns import DESCRIPTORS, GISTS, SKETCHES, Column, Selection
-from one_jax.collection.compaction import compact
-from one_jax.collection.models import Models, fit_models, load_model, store_model, stored_backbone
-from one_jax.collection.state import StoredModel
-from one_jax.collection.writer import Writer
+from one_jax.collection.generations import (
+    Generation,
+    fit_generation,
+    load_model,
+    store_model,
+    stored_backbone,
+)
+from one_jax.collection.plan import outgrown
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash, read_image
 from one_jax.lazy import LazySequence
-from one_jax.pipeline.build import recipe_regions
-from one_jax.pipeline.copies import sketch
-from one_jax.pipeline.describe import decoded_side, describe_stream, half_precision
-from one_jax.pipeline.gists import make_gists
+from one_jax.model.classifier import make_gists
+from one_jax.model.copies import sketch
+from one_jax.model.describe import decoded_side, describe_stream, half_precision
+from one_jax.model.recipes import recipe_regions
 from one_jax.progress import track
+from one_jax.store.catalog import Entry, Segment, as_bytes
+from one_jax.store.columns import DESCRIPTORS, GISTS, SKETCHES, Column, Selection
+from one_jax.store.compaction import compact
+from one_jax.store.state import StoredModel
+from one_jax.store.writer import Writer
 
 
 class _Described(NamedTuple):
@@ -46,7 +53,7 @@ class Builder:
         self.writer, self.catalog, self.recipe = writer, writer.catalog, writer.state.recipe
         self.root, self.listing, self.labels, self.skip = root, listing, labels, skip
         self.regions = recipe_regions(self.recipe)
-        self._models: dict[str, Models] = {}
+        self._models: dict[str, Generation] = {}
 
     def run(self, wanted: Sequence[str], progress: bool) -> int:
         """Returns how many of `wanted` could be described."""
@@ -58,12 +65,12 @@ class Builder:
             self._refit(paths, pending=0, planned=self.catalog.count())
         if self.writer.state.next_generation:
             self._carry_over()
-        if self.writer.state.outgrown(planned, len(pending)):
+        if outgrown(self.writer.state, planned, len(pending)):
             sample = paths[: limits.FITTED_IMAGES]
             ready = self._with_descriptors().keys() - set(pending)
             self._add([p for p in sample if p not in ready and p in self.listing.images], keep=True)
             pending = sorted(set(pending) - set(sample), key=_shuffled)
-            if self.writer.state.outgrown(planned, len(pending)):
+            if outgrown(self.writer.state, planned, len(pending)):
                 self._refit(sample, len(pending), planned)
         self._add(pending, keep=self.keeps_descriptors)
         if not self.keeps_descriptors and not self.writer.state.next_generation:
@@ -75,7 +82,7 @@ class Builder:
             entries, descriptors, sketches = zip(*chunk, strict=True)
             if self.writer.state.generation is None:
                 # So that the first commit can be searched, it gets models of its own.
-                models = fit_models(self.recipe, np.stack(descriptors), len(chunk), False)
+                models = fit_generation(self.recipe, np.stack(descriptors), len(chunk), False)
                 store_model(self.writer, "generation", vars(models), self._covers(len(chunk)))
             assert self.writer.state.generation
             self._store(
@@ -95,7 +102,7 @@ class Builder:
                 self.writer.edit(generation=None)
             return
         descriptors = Selection(self._column(DESCRIPTORS), np.array(rows[: limits.FITTED_IMAGES]))
-        models = fit_models(self.recipe, descriptors, planned, self.progress)
+        models = fit_generation(self.recipe, descriptors, planned, self.progress)
         store_model(self.writer, "next_generation", vars(models), self._covers(pending))
         self._carry_over()
 
@@ -135,12 +142,12 @@ class Builder:
         entries: Sequence[Entry] = (),
     ) -> None:
         if generation.folder not in self._models:
-            self._models = {generation.folder: Models(**load_model(self.catalog, generation))}
+            self._models = {generation.folder: Generation(**load_model(self.catalog, generation))}
         columns = self._models[generation.folder].encode(descriptors) | {SKETCHES: sketches}
         if keep:
             columns[DESCRIPTORS] = descriptors
         if self.recipe.class_slem:
-            columns[GISTS] = make_gists(self.recipe, self.regions, descriptors)
+            columns[GISTS] = np.asarray(make_gists(self.recipe, self.regions, descriptors))
         blocks = {name: [column] for name, column in columns.items()}
         self.writer.add_segment(generation, paths, blocks, entries)
         compact(self.writer, generation)

@@ -10,21 +10,15 @@ import numpy as np
 from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 
-from one_jax.arrays import pad_rows
-from one_jax.collection.catalog import Entry
-from one_jax.collection.columns import SKETCHES
 from one_jax.collection.snapshot import Snapshot
+from one_jax.engine.blocks import pad_rows
+from one_jax.engine.neighbours import near_pairs
 from one_jax.io.images import UnreadableImageError, read_image
-from one_jax.nearest.neighbours import near_pairs
-from one_jax.pipeline.copies import (
-    CLOSE_UP_SIDE,
-    Overlay,
-    glances,
-    refined_overlays,
-    rough_overlays,
-)
+from one_jax.model.copies import CLOSE_UP_SIDE, Overlay, glances, refined_overlays, rough_overlays
 from one_jax.progress import track
 from one_jax.report.results import Copies
+from one_jax.store.catalog import Entry
+from one_jax.store.columns import SKETCHES
 
 log = logging.getLogger(__name__)
 

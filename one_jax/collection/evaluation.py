@@ -4,24 +4,29 @@ from collections import Counter
 
 import numpy as np
 
-from one_jax.collection.teaching import Teacher
+from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
+from one_jax.model.ask import classify_left_out
+from one_jax.model.fit import testable_images
+from one_jax.model.model import Model
 from one_jax.report.results import ClassScore, Evaluation, Suspect
 
 _SUSPECTS = 24
 
 
-def evaluate(teacher: Teacher, sample: int) -> Evaluation:
-    images, names = teacher.testable(sample), teacher.names
+def evaluate(
+    snapshot: Snapshot, model: Model, names: list[str], sample: int, progress: bool
+) -> Evaluation:
+    images, every = testable_images(model, sample), np.asarray(model.index.labels)
     if not len(images) or len(names) < 2:
         raise InputError(
             "evaluating takes two classes, and two photos in one of them; label more photos"
         )
-    ids, distances = map(np.asarray, teacher.rank_by_the_others(images, "evaluating"))
-    labels, predicted = teacher.labels[images], ids[:, 0]
+    ids, distances = classify_left_out(model, images, snapshot.descriptors, "evaluating" * progress)
+    labels, predicted = every[images], ids[:, 0]
     sizes, tested, right = (
         np.bincount(some, minlength=len(names)).tolist()
-        for some in (teacher.labels[teacher.labels >= 0], labels, labels[predicted == labels])
+        for some in (every[every >= 0], labels, labels[predicted == labels])
     )
     confusion: dict[str, dict[str, int]] = {}
     for (label, taken), count in Counter(zip(labels, predicted, strict=True)).most_common():
@@ -34,7 +39,7 @@ def evaluate(teacher: Teacher, sample: int) -> Evaluation:
     wrong = np.flatnonzero(predicted != labels)
     suspects = [
         Suspect(
-            teacher.snapshot.printed(teacher.snapshot.entry(images[row]).path),
+            snapshot.printed(snapshot.entry(images[row]).path),
             names[labels[row]],
             names[predicted[row]],
             float(margins[row]),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import webencodings
 
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,8 @@ def _read_rows(file: Path) -> Iterator[tuple[int, str, str]]:
 def _read_text(file: Path) -> str:
     if not file.is_file():
         raise InputError(
-            f"there is no labels file {file}; use --labels {FOLDERS}, {NO_LABELS} or FILE.csv"
+            f"there is no labels file {file}; use {option('labels', FOLDERS)}, "
+            f"{option('labels', NO_LABELS)} or {option('labels', 'FILE.csv')}"
         )
     if file.stat().st_size > MAX_LABELS_BYTES:
         raise InputError(f"{file} is above the limit of {MAX_LABELS_BYTES >> 20} MB; check it")

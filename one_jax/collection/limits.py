@@ -1,7 +1,8 @@
 """The sizes at which a collection changes how it works. None of them is stored."""
 
-# Above this, regions are stored as PQ codes. The paper draws the line here too.
-MAX_EXACT_IMAGES = 10_000
+from one_jax import settings
+
+MAX_EXACT_IMAGES = settings.MAX_EXACT_IMAGES
 # Above this, a refit reads the photos again.
 MAX_IMAGES_WITH_DESCRIPTORS = 20_000
 # The models are fitted to a sample of this many.

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from one_jax.collection.catalog import Entry
-from one_jax.errors import InputError
+from one_jax.collection import limits
+from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash
 from one_jax.progress import track
+from one_jax.store.catalog import Entry
+from one_jax.store.state import State
 
 _SAFE_DROPS, _SAFE_SHARE = 10, 0.2
 _QUICK_HASHES = 200
@@ -76,5 +78,17 @@ def refuse_mass_drop(root: Path, lost: int, total: int) -> None:
     if lost and (lost == total or lost > max(_SAFE_DROPS, _SAFE_SHARE * total)):
         raise InputError(
             f"this would drop {lost:,} of the {total:,} indexed images, which are not in {root}; "
-            "check that it is the right folder and that its drive is mounted, or add --prune"
+            "check that it is the right folder and that its drive is mounted, or add "
+            + option("prune", True)
         )
+
+
+def outgrown(state: State, images: int, pending: int) -> bool:
+    """Whether new models are due once there are `images`, of which `pending` are to come."""
+    models = state.next_generation or state.generation
+    if models is None:
+        return pending > 0
+    if models.structure is None or (images > limits.MAX_EXACT_IMAGES and not models.quantized):
+        return True
+    share = limits.QUANTIZED_REFIT_SHARE if models.quantized else limits.EXACT_REFIT_SHARE
+    return images > 0 and state.changes + pending - models.covers > share * images

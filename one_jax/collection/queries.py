@@ -11,13 +11,13 @@ import numpy as np
 
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection.snapshot import Snapshot
+from one_jax.core.regions import Regions
 from one_jax.errors import InputError
 from one_jax.io.folders import find_images
 from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_image
 from one_jax.lazy import LazySequence
-from one_jax.pipeline.describe import decoded_side, describe_stream
+from one_jax.model.describe import decoded_side, describe_stream
 from one_jax.progress import track
-from one_jax.regions.grid import Regions
 from one_jax.report.results import Query
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """One committed state of an index, which stays whole whatever a writer does next."""
 
-import dataclasses
 import functools
 import logging
 import os
@@ -10,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from one_jax.collection.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
-from one_jax.collection.columns import CODES, DESCRIPTORS, SIGNATURES, VECTORS, Column
-from one_jax.collection.models import Models, load_model
-from one_jax.collection.storage import map_column
-from one_jax.compress.pq import decode_pq
-from one_jax.errors import InputError
-from one_jax.nearest.index import CASCADE_IMAGES, UNLABELLED, Index, with_labels
-from one_jax.nearest.signatures import Signatures
+from one_jax.collection.generations import Generation, load_model
+from one_jax.core.pq import decode_pq
+from one_jax.engine.index import CASCADE_IMAGES, UNLABELLED, Index
+from one_jax.engine.signatures import Signatures
+from one_jax.errors import InputError, index_command, option
+from one_jax.model.model import Model
+from one_jax.store.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
+from one_jax.store.columns import CODES, DESCRIPTORS, GISTS, SIGNATURES, VECTORS, Column
+from one_jax.store.files import map_column
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +26,16 @@ _PLACED = "FROM places JOIN images ON image = images.id"
 
 
 class Snapshot:
-    """An image's id is its row among all the segments' rows, dead ones included."""
+    """An image's number is its row among all the segments' rows, dead ones included."""
 
     def __init__(self, catalog: Catalog) -> None:
         state = catalog.state()
         if state is None:
             raise no_index(catalog.folder)
         if state.generation is None or not catalog.count():
-            raise InputError(f"the index in {catalog.folder} has no images; run one-jax index")
+            raise InputError(
+                f"the index in {catalog.folder} has no images; run {index_command(catalog.folder)}"
+            )
         if state.generation.structure is None:
             raise _damaged(catalog.folder, "its repair was interrupted")
         self.catalog, self.state, self.recipe = catalog, state, state.recipe
@@ -45,7 +47,7 @@ class Snapshot:
             {name: map_column(catalog.folder, segment.folder, name) for name in segment.columns}
             for segment in self.segments
         ]
-        self.models = Models(**load_model(catalog, state.generation))
+        self.generation = Generation(**load_model(catalog, state.generation))
         self.label_model = load_model(catalog, state.label_model) if state.label_model else None
 
     @classmethod
@@ -79,20 +81,25 @@ class Snapshot:
         return live
 
     @functools.cached_property
-    def index(self) -> Index:
+    def model(self) -> Model:
         """Without labels, which take a while to read and which a search does not need."""
-        quantizer = self.models.quantizer
+        regions, projection, quantizer, planes = vars(self.generation).values()
         rows: Any = self.column(CODES if quantizer else VECTORS)
         mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
         unlabelled = np.full(len(rows), UNLABELLED, np.int32)
         signatures = None
-        if self.models.planes is not None and len(rows) >= CASCADE_IMAGES:
-            signatures = Signatures(self.models.planes, self.column(SIGNATURES)[:])
-        return Index(rows, mask, unlabelled, self.models.projection, quantizer, 0, signatures)
+        if planes is not None and len(rows) >= CASCADE_IMAGES:
+            signatures = Signatures(planes, self.column(SIGNATURES)[:])
+        index = Index(rows, mask, unlabelled, projection, quantizer, 0, signatures)
+        gists = self.column(GISTS) if self.recipe.class_slem else None
+        return Model(self.recipe, regions, index, gists)
 
-    @functools.cached_property
-    def labelled(self) -> tuple[Index, list[str]]:
-        """The index with its labels, and the name of each class."""
+    @property
+    def descriptors(self) -> Column | None:
+        return self.column(DESCRIPTORS) if self.has_column(DESCRIPTORS) else None
+
+    def labels(self) -> tuple[np.ndarray, list[str]]:
+        """Each image's class number, and the name of each class."""
         query = f"SELECT segment, row, label {_PLACED} WHERE label NOT NULL"
         found = {
             self._start_of[segment] + row: label
@@ -101,26 +108,28 @@ class Snapshot:
         }
         if not found:
             raise InputError(
-                f"the index in {self.catalog.folder} has no labels; run one-jax index again with "
-                "--labels FILE.csv, or with --labels folders and a subfolder for each class"
+                f"the index in {self.catalog.folder} has no labels; index the photos again with "
+                f"{option('labels', 'FILE.csv')}, or with {option('labels', 'folders')} and a "
+                "subfolder for each class"
             )
         numbers = {name: number for number, name in enumerate(sorted(set(found.values())))}
-        labels = np.array(self.index.labels)
+        labels = np.full(len(self.live), UNLABELLED, np.int32)
         labels[list(found)] = [numbers[name] for name in found.values()]
-        return with_labels(self.index, labels), list(map(as_text, numbers))
+        return labels, list(map(as_text, numbers))
 
-    def as_queries(self, index: Index) -> tuple[Index, Column]:
-        """The indexed images as queries, and `index` made ready to take them."""
-        if self.has_column(DESCRIPTORS):
-            return index, self.column(DESCRIPTORS)
-        name = CODES if self.models.quantizer else VECTORS
-        vectors = self.column(name, self._decoded)
-        return dataclasses.replace(index, projection=None), vectors
+    def ids(self) -> dict[int, int]:
+        """Each image's id in the catalog, which lasts while its rows move, by its row."""
+        query = "SELECT segment, row, image FROM places ORDER BY image"
+        return {
+            self._start_of[segment] + row: image
+            for segment, row, image in self.catalog.connection.execute(query)
+            if segment in self._start_of
+        }
 
     def whole_image_vectors(self, images: np.ndarray) -> np.ndarray:
         """The projected first region of each, which is the whole image."""
         reads = np.split(images, range(_IMAGES_PER_READ, len(images), _IMAGES_PER_READ))
-        return np.vstack([self._decoded(self.index.rows[some][:, 0]) for some in reads])
+        return np.vstack([self._decoded(self.model.index.rows[some][:, 0]) for some in reads])
 
     def entry(self, image: int) -> Entry:
         number = np.searchsorted(self._starts, image, side="right") - 1
@@ -166,7 +175,7 @@ class Snapshot:
     def _photos_missing(self) -> str:
         return (
             f"the photos are not in {self.state.roots[-1]}; mount their drive or, if they have "
-            f"moved, run: one-jax index NEW_FOLDER --index {self.catalog.folder}"
+            f"moved, give their new folder to: {index_command(self.catalog.folder)}"
         )
 
     def _entries(self, condition: str, *parameters: object) -> dict[int, Entry]:
@@ -178,12 +187,11 @@ class Snapshot:
         }
 
     def _decoded(self, rows: Any) -> np.ndarray:
-        quantizer = self.models.quantizer
+        quantizer = self.generation.quantizer
         return np.asarray(rows if quantizer is None else decode_pq(quantizer, rows), np.float32)
 
 
 def _damaged(folder: Path, reason: str) -> InputError:
     return InputError(
-        f"the index in {folder} is damaged ({reason}); "
-        f"repair it with: one-jax index FOLDER --index {folder}"
+        f"the index in {folder} is damaged ({reason}); repair it with: {index_command(folder)}"
     )

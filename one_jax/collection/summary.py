@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.catalog import Catalog, as_text, no_index
-from one_jax.collection.storage import damaged_files
+from one_jax.store.catalog import Catalog, as_text, no_index
+from one_jax.store.files import damaged_files
 
 
 def summarise(folder: Path, *, verify: bool = False) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.collection.labels import FOLDERS, NO_LABELS
-from one_jax.collection.state import State
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.settings import DEFAULT_PRESET, adjusted, preset
+from one_jax.store.state import State
 
 
 def agreed_recipe(stored: State | None, name: str | None, settings: Mapping[str, Any]) -> State:
@@ -24,7 +24,7 @@ def agreed_recipe(stored: State | None, name: str | None, settings: Mapping[str,
     ]:
         raise InputError(
             f"this index was built with preset {stored.preset} and {'; '.join(conflicts)}. "
-            "Leave those settings out, or give --index a new folder"
+            f"Leave those settings out, or give {option('index')} a new folder"
         )
     return stored
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.catalog import CATALOG, Entry
-from one_jax.collection.columns import DESCRIPTORS
-from one_jax.collection.compaction import compact
 from one_jax.collection.labels import FOLDERS, read_labels
-from one_jax.collection.plan import Plan, make_plan, refuse_mass_drop
-from one_jax.collection.state import State
-from one_jax.collection.storage import damaged_files
+from one_jax.collection.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.terms import agreed_recipe, with_sources
-from one_jax.collection.writer import Writer, locked_catalog
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing, find_images
 from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.store.catalog import CATALOG, Entry
+from one_jax.store.columns import DESCRIPTORS
+from one_jax.store.compaction import compact
+from one_jax.store.files import damaged_files
+from one_jax.store.state import State
+from one_jax.store.writer import Writer, locked_catalog
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class _Run:
         self._allow_loss(len(plan.dropped) + moved * len(plan.replaced))
         self.labels = self._read_labels(plan, entries, labels_given)
         if self.state.weights_hash and self.state.weights != self.writer.state.weights:
-            from one_jax.collection.models import stored_backbone
+            from one_jax.collection.generations import stored_backbone
 
             stored_backbone(self.state)
         kept = {old: e._replace(label=self.labels.get(e.path)) for old, e in plan.kept.items()}
@@ -140,7 +140,7 @@ class _Run:
 
     def describe(self) -> None:
         catalog, state = self.writer.catalog, self.writer.state
-        if not (self.wanted or state.next_generation or state.outgrown(catalog.count(), pending=0)):
+        if not (self.wanted or state.next_generation or outgrown(state, catalog.count(), 0)):
             return
         from one_jax.collection.builder import Builder
 
@@ -163,11 +163,12 @@ class _Run:
         return self.update
 
     def _fit_to_labels(self) -> None:
-        from one_jax.collection.models import store_model
+        from one_jax.collection.classes import labelled_model
+        from one_jax.collection.generations import store_model
         from one_jax.collection.snapshot import Snapshot
-        from one_jax.collection.teaching import Teacher
 
-        fitted = Teacher(Snapshot(self.writer.catalog), self.progress).model
+        model, _ = labelled_model(Snapshot(self.writer.catalog), self.progress)
+        fitted = {"classifier": model.classifier, "calibration": model.calibration}
         store_model(self.writer, "label_model", fitted, self.writer.state.changes)
 
     def _allow_loss(self, lost: int) -> None:
@@ -193,7 +194,8 @@ class _Run:
             return {}
         if source == FOLDERS or given or os.path.exists(source):
             return read_labels(source, self.root, paths)
-        log.warning("the labels stay as they are, since %s is gone; give --labels again", source)
+        remedy = f"give {option('labels')} again"
+        log.warning("the labels stay as they are, since %s is gone; %s", source, remedy)
         known = [*plan.kept.values(), *(entries[path] for path in plan.replaced)]
         return {entry.path: entry.label for entry in known if entry.label}
 
@@ -223,7 +225,8 @@ def _check_folders(root: Path, store: Path) -> None:
         )
     if root.resolve().is_relative_to(store.resolve()):
         raise InputError(
-            f"the index needs a folder of its own, not the photos'; try --index {store / 'index'}"
+            "the index needs a folder of its own, not the photos'; "
+            f"try {option('index', str(store / 'index'))}"
         )
     with os.scandir(root):  # A folder that cannot be read is an error, not an empty folder.
         pass

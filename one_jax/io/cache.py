@@ -44,9 +44,10 @@ class CachedDescriptors:
     The paper's setting makes 15 GB of descriptors for Flowers-102, so they stay on disk.
     """
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Sequence[Path]]) -> None:
+        """Each image has one file, or one for each run of its regions."""
         self.paths = list(paths)
-        first = np.load(self.paths[0])
+        first = self._read(0)
         self.shape: tuple[int, ...] = (len(self.paths), *first.shape)
         self.dtype = first.dtype
         self._numbers = np.arange(len(self.paths))
@@ -54,7 +55,7 @@ class CachedDescriptors:
     @property
     def keys(self) -> list[str]:
         """What identifies the contents, wherever the cache lies."""
-        return [f"{path.parent.parent.name}/{path.stem}" for path in self.paths]
+        return [f"{path.parent.parent.name}/{path.stem}" for own in self.paths for path in own]
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -66,7 +67,7 @@ class CachedDescriptors:
         chosen = np.asarray(self._numbers[images])
         read = np.empty((chosen.size, *self.shape[1:]), self.dtype)
         for row, image in enumerate(chosen.flat):
-            read[row] = np.load(self.paths[image])
+            read[row] = self._read(image)
         if not within:
             return read.reshape(*chosen.shape, *self.shape[1:])
         # Rows that an array chose pair up with any other array in the key, as in NumPy.
@@ -75,6 +76,9 @@ class CachedDescriptors:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
+
+    def _read(self, image: int) -> np.ndarray:
+        return np.concatenate([np.load(path) for path in self.paths[image]])
 
     def subset(self, images: np.ndarray) -> "CachedDescriptors":
         """Some of the images, still on disk."""

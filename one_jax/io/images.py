@@ -1,6 +1,7 @@
 """Turns files, Pillow images and arrays into upright RGB pictures."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from one_jax.errors import InputError
 
 MAX_PIXELS = 300_000_000
 
-# A path, a Pillow image, or a NumPy or JAX array.
+# A path, a file's bytes, a Pillow image, or a NumPy or JAX array.
 ImageSource: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
 
@@ -55,6 +56,11 @@ def is_path(source: ImageSource) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def is_picture(source: object) -> bool:
+    """Whether it is plainly one picture, and not several. An array could be either."""
+    return isinstance(source, str | os.PathLike | bytes | bytearray | Image.Image)
+
+
 def read_image(source: ImageSource, *, at_least: int | None = None) -> Picture:
     """Decode an image, turned as its EXIF orientation says, with transparency over white.
 
@@ -63,10 +69,13 @@ def read_image(source: ImageSource, *, at_least: int | None = None) -> Picture:
             of uint8, uint16 or floats from 0 to 1.
         at_least: lets a JPEG be decoded at a reduced size that keeps this many pixels a side.
     """
+    if isinstance(source, bytes | bytearray | memoryview):
+        with _decoding("those bytes"), Image.open(io.BytesIO(source), formats=_FORMATS) as image:
+            return _upright_rgb(image, at_least)
     if not is_path(source):
-        image = source if isinstance(source, Image.Image) else _from_array(source)
+        given = source if isinstance(source, Image.Image) else _from_array(source)
         with _decoding("a Pillow image"):
-            return _upright_rgb(image, at_least=None)
+            return _upright_rgb(given, at_least=None)
     with _decoding(os.fspath(source)), Image.open(source, formats=_FORMATS) as image:
         return _upright_rgb(image, at_least)
 

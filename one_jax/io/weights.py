@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import jax
 import numpy as np
@@ -16,8 +17,9 @@ from one_jax.backbones.backbone import Backbone, Params
 from one_jax.backbones.convolution import with_winograd
 from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import Network, find_network
-from one_jax.devices import Precision, choose_precision
-from one_jax.errors import InputError
+from one_jax.core.crop import Interpolation
+from one_jax.engine.devices import Precision, choose_precision
+from one_jax.errors import InputError, option
 
 _FILE_NAME = "model.safetensors"
 
@@ -33,8 +35,8 @@ def load_backbone(
     """Load a network with its published weights and their preprocessing.
 
     Args:
-        name: `dinov2-small`, `dinov2-base`, `dinov2-large`, `resnet50` or `vgg19`, or the
-            Hugging Face name of one of them.
+        name: `dinov2-small`, `dinov2-base`, `dinov2-large`, `resnet50`, `vgg16` or `vgg19`,
+            or the Hugging Face name of one of them.
         weights: a safetensors file, a folder with `model.safetensors`, or `hf:OWNER/NAME` for
             another repository. By default the published file is downloaded once and cached.
         image_size: the side of the square that each image or crop is warped to.
@@ -46,12 +48,11 @@ def load_backbone(
     >>> load_backbone("facebook/dinov2-small", image_size=112).name
     'dinov2-small'
     """
-    network = find_network(name).tapped(taps)
-    network.check_size(image_size)
+    network = find_network(name, taps, image_size)
     chosen = choose_precision(precision)
-    source = f"hf:{network.repository}" if weights is None else os.fspath(weights)
+    source = f"hf:{network.spec.repository}" if weights is None else os.fspath(weights)
     path = (
-        (_cached(source[3:]) or _download(source[3:]))
+        (_cached(source[3:]) or _download(source[3:], network if weights is None else None))
         if source.startswith("hf:")
         else _local_file(source)
     )
@@ -65,7 +66,7 @@ def seeded_backbone(
     name: str, *, seed: int = 0, taps: Sequence[float] = (), precision: Precision = "auto"
 ) -> Backbone:
     """A network with random weights, for timing only: its descriptors mean nothing."""
-    network, chosen = find_network(name).tapped(taps), choose_precision(precision)
+    network, chosen = find_network(name, taps), choose_precision(precision)
     generator = np.random.default_rng(seed)
 
     def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -81,7 +82,7 @@ def seeded_backbone(
 def _prepared(network: Network, params: Params, precision: str) -> Params:
     # An accelerator's library chooses its own way to convolve.
     params = with_winograd(params) if jax.default_backend() == "cpu" else params
-    return with_precision(params, precision, network.float32_layers)
+    return with_precision(params, precision, network.spec.float32_layers)
 
 
 def _backbone(
@@ -90,13 +91,15 @@ def _backbone(
     return Backbone(
         apply=network,
         params=jax.device_put(params),
-        name=network.name,
+        name=network.spec.name,
         fingerprint=fingerprint,
         precision=precision,
-        taps=getattr(network.module, "taps", ()),
+        taps=network.taps,
         size=size,
-        interpolation=network.interpolation,
-        cpu_batch=network.cpu_batch,
+        mean=network.spec.mean,
+        std=network.spec.std,
+        interpolation=cast(Interpolation, network.spec.interpolation),
+        cpu_batch=network.spec.cpu_batch,
     )
 
 
@@ -115,17 +118,19 @@ def _cached(repository: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def _download(repository: str) -> Path:
+def _download(repository: str, network: Network | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(repository, _FILE_NAME, cache_dir=constants.HF_HUB_CACHE))
     except Exception as error:  # The client raises its own errors and its HTTP library's.
         reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        stand_in = network and network.spec.stand_in
         raise InputError(
             f"cannot fetch the weights of {repository} ({reason}). Download "
             f"https://huggingface.co/{repository}/resolve/main/{_FILE_NAME} elsewhere and "
-            "give the file with --weights FILE, or weights=FILE in Python"
+            f"give the file with {option('weights', 'FILE')}"
+            + (f", or use the nearest network, {option('backbone', stand_in)}" if stand_in else "")
         ) from error
 
 
@@ -144,8 +149,8 @@ def _local_file(source: str) -> Path:
 def _read_params(network: Network, path: Path) -> Params:
     def misfit(problem: str) -> InputError:
         return InputError(
-            f"the weights in {path} do not fit {network.name}: {problem}; choose the backbone "
-            f"that they are for, or a file laid out like {network.repository}"
+            f"the weights in {path} do not fit {network.spec.name}: {problem}; choose the backbone "
+            f"that they are for, or a file laid out like {network.spec.repository}"
         )
 
     def read(name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,10 +9,11 @@ from safetensors.torch import save_file
 
 import one_jax as oj
 from benchmarks.peers import torch_backbone
-from one_jax.arrays import unit_length
+from one_jax.backbone_specs import SPECS, find_spec
 from one_jax.backbones.backbone import embed
 from one_jax.backbones.layers import attend_at_once, attend_in_turn
 from one_jax.backbones.published import find_network
+from one_jax.core.linalg import unit_length
 from one_jax.io.weights import seeded_backbone
 from tests.tiny import photo
 
@@ -43,7 +44,7 @@ def published(name, **options):
 )
 def test_published_weights_match_pytorch(name, size):
     backbone, images = published(name, precision="float32", image_size=size), pixels(size, 2)
-    peer = transformers.AutoModel.from_pretrained(find_network(name).repository).eval()
+    peer = transformers.AutoModel.from_pretrained(find_spec(name).repository).eval()
     with torch.inference_mode():
         expected = peer(as_torch(images))
     descriptor, feature_map = jax.jit(embed)(backbone, images)
@@ -99,3 +100,13 @@ def test_the_accelerators_attention_equals_the_cpus():
     inputs = np.random.default_rng(0).normal(size=(3, 2, 9, 24)).astype(np.float32)
     results = (attend(*inputs, heads=3, dtype="f4") for attend in (attend_at_once, attend_in_turn))
     np.testing.assert_allclose(*results, atol=1e-5)
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_each_spec_gives_its_networks_widths(spec):
+    network = find_network(spec.name, taps=[0.5] * spec.has_taps)
+    tensors = network.module.convert(lambda _, shape: np.zeros(shape, bool), ())
+    params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, "f4"), tensors)
+    found = jax.eval_shape(network, params, np.zeros((1, 224, 224, 3), "f4"))
+    widths = np.array([spec.descriptor_width, spec.map_width]) * (1 + spec.has_taps)
+    assert [part.shape[-1] for part in found] == widths.tolist()

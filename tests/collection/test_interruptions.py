@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from one_jax import InputError
-from one_jax.collection import storage, writer
-from one_jax.collection.writer import locked_catalog
+from one_jax.store import files as storage
+from one_jax.store import writer
+from one_jax.store.writer import locked_catalog
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
 
@@ -116,7 +117,8 @@ _KILLED_IN_A_COMMIT = """
 import os, signal, sys
 import tests.conftest
 from one_jax import index_folder
-from one_jax.collection import limits, writer
+from one_jax.collection import limits
+from one_jax.store import writer
 
 limits.CHUNK_BYTES = 1
 def die_at_the_third_image(self, models, original=writer.Writer._forget_unused):

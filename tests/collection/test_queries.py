@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,5 +63,28 @@ def test_slem_reorders_the_same_photos(indexed, kind):
 
 
 def test_classifying_without_labels_says_how_to_add_them(indexed):
-    with pytest.raises(InputError, match="--labels"):
+    with pytest.raises(InputError, match="labels="):
         indexed.open().classify(photo(0))
+
+
+def test_a_query_may_be_a_files_bytes(indexed, tmp_path):
+    photo(1, 7).save(file := tmp_path / "query.png")
+    assert indexed.ranking(file.read_bytes()) == pytest.approx(indexed.ranking(file))
+    with pytest.raises(InputError, match="not an image"):
+        indexed.ranking(b"plain text")
+
+
+def test_ids_last_through_an_update_that_refresh_takes_in(indexed):
+    photos = indexed.open()
+    before = dict(zip(photos.paths(), photos.ids(), strict=True))
+    indexed.path(0, 0).unlink()
+    indexed.add(5, range(2))
+    indexed.update()
+    assert len(photos) == 6
+    after = dict(zip(photos.refresh().paths(), photos.ids(), strict=True))
+    assert len(photos) == len(set(after.values())) == 7
+    assert all(after[path] == before[path] for path in before.keys() & after.keys())
+    vectors, scenes = photos.vectors(), np.array([Path(path).parent.name for path in after])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+    nearest = (vectors @ vectors.T - 2 * np.eye(7)).argmax(axis=1)
+    assert (scenes[nearest] == scenes)[scenes != "scene0"].all()

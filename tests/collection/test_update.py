@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from one_jax import Collection, InputError, index_folder
-from one_jax.collection import models
+from one_jax.collection import generations
 from tests import tiny
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
@@ -101,7 +101,7 @@ def test_a_mass_drop_needs_prune(tmp_path, count, gone, refused):
     for view in range(gone):
         album.path(0, view).unlink()
     if refused:
-        with pytest.raises(InputError, match=f"drop {gone} of the {count}.*--prune"):
+        with pytest.raises(InputError, match=f"drop {gone} of the {count}.*prune=True"):
             album.update()
         assert album.info()["images"] == count
     assert album.update(prune=refused).images == count - gone
@@ -121,7 +121,7 @@ def test_another_folder_with_the_same_names_is_refused(indexed, tmp_path):
     other = Album(tmp_path / "other", indexed.index)
     for name in indexed.files():
         save_photo(other.photos / name, scene=50)
-    with pytest.raises(InputError, match="--prune"):
+    with pytest.raises(InputError, match="prune=True"):
         other.update()
 
 
@@ -206,7 +206,7 @@ def test_conflicting_settings_are_refused_by_name(indexed):
 
 
 def test_other_weights_are_refused(indexed, monkeypatch):
-    monkeypatch.setattr(models, "recipe_backbone", lambda *_, **__: tiny.backbone(seed=1))
+    monkeypatch.setattr(generations, "recipe_backbone", lambda *_, **__: tiny.backbone(seed=1))
     indexed.add(5, [0])
     for use in (indexed.update, indexed.ranking):
         with pytest.raises(InputError, match="other weights"):
@@ -230,7 +230,7 @@ def test_damage_is_found_and_repaired(indexed, pattern, harm):
         np.memmap(file, mode="r+")[-9] ^= 1
     else:
         file.unlink()
-        with pytest.raises(InputError, match=r"damaged.*one-jax index"):
+        with pytest.raises(InputError, match=r"damaged.*index_folder"):
             indexed.open()
     assert indexed.info(verify=True)["damaged"] == [str(file.relative_to(indexed.index))]
     assert indexed.update().repaired == 1

@@ -122,7 +122,7 @@ def test_a_file_without_a_checksum_is_said_to_be_unverified(server, tmp_path, ca
 def test_a_missing_file_is_asked_for_once(server, tmp_path):
     download = server.offer("a.mat", CONTENTS)
     server.files.clear()
-    with pytest.raises(InputError, match=r"404.*--data DIR"):
+    with pytest.raises(InputError, match=r"404.*data=DIR"):
         fetch_all([download], tmp_path)
     assert len(server.requests) == 1
 

@@ -9,8 +9,9 @@ from PIL import Image
 import one_jax as oj
 from experiments.ablation import cells
 from experiments.ablation.axes import NAMED, list_cells
-from experiments.ablation.masks import masked_distances, region_mask
+from experiments.ablation.masks import region_mask
 from experiments.sweep import sweep
+from one_jax.model.subsets import subset_distances
 
 PLAIN = {"preset": "paper", "backbone": "tiny", "mode": "pooled", "layers": 2, "rotated_layers": 0}
 GRIDS = list_cells({"rotated_layers": range(4), "layers": range(1, 4)}, 3)
@@ -53,9 +54,9 @@ def test_masked_distances_equal_brute_force_on_each_sub_grid(labelled):
     vectors = np.random.default_rng(0).normal(size=(11, len(regions), 8)).astype(np.float32)
     gallery, queries = vectors[:8], vectors[8:]
     groups = np.arange(8) % 3 if labelled else np.arange(8)
-    index = oj.build_index(gallery, labels=groups if labelled else None)
+    model = oj.Model(recipe, regions, oj.build_index(gallery, labels=groups if labelled else None))
     masks = [region_mask(cell, regions, recipe, 0) for cell in GRIDS]
-    found = np.hstack(list(masked_distances(index, queries, regions, masks, [0.3] * len(masks))))
+    found = np.hstack(list(subset_distances(model, queries, regions, masks, [0.3] * len(masks))))
     for cell, mask, distances in zip(GRIDS, masks, found, strict=True):
         pairs = np.square(queries[:, mask, None, None] - gallery[:, mask]).sum(axis=-1)
         minima = np.array([pairs[:, :, groups == g].min(axis=(2, 3)) for g in set(groups)])
@@ -90,14 +91,14 @@ def test_images_are_described_once(scenes, checkpoints):
 def test_an_interrupted_sweep_resumes(scenes, monkeypatch, tmp_path):
     axes, scanned = {"dim": [4, 6, 8]}, []
 
-    def counted(index, *arguments):
-        scanned.append(index.rows.shape[-1])
+    def counted(model, *arguments):
+        scanned.append(model.index.rows.shape[-1])
         if scanned == [4, 6]:
             raise KeyboardInterrupt
-        return masked_distances(index, *arguments)
+        return subset_distances(model, *arguments)
 
     expected = scenes(axes, checkpoints=tmp_path / "other")
-    monkeypatch.setattr(cells, "masked_distances", counted)
+    monkeypatch.setattr(cells, "subset_distances", counted)
     with pytest.raises(KeyboardInterrupt):
         scenes(axes)
     assert scenes(axes) == expected
@@ -186,5 +187,5 @@ def test_bad_python_calls(scenes):
         scenes({"layers": [1]}, colour=1)
     with pytest.raises(oj.InputError, match="too small for every cell"):
         scenes({"dim": [100]})
-    with pytest.raises(oj.InputError, match="--data"):
+    with pytest.raises(oj.InputError, match="data="):
         sweep(None, "table1")

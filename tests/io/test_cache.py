@@ -59,4 +59,6 @@ def test_cached_descriptors_are_indexed_like_an_array(tmp_path, key):
     paths = [tmp_path / f"{image}.npy" for image in range(5)]
     for path, descriptors in zip(paths, array, strict=True):
         write_entry(path, descriptors)
-    np.testing.assert_array_equal(CachedDescriptors(paths)[key], array[key], strict=True)
+    np.testing.assert_array_equal(
+        CachedDescriptors([[p] for p in paths])[key], array[key], strict=True
+    )

@@ -7,7 +7,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import one_jax as oj
-from one_jax.devices import scatter
+from one_jax.engine.devices import scatter
 
 GALLERY = np.random.default_rng(0).normal(size=(10, 6, 8)).astype(np.float32)
 

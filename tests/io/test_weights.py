@@ -13,7 +13,9 @@ def refuse(*_, **__):
 def test_a_failed_download_says_how_to_give_a_file(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(oj.InputError, match=r"timm/vgg19.tv_in1k \(no route\).*--weights FILE"):
+    with pytest.raises(
+        oj.InputError, match=r"timm/vgg19.tv_in1k \(no route\).*weights=FILE.*vgg16"
+    ):
         oj.load_backbone("vgg19")
 
 

@@ -1,0 +1,114 @@
+"""The table of published backbones. It imports no network, so settings and help can read it."""
+
+from dataclasses import dataclass
+
+from one_jax.errors import InputError, option
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MAX_SIZE = 1036
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneSpec:
+    """All that the library knows of a published network before it loads one.
+
+    Attributes:
+        name: what users call it.
+        repository: where Hugging Face has its weights.
+        architecture: its Flax module, as `file.Class` within `one_jax.backbones`.
+        shape: that module's arguments.
+        sizes: the sides that its input may have.
+        mean: of each of R, G and B on a scale of 0 to 1.
+        std: likewise.
+        interpolation: the filter that its training images were resized with.
+        descriptor_width: of the global descriptor, without taps.
+        map_width: of the feature map, without taps.
+        has_taps: whether earlier layers can be joined to the last.
+        gflop: of one pass at 224 px, counting a multiplication and an addition as two.
+        cpu_batch: passes in one call on a CPU, which is fastest while they fit its cache.
+        float32_layers: layers that rounding to bfloat16 would harm.
+        stand_in: what to suggest if the weights cannot be had.
+    """
+
+    name: str
+    repository: str
+    architecture: str
+    shape: tuple[object, ...] = ()
+    sizes: range = range(224, 225)
+    mean: tuple[float, float, float] = _IMAGENET_MEAN
+    std: tuple[float, float, float] = _IMAGENET_STD
+    interpolation: str = "bicubic"
+    descriptor_width: int
+    map_width: int
+    has_taps: bool = False
+    gflop: float
+    cpu_batch: int = 2
+    float32_layers: tuple[str, ...] = ()
+    stand_in: str | None = None
+
+
+def _dinov2(variant: str, width: int, depth: int, gflop: float) -> BackboneSpec:
+    return BackboneSpec(
+        name=f"dinov2-{variant}",
+        repository=f"facebook/dinov2-{variant}",
+        architecture="dinov2.DinoV2",
+        shape=(width, depth),
+        sizes=range(28, _MAX_SIZE + 1, 14),
+        descriptor_width=width,
+        map_width=width,
+        has_taps=True,
+        gflop=gflop,
+    )
+
+
+def _vgg(late_layers: int, gflop: float, stand_in: str | None = None) -> BackboneSpec:
+    name = f"vgg{7 + 3 * late_layers}"
+    return BackboneSpec(
+        name=name,
+        repository=f"timm/{name}.tv_in1k",
+        architecture="vgg.Vgg",
+        shape=((2, 2, *[late_layers] * 3),),
+        interpolation="bilinear",
+        descriptor_width=4096,
+        map_width=512,
+        gflop=gflop,
+        cpu_batch=8,
+        stand_in=stand_in,
+    )
+
+
+SPECS = (
+    _dinov2("small", 384, 12, 12.2),
+    _dinov2("base", 768, 12, 46.3),
+    _dinov2("large", 1024, 24, 162.0),
+    BackboneSpec(
+        name="resnet50",
+        repository="microsoft/resnet-50",
+        architecture="resnet.ResNet50",
+        sizes=range(32, _MAX_SIZE + 1, 32),
+        descriptor_width=2048,
+        map_width=2048,
+        gflop=8.2,
+        cpu_batch=4,
+        # In bfloat16, these alone would take descriptors below a cosine of 0.999 to float32.
+        float32_layers=("stem", "block0_0"),
+    ),
+    _vgg(3, 30.9),
+    _vgg(4, 39.3, stand_in="vgg16"),
+)
+BACKBONE_NAMES = ", ".join(spec.name for spec in SPECS)
+
+
+def find_spec(name: str) -> BackboneSpec:
+    """By its short name or its Hugging Face name."""
+    for spec in SPECS:
+        if name in (spec.name, spec.repository):
+            return spec
+    raise InputError(
+        f"there is no backbone {name!r}; use one of {BACKBONE_NAMES}, "
+        f"and give any file of your own with {option('weights', 'FILE')}"
+    )
+
+
+def has_taps(name: str) -> bool:
+    return any(spec.has_taps for spec in SPECS if name in (spec.name, spec.repository))

@@ -1,0 +1,74 @@
+"""Classifies by a collection's labels, and words the result in names."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from one_jax.collection.answers import matches
+from one_jax.collection.queries import Batch
+from one_jax.collection.snapshot import Snapshot
+from one_jax.engine.index import with_labels
+from one_jax.model.ask import classify_model, search_model
+from one_jax.model.fit import MIN_CALIBRATED, fit_labels
+from one_jax.model.model import Model
+from one_jax.report.results import Classification, ClassMatch, Match
+
+log = logging.getLogger(__name__)
+
+_EXAMPLES_COMPARED = 256
+
+
+def labelled_model(snapshot: Snapshot, progress: bool) -> tuple[Model, list[str]]:
+    """With the stored fit to the labels. Where an interrupted update left none, it makes one."""
+    (labels, names), model = snapshot.labels(), snapshot.model
+    if snapshot.label_model is None:
+        return fit_labels(model, labels, descriptors=snapshot.descriptors, progress=progress), names
+    index = with_labels(model.index, labels)
+    return dataclasses.replace(model, index=index, **snapshot.label_model), names
+
+
+def warn_if_uncalibrated(model: Model) -> None:
+    if model.calibration is None:
+        log.warning(
+            "there are too few examples to calibrate confidence and unknown: that takes two "
+            "classes, and %d photos in classes of two or more",
+            MIN_CALIBRATED,
+        )
+
+
+def classifications(
+    snapshot: Snapshot,
+    model: Model,
+    names: list[str],
+    batch: Batch,
+    *,
+    top_k: int,
+    examples: bool,
+    exhaustive: bool,
+) -> Iterator[Classification]:
+    ids, distances, confidence, unknown = classify_model(
+        model, batch.descriptors, top_k=top_k, leave_out=batch.leave_out, exhaustive=exhaustive
+    )
+    for number, query in enumerate(batch.queries):
+        classes = [
+            ClassMatch(
+                names[label],
+                max(float(distance), 0.0),
+                _example(snapshot, model, batch, number, label) if examples else None,
+            )
+            for label, distance in zip(ids[number], distances[number], strict=True)
+            if np.isfinite(distance)
+        ]
+        verdicts = (None if part is None else part[number].item() for part in (confidence, unknown))
+        yield Classification(query, classes, *verdicts)
+
+
+def _example(snapshot: Snapshot, model: Model, batch: Batch, number: int, label: int) -> Match:
+    members = np.flatnonzero(model.index.labels == label)
+    members = members[members != batch.leave_out[number]]
+    members = members[:: -(-len(members) // _EXAMPLES_COMPARED)]
+    descriptors = batch.descriptors[number]
+    nearest = search_model(model, descriptors, top_k=1, candidates=members)
+    return matches(snapshot, batch.queries[number], descriptors, *nearest)[0]

@@ -1,1 +1,0 @@
-"""PCA, k-means and product quantisation."""

@@ -1,0 +1,98 @@
+"""Kernel SLEM for whole classes: a class's examples are its positives, and the rest its negatives.
+
+Each class's function f minimises
+
+    sum_i weight_i (f(x_i) - [x_i is of the class])^2 + lambda |f|^2,
+
+with weights that give every class the same total. All classes share one factorisation, and leaving
+an example out needs no other.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, Float, Int
+
+from one_jax.arrays import Tensor
+from one_jax.core.float64 import in_float64
+from one_jax.core.kernels import Kernel
+from one_jax.core.linalg import matmul
+
+# Lets the landmarks' Gram matrix be factorised although some of them are duplicates.
+_JITTER = 1e-8
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ClassSlem:
+    """Each class's function, as a combination of kernels centred on some of the examples.
+
+    Attributes:
+        kernel: maps two sets of rows to their Gram matrix.
+        landmarks: those examples.
+        coefficients: of each landmark in each class's function.
+        leverages: how much of each example's score is owed to its own label.
+    """
+
+    kernel: Kernel
+    landmarks: Float[Tensor, "landmarks dim"]
+    coefficients: Float[Tensor, "landmarks classes"]
+    leverages: Float[Tensor, " examples"]
+
+
+@functools.partial(jax.jit, static_argnames=("classes", "landmarks"))
+@in_float64
+def fit_class_slem(
+    kernel: Kernel,
+    examples: Float[Array, "blocks examples dim"],
+    labels: Int[Array, "blocks examples"],
+    regularization: float | Float[Tensor, ""],
+    *,
+    classes: int,
+    landmarks: int,
+) -> ClassSlem:
+    """Solve within the span of the first `landmarks` examples: exactly, if those are all.
+
+    One block's kernel values are held at a time. Padding comes last, with the label -1.
+    """
+    real = labels >= 0
+    sizes = jax.ops.segment_sum(real.ravel() * 1.0, labels.ravel(), classes)
+    weights = real * sizes.sum() / (sizes > 0).sum() / jnp.maximum(sizes[labels], 1)
+    centres, identity = examples.reshape(labels.size, -1)[:landmarks], jnp.eye(landmarks)
+    basis = jnp.linalg.cholesky(kernel(centres, centres) + _JITTER * identity)
+
+    def features(triangle: Array, block: Array) -> Array:
+        return solve_triangular(triangle, kernel(centres, block), lower=True).T
+
+    def absorb(sums: tuple[Array, Array], block: tuple[Array, ...]) -> tuple[tuple, None]:
+        (normal, pulls), (vectors, own, shares) = sums, block
+        weighted = (plain := features(basis, vectors)) * shares[:, None]
+        return (normal + matmul(weighted.T, plain), pulls.at[own].add(weighted)), None
+
+    blank = jnp.zeros_like(basis), jnp.zeros_like(basis, shape=(classes, landmarks))
+    (normal, pulls), _ = jax.lax.scan(absorb, blank, (examples, labels, weights))
+    factor = jnp.linalg.cholesky(normal + regularization * identity)
+    coefficients = solve_triangular(basis.T, cho_solve((factor, True), pulls.T), lower=False)
+    both = matmul(basis, factor)
+    reaches = jax.lax.map(lambda block: jnp.square(features(both, block)).sum(axis=1), examples)
+    return ClassSlem(kernel, centres, coefficients, (weights * reaches).ravel())
+
+
+def class_slem_scores(
+    model: ClassSlem, vectors: Float[Tensor, "queries dim"]
+) -> Float[Array, "queries classes"]:
+    """About 1 for a typical member of a class, and about 0 for anything else."""
+    return matmul(model.kernel(vectors, model.landmarks), model.coefficients)
+
+
+def left_out_scores(
+    scores: Float[Tensor, "examples classes"],
+    labels: Int[Tensor, " examples"],
+    leverages: Float[Tensor, " examples"],
+) -> Float[Array, "examples classes"]:
+    """Examples' scores as they would be if each had been left out of the fit."""
+    own = jax.nn.one_hot(labels, scores.shape[1])
+    return (scores - own * leverages[:, None]) / (1 - leverages[:, None])

@@ -1,0 +1,1 @@
+"""Runs the core over more data than memory holds: checks, blocks, pages and devices."""

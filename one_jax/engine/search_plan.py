@@ -1,0 +1,86 @@
+"""Decides how a search runs: whether it shortlists, in what form it scans, and in what batches."""
+
+from typing import Literal, NamedTuple, get_args
+
+from one_jax.engine.blocks import next_power_of_two
+from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision
+from one_jax.engine.index import Index
+from one_jax.engine.kernels import Form
+from one_jax.engine.queries import Request
+from one_jax.settings import check_choice
+
+Adc = Literal["auto", "decode", "tables", "bytes"]
+
+# Query regions scanned together. Tables must stay in cache; products like to be large.
+_PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
+# With fewer stored regions for each codeword, making tables costs more than it saves.
+_TABLES_PAY_FROM = 8
+# Likewise for rescoring and for the cascade, in multiples of the shortlist.
+_BFLOAT16_PAYS_FROM = 8
+_CASCADE_PAYS_FROM = 8
+
+
+class SearchPlan(NamedTuple):
+    """How one call runs.
+
+    Attributes:
+        devices: that share the database.
+        shortlist: how many images the cascade keeps for each query; None for no cascade.
+        rough: a quicker, rounded scan that comes first, if one is worth it.
+        exact: the scan whose distances are returned.
+        batch_size: queries that are scanned together.
+    """
+
+    devices: Devices
+    shortlist: int | None
+    rough: Form | None
+    exact: Form
+    batch_size: int
+
+
+def check_forms(adc: Adc, precision: Precision) -> None:
+    check_choice("adc", adc, get_args(Adc))
+    check_choice("precision", precision, get_args(Precision))
+
+
+def plan_search(
+    index: Index,
+    request: Request,
+    *,
+    adc: Adc = "decode",
+    precision: Precision = "float32",
+    shortlist: int | None = None,
+    rescored: int = 0,
+    groups: int | None = None,
+) -> SearchPlan:
+    """Plan to rescore `rescored` of the `groups`, which by default are the scanned images."""
+    devices, queries = choose_devices(index.devices), len(request.queries)
+    size = len(index if request.candidates is None else request.candidates)
+    cascades = index.signatures is not None and request.candidates is None
+    if not (cascades and shortlist and _CASCADE_PAYS_FROM * shortlist <= size):
+        shortlist = None
+    scanned, regions = shortlist or size, int(request.weights.any(axis=0).sum())
+    groups = scanned if groups is None else groups
+
+    def batch_size(form: Form) -> int:
+        fitting = (_TABLE_REGIONS if form in ("tables", "bytes") else _PRODUCT_REGIONS) // regions
+        # Each query has a shortlist of its own.
+        fitting = 1 if shortlist else fitting
+        return min(next_power_of_two(queries), next_power_of_two(fitting + 1) // 2 or 1)
+
+    exact: Form = "tables" if adc == "tables" and index.quantizer is not None else "float32"
+    rough: Form | None = None
+    if exact != "tables" and 0 < rescored < groups:
+        pays = groups >= _BFLOAT16_PAYS_FROM * rescored * batch_size("bfloat16")
+        if _looks_up(index, adc, scanned):
+            rough = "bytes"
+        elif (pays or precision != "auto") and choose_precision(precision, devices) == "bfloat16":
+            rough = "bfloat16"
+    return SearchPlan(devices, shortlist, rough, exact, batch_size(rough or exact))
+
+
+def _looks_up(index: Index, adc: Adc, scanned: int) -> bool:
+    if index.quantizer is None or adc == "decode":
+        return False
+    enough = _TABLES_PAY_FROM * index.quantizer.codebooks.shape[1]
+    return adc == "bytes" or scanned * index.rows.shape[1] >= enough

@@ -1,1 +1,0 @@
-"""Exemplar classifiers as image features: SLEM in closed form, and the exemplar SVM."""

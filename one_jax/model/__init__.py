@@ -1,0 +1,1 @@
+"""Describes images, fits a `Model` to a gallery, and asks it."""

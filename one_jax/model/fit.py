@@ -1,0 +1,137 @@
+"""Fits a `Model` to described images, and to their labels."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from one_jax.arrays import Rows, Tensor
+from one_jax.core.calibration import Calibration, fit_calibration
+from one_jax.core.pca import Projection
+from one_jax.core.pq import Quantizer
+from one_jax.core.regions import Regions
+from one_jax.engine.blocks import pad_rows
+from one_jax.engine.grid import unplaced_regions
+from one_jax.engine.index import build_index, with_labels
+from one_jax.errors import InputError
+from one_jax.model.ask import classify_left_out
+from one_jax.model.classifier import MAX_CLASSES, fit_gist_classifier, make_gists
+from one_jax.model.compression import fit_projection, fit_quantizer
+from one_jax.model.model import Model
+from one_jax.model.recipes import recipe_regions
+from one_jax.model.stages import Reranker
+from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
+
+# The threshold is a 96% quantile, which fewer examples than this say little about.
+MIN_CALIBRATED, MAX_CALIBRATED = 20, 1000
+
+
+def fit_model(
+    descriptors: Rows,
+    labels: Int[Tensor, " images"] | Sequence[int] | None = None,
+    *,
+    recipe: Recipe | None = None,
+    regions: Regions | None = None,
+    projection: Projection | None = None,
+    quantizer: Quantizer | None = None,
+    quantize: bool | None = None,
+    rerankers: Sequence[Reranker] = (),
+    calibrate: bool = True,
+    seed: int = 0,
+) -> Model:
+    """Fit every stage of a recipe to a gallery, as `one-jax index` does.
+
+    Args:
+        descriptors: `[images, regions, dim]`, as `describe` returns them.
+        labels: class numbers from 0, for `classify_model`; -1 leaves an image unlabelled.
+        recipe: by default, the default preset. Its sizes shrink to fit a small gallery.
+        regions: those that were described, if they are not the recipe's own.
+        projection: from `fit_pca`, in place of one fitted to the gallery.
+        quantizer: likewise, from `fit_pq`.
+        quantize: whether to keep PQ codes in place of vectors; by default, above 10,000 images.
+        rerankers: such as a `SlemReranker`.
+        calibrate: whether to fit `confidence` and `unknown`, by leaving examples out in turn.
+        seed: of PQ's training.
+
+    >>> import one_jax as oj
+    >>> recipe = oj.preset("fast", layers=2)
+    >>> gallery = np.random.default_rng(0).normal(size=(6, len(oj.recipe_regions(recipe)), 12))
+    >>> len(fit_model(gallery, [0, 0, 1, 1, 2, 2], recipe=recipe))
+    6
+    """
+    recipe = recipe or preset()
+    regions = recipe_regions(recipe) if regions is None else regions
+    _check_gallery(descriptors, regions)
+    if quantize is None:
+        quantize = quantizer is not None or len(descriptors) > MAX_EXACT_IMAGES
+    if projection is None:
+        projection = fit_projection(recipe, descriptors, quantized=quantize, mask=regions.mask)
+    if quantize and quantizer is None:
+        quantizer = fit_quantizer(recipe, projection, descriptors, mask=regions.mask, seed=seed)
+    index = build_index(descriptors, projection=projection, quantizer=quantizer, mask=regions.mask)
+    gists = make_gists(recipe, regions, descriptors) if recipe.class_slem else None
+    model = Model(recipe, regions, index, gists, rerankers=tuple(rerankers))
+    if labels is None:
+        return model
+    return fit_labels(model, labels, descriptors=descriptors, calibrate=calibrate)
+
+
+def fit_labels(
+    model: Model,
+    labels: Int[Tensor, " images"] | Sequence[int],
+    *,
+    descriptors: Rows | None = None,
+    calibrate: bool = True,
+    progress: bool = False,
+) -> Model:
+    """The same gallery with other labels. Only the classifier and the calibration are fitted.
+
+    To calibrate ONE, give the gallery's `descriptors`; otherwise its rows stand in for them.
+
+    >>> import one_jax as oj
+    >>> gallery = np.random.default_rng(0).normal(size=(4, 56, 12))
+    >>> oj.classify_model(fit_labels(fit_model(gallery), [0, -1, 1, 1]), gallery[3]).ids
+    array([1], dtype=int32)
+    """
+    index = with_labels(model.index, labels)
+    model = dataclasses.replace(model, index=index, classifier=None, calibration=None)
+    if model.gists is not None and 0 < index.classes <= MAX_CLASSES:
+        classifier = fit_gist_classifier(model.recipe, model.gists, np.asarray(index.labels))
+        model = dataclasses.replace(model, classifier=classifier)
+    if not calibrate:
+        return model
+    return dataclasses.replace(model, calibration=_calibration(model, descriptors, progress))
+
+
+def plain_model(
+    vectors: Float[Tensor, "images dim"], labels: Int[Tensor, " images"] | None = None
+) -> Model:
+    """The simplest baseline: one vector an image, compared as it is."""
+    index = build_index(vectors[:, None], labels=labels)
+    return Model(Recipe(layers=1, rotated_layers=0), unplaced_regions(np.ones(1, bool)), index)
+
+
+def testable_images(model: Model, count: int) -> np.ndarray:
+    """A sample of the labelled images whose class has another."""
+    labels = np.asarray(model.index.labels)
+    labelled = np.flatnonzero(labels >= 0)
+    _, classes, sizes = np.unique(labels[labelled], return_inverse=True, return_counts=True)
+    return np.sort(np.random.default_rng(0).permutation(labelled[sizes[classes] > 1])[:count])
+
+
+def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Calibration | None:
+    images, labels = testable_images(model, MAX_CALIBRATED), np.asarray(model.index.labels)
+    if len(images) < MIN_CALIBRATED or len(np.unique(labels[labels >= 0])) < 2:
+        return None
+    ids, distances = classify_left_out(model, images, descriptors, "calibrating" * progress)
+    parts = distances, ids[:, 0] == labels[images], np.ones(len(images), bool)
+    return fit_calibration(*(pad_rows(part, MAX_CALIBRATED) for part in parts))
+
+
+def _check_gallery(descriptors: Rows, regions: Regions) -> None:
+    if len(descriptors.shape) != 3 or descriptors.shape[1] != len(regions):
+        raise InputError(
+            f"descriptors have shape {descriptors.shape}; give [images, {len(regions)}, dim] for "
+            "these regions, or give the regions= that they were described with"
+        )

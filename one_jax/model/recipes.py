@@ -1,0 +1,54 @@
+"""What a recipe means for describing: its backbone, its regions, and their weights in a query."""
+
+import os
+
+from jaxtyping import Float
+
+from one_jax.arrays import Tensor
+from one_jax.backbones.backbone import Backbone
+from one_jax.core.regions import Regions
+from one_jax.engine.grid import grid_regions, region_weights
+from one_jax.io.weights import load_backbone
+from one_jax.settings import Recipe, adjusted
+
+
+def recipe_regions(recipe: Recipe) -> Regions:
+    """The regions to describe a gallery with.
+
+    >>> from one_jax import preset
+    >>> len(recipe_regions(preset("paper")))
+    220
+    """
+    return grid_regions(
+        layers=recipe.layers,
+        rotated_layers=recipe.rotated_layers,
+        tiled_layers=recipe.tiled_layers,
+        fine_layers=recipe.fine_layers,
+        pooled=recipe.mode == "pooled",
+    )
+
+
+def query_weights(
+    recipe: Recipe, regions: Regions, global_weight: float
+) -> Float[Tensor, "*images regions"]:
+    asking = None if recipe.query_all_passes else regions.passes == 0
+    return region_weights(regions, global_weight=global_weight, mask=asking)
+
+
+def search_recipe(recipe: Recipe) -> Recipe:
+    """How to describe a picture that is only searched for: without passes that would not count."""
+    if recipe.query_all_passes:
+        return recipe
+    return adjusted(recipe, rotated_layers=0, tiled_layers=0, fine_layers=0)
+
+
+def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = None) -> Backbone:
+    """The recipe's network, by `load_backbone`.
+
+    >>> from one_jax import preset
+    >>> recipe_backbone(preset("fast")).taps
+    (0.5, 0.67)
+    """
+    return load_backbone(
+        recipe.backbone, weights=weights, image_size=recipe.image_size, taps=recipe.taps
+    )

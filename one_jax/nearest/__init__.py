@@ -1,1 +1,0 @@
-"""Nearest-region search: one scan for retrieval and classification."""

@@ -1,1 +1,0 @@
-"""Streams images through the pure functions."""

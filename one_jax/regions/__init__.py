@@ -1,1 +1,0 @@
-"""Where an image's regions lie, and how they are cut or pooled."""

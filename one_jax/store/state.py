@@ -1,0 +1,76 @@
+"""What an index remembers besides its images: its settings, its photos' folder and its models."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from one_jax.settings import DESCRIPTOR_VERSION, Recipe
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A pytree in the index.
+
+    Attributes:
+        folder: holds its arrays; relative to the index.
+        structure: as `flatten_model` gives it; None once its files are found damaged.
+        covers: the value of `State.changes` up to which the fit took the photos into account.
+    """
+
+    folder: str
+    structure: Any
+    covers: int
+
+    @property
+    def quantized(self) -> bool:
+        return bool(self.structure and self.structure["dict"]["quantizer"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """One JSON object in the catalog, replaced in the same transactions as the images.
+
+    Attributes:
+        preset: the name that the recipe was asked for by. The recipe itself is what counts.
+        recipe: the settings.
+        descriptor_version: of the release that described the images.
+        weights: where the user's own weights were last found; None for the published ones.
+        weights_hash: SHA-256 of the weights file.
+        roots: the photos' folder, relative to the index and then absolute.
+        labels: `folders`, the path of a CSV file, or None.
+        exclude: globs of what is not indexed.
+        changes: how many images have ever been added or dropped.
+        generation: the models that searches use, and with them the segments.
+        next_generation: newer models, while the images are being carried over to them.
+        label_model: what was fitted to the labels; None once they have changed.
+    """
+
+    preset: str
+    recipe: Recipe
+    descriptor_version: int = DESCRIPTOR_VERSION
+    weights: str | None = None
+    weights_hash: str | None = None
+    roots: list[str] = field(default_factory=list)
+    labels: str | None = None
+    exclude: list[str] = field(default_factory=list)
+    changes: int = 0
+    generation: StoredModel | None = None
+    next_generation: StoredModel | None = None
+    label_model: StoredModel | None = None
+
+    @property
+    def models(self) -> dict[str, StoredModel]:
+        """The stored models, by the name of their attribute."""
+        return {key: value for key, value in vars(self).items() if isinstance(value, StoredModel)}
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "State":
+        fields = json.loads(text)
+        fields["recipe"] = Recipe(**fields["recipe"])
+        for name in ("generation", "next_generation", "label_model"):
+            fields[name] = fields[name] and StoredModel(**fields[name])
+        return cls(**fields)

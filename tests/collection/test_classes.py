@@ -1,0 +1,63 @@
+"""Classes, confidence and evaluation."""
+
+import logging
+
+import pytest
+
+from one_jax import InputError
+from one_jax.collection import snapshot
+from one_jax.engine import cascade, search, search_plan
+from tests.collection.albums import Album
+from tests.tiny import photo, save_photo
+
+
+@pytest.fixture
+def classes(tmp_path):
+    return Album.under(tmp_path, scenes=4, views=8)
+
+
+@pytest.mark.parametrize("class_slem", [True, False])
+def test_a_stranger_is_unknown_and_a_wrong_label_is_found(classes, class_slem):
+    classes.update(labels="folders", class_slem=class_slem)
+    *known, stranger = classes.open().classify([photo(scene, 50) for scene in (0, 1, 2, 3, 77)])
+    assert [result.classes[0].label for result in known] == [f"scene{n}" for n in range(4)]
+    assert min(result.confidence for result in known) > 0.8
+    assert sum(result.unknown for result in known) <= 1
+    assert stranger.unknown
+
+    misfiled = save_photo(classes.path(0, 99), scene=3, view=99)
+    classes.update(class_slem=class_slem)
+    evaluation = classes.open().evaluate()
+    first = evaluation.suspects[0]
+    assert (first.path, first.label, first.predicted) == (str(misfiled), "scene0", "scene3")
+    assert evaluation.confusion["scene0"] == {"scene0": 8, "scene3": 1}
+    assert evaluation.tested == 33
+    assert classes.open().classify(misfiled)[0].classes[0].label == "scene3"
+
+
+def test_too_few_examples_are_said_to_be_so(tmp_path, caplog):
+    (album := Album.under(tmp_path, views=1)).update(labels="folders")
+    with caplog.at_level(logging.WARNING):
+        [result] = album.open().classify(photo(1, 5))
+    assert (result.classes[0].label, result.confidence, result.unknown) == ("scene1", None, None)
+    assert "too few examples" in caplog.text
+    with pytest.raises(InputError, match="label more photos"):
+        album.open().evaluate()
+
+
+def test_a_large_collection_is_searched_through_its_stored_signatures(classes, lower, monkeypatch):
+    lower(MAX_EXACT_IMAGES=10)
+    monkeypatch.setattr(snapshot, "CASCADE_IMAGES", 20)
+    monkeypatch.setattr(search_plan, "_CASCADE_PAYS_FROM", 2)
+    monkeypatch.setattr(cascade, "SECOND_KEPT", 16)
+    classes.update()
+    shortlists = []
+
+    def noted(*arguments):
+        shortlists.append(cascade.shortlist(*arguments))
+        return shortlists[-1]
+
+    monkeypatch.setattr(search, "shortlist", noted)
+    full = classes.ranking(photo(2, 50), top_k=1, exhaustive=True)
+    assert classes.ranking(photo(2, 50), top_k=1) == pytest.approx(full)
+    assert list(map(len, shortlists)) == [16]

@@ -1,0 +1,108 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import one_jax as oj
+from one_jax.engine import cascade, index, pages, scan, signatures
+from one_jax.engine.neighbours import near_pairs
+from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
+from tests.engine.brute_force import assert_ranks, group_distances
+
+IMAGES, DIM = 1200, 32
+LABELS = np.arange(IMAGES) // 20
+
+
+@pytest.fixture(autouse=True)
+def small_cascade(monkeypatch):
+    monkeypatch.setattr(index, "CASCADE_IMAGES", 1000)
+    monkeypatch.setattr(pages, "SMALL_PAGE_IMAGES", 256)
+    monkeypatch.setattr(cascade, "FIRST_KEPT", 240)
+    monkeypatch.setattr(cascade, "SECOND_KEPT", 80)
+    monkeypatch.setattr(signatures, "CPU_COMPARED", 128)
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    """Each image shows its class's three things, four regions of each."""
+    rng = np.random.default_rng(0)
+    things = rng.normal(size=(60, 3, DIM))[LABELS] + rng.normal(0, 0.5, (IMAGES, 3, DIM))
+    gallery = things.repeat(4, axis=1) + rng.normal(0, 0.3, (IMAGES, 12, DIM))
+    queries = gallery[::200] + rng.normal(0, 0.3, (6, 12, DIM))
+    # Half of the queries are details: they show one thing.
+    queries[::2] = queries[::2, np.arange(12) % 4 + 4]
+    return gallery, queries, oj.fit_pca(gallery, root="none")
+
+
+@pytest.mark.parametrize("coded", [False, True])
+def test_it_scans_few_images_and_finds_the_exhaustive_answer(scenes, coded, monkeypatch):
+    gallery, queries, pca = scenes
+    vectors, asked = oj.project(pca, gallery), oj.project(pca, queries)
+    pq = oj.fit_pq(jax.random.key(0), vectors, segments=8, codewords=64) if coded else None
+    stored = np.asarray(oj.decode_pq(pq, oj.encode_pq(pq, vectors))) if coded else vectors
+    built, scanned = oj.build_index(gallery, projection=pca, quantizer=pq, labels=LABELS), []
+
+    def noted_pages(read, candidates, devices):
+        scanned.extend([len(read if candidates is None else candidates)] * (read is built))
+        return pages.pages(read, candidates, devices)
+
+    monkeypatch.setattr(scan, "pages", noted_pages)
+    own = np.arange(0, IMAGES, 200)
+    expected = group_distances(stored, asked, leave_out=own)
+    assert_ranks(oj.search(built, queries, top_k=5, leave_out=own), expected, 5)
+    assert_ranks(oj.classify(built, queries), group_distances(stored, asked, labels=LABELS), 1)
+    assert max(scanned) < IMAGES / 10
+    assert_ranks(oj.search(built, queries, top_k=5, leave_out=own, exhaustive=True), expected, 5)
+    assert max(scanned) == IMAGES
+
+
+def test_what_is_left_out_takes_no_place_in_the_shortlist(scenes):
+    gallery, queries, pca = scenes
+    kept = (np.arange(IMAGES) % 100 == 99)[:, None]
+    few = oj.restrict_index(oj.build_index(gallery, projection=pca), kept)
+    expected = group_distances(oj.project(pca, gallery), oj.project(pca, queries), mask=kept)
+    assert_ranks(oj.search(few, queries, top_k=5), expected, 5)
+
+
+def test_small_classes_are_ranked_behind_one_that_fills_the_shortlist(scenes):
+    gallery, queries, pca = scenes
+    labels = np.r_[np.zeros(IMAGES - 4, int), -1, 1, 2, 3]
+    found = oj.classify(oj.build_index(gallery, projection=pca, labels=labels), queries, top_k=4)
+    assert np.isfinite(found.distances).all()
+    assert (found.ids[:, 0] == 0).all()
+
+
+def test_devices_and_checkpoints_change_nothing(scenes):
+    gallery, queries, pca = scenes
+    built = oj.build_index(gallery, projection=pca)
+    oj.save_checkpoint("large", built)
+    restored = dataclasses.replace(oj.load_checkpoint("large"), devices=tuple(jax.devices()[:3]))
+    np.testing.assert_array_equal(restored.signatures.bits, built.signatures.bits)
+    np.testing.assert_array_equal(*(oj.search(i, queries, top_k=5).ids for i in (built, restored)))
+
+
+def test_sharding_leaves_the_signatures_on_the_devices(scenes, monkeypatch):
+    gallery, queries, pca = scenes
+    built = oj.build_index(gallery, projection=pca)
+    expected, sharded = oj.search(built, queries, top_k=5), oj.shard_index(built)
+    oj.save_checkpoint("sharded", sharded)
+    assert oj.load_checkpoint("sharded").signatures.resident == ()
+    monkeypatch.delattr(cascade, "word_pages")
+    np.testing.assert_array_equal(oj.search(sharded, queries, top_k=5).ids, expected.ids)
+
+
+@pytest.mark.parametrize("dim", [16, 512, 700])
+def test_signs_are_codes_and_measure_angles(dim):
+    first, other = np.linalg.qr(np.random.default_rng(1).normal(size=(dim, 2)))[0].T
+    sides = np.array([first, first + other]) @ random_planes(dim)
+    decoded = oj.decode_pq(sign_quantizer(), pack_signs(sides))
+    np.testing.assert_array_equal(np.sign(decoded), np.sign(sides))
+    assert np.not_equal(*decoded).mean() == pytest.approx(1 / 4, abs=0.05)
+
+
+def test_near_pairs_finds_twins_among_many_cells():
+    rng = np.random.default_rng(0)
+    views = rng.normal(size=(3000, 1, 24)).repeat(2, axis=0) + rng.normal(0, 0.05, (6000, 1, 24))
+    pairs = near_pairs((views / np.linalg.norm(views, axis=2, keepdims=True)).astype("f4"), 2)
+    assert {(n, n + 1) for n in range(0, 6000, 2)} <= set(map(tuple, pairs.tolist()))
