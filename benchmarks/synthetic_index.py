@@ -21,13 +21,13 @@ from one_jax.io.cache import cache_key
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.folders import Stamp
 from one_jax.lazy import select
-from one_jax.model.copies import SKETCH_SIDE
 from one_jax.model.describe_cached import describe_cached
+from one_jax.model.overlay import SKETCH_SIDE
 from one_jax.progress import track
 from one_jax.settings import Recipe, checkpoint_folder
 from one_jax.store.catalog import Entry
 from one_jax.store.columns import SKETCHES
-from one_jax.store.state import State
+from one_jax.store.state import Root, State
 from one_jax.store.writer import Writer, locked_catalog
 
 _FITTED_IMAGES = 2048
@@ -115,7 +115,10 @@ def store_synthetic_index(source: Source, folder: Path, size: int) -> None:
     (root := source.folder / "photos").mkdir(parents=True, exist_ok=True)
     (root / f"{0:07d}-{_FILLER}").touch()
     state = State(
-        preset="fast", recipe=source.recipe, weights_hash=source.weights_hash, roots=[str(root)] * 2
+        preset="fast",
+        recipe=source.recipe,
+        weights_hash=source.weights_hash,
+        roots=[Root(1, str(root), str(root))],
     )
     with locked_catalog(folder) as catalog:
         writer = Writer(catalog, state)
@@ -126,7 +129,7 @@ def store_synthetic_index(source: Source, folder: Path, size: int) -> None:
             columns = source.generation.code_columns(synthetic_codes(source, start, numbers.stop))
             columns[SKETCHES] = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
             entries = [
-                Entry(f"{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
+                Entry(f"1/{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
                 for n in numbers
             ]
             blocks = {name: [column] for name, column in columns.items()}

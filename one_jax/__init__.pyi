@@ -1,5 +1,6 @@
 from .backbones.backbone import Backbone, Features
 from .collection.photos import Collection
+from .collection.typed_labels import label_photos
 from .collection.update import index_folder
 from .core.adc import adc_distances
 from .core.crop import crop_regions
@@ -42,14 +43,17 @@ from .model.describe import describe
 from .model.describe_cached import describe_cached
 from .model.fit import fit_labels, fit_model
 from .model.model import Model
+from .model.pictures import Finding, search_pictures
 from .model.recipes import recipe_backbone, recipe_regions
 from .model.rerank import SlemReranker, image_vectors, rerank
+from .model.stages import QueryWindows, Verification
 from .settings import Recipe, preset
 
 __all__ = [
     "Backbone",
     "Collection",
     "Features",
+    "Finding",
     "GaussianKernel",
     "Index",
     "InputError",
@@ -61,10 +65,12 @@ __all__ = [
     "Prediction",
     "Projection",
     "Quantizer",
+    "QueryWindows",
     "Ranking",
     "Recipe",
     "Regions",
     "SlemReranker",
+    "Verification",
     "adc_distances",
     "average_precision",
     "box_regions",
@@ -92,6 +98,7 @@ __all__ = [
     "image_vectors",
     "index_folder",
     "kernel_slem_similarity",
+    "label_photos",
     "linear_slem_classifiers",
     "load_backbone",
     "load_checkpoint",
@@ -112,6 +119,7 @@ __all__ = [
     "save_checkpoint",
     "search",
     "search_model",
+    "search_pictures",
     "search_shares",
     "shard_index",
     "stack_regions",

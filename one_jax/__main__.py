@@ -1,6 +1,21 @@
-"""`python -m one_jax` is the `one-jax` command."""
+"""The `one-jax` command, which is also `python -m one_jax`."""
 
-from one_jax.cli.main import main
+import os
+import signal
+
+
+def run() -> int:
+    signal.signal(signal.SIGINT, _leave)
+    from one_jax.cli.main import main
+
+    return main()
+
+
+def _leave(*_: object) -> None:
+    """At once: an index survives even a kill, and JAX's import does not survive an exception."""
+    os.write(2, b"\ninterrupted; finished work is kept, so run this again to resume\n")
+    os._exit(130)
+
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

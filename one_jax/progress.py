@@ -3,48 +3,86 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Self, TypeVar
 
 # Not `tqdm.auto`, which warns in every notebook that lacks ipywidgets.
 from tqdm import tqdm
 
 Item = TypeVar("Item")
 
-_SAMPLE_SECONDS = 3
+# The first items pay for compilation and come in bursts, so the clock starts after them.
+_WARM_UP_SECONDS, _SAMPLE_SECONDS = 2, 8
 _LONG_SECONDS = 30
+# The estimate is given again once the rate so far puts the end this much earlier or later.
+_REVISION = 0.25
+
+
+class Progress:
+    """A bar over a job that may have several parts. A long job also says how long it will take."""
+
+    def __init__(
+        self, total: int, action: str, *, show: bool, unit: str = "image", done: int = 0
+    ) -> None:
+        self._bar = progress_bar(total, action, show=show, unit=unit, done=done)
+        self._show, self._action, self._unit = show, action, unit
+        self._first: float | None = None
+        self._start: tuple[float, int] | None = None
+        self._promised_end: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def extend(self, more: int) -> None:
+        self._bar.total += more
+
+    def over(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self._bar.update()
+            if self._show:
+                self._estimate(time.monotonic())
+            yield item
+
+    def _estimate(self, now: float) -> None:
+        done, total = self._bar.n, self._bar.total
+        self._first = now if self._first is None else self._first
+        if self._start is None:
+            self._start = (now, done) if now - self._first >= _WARM_UP_SECONDS else None
+            return
+        if (elapsed := now - self._start[0]) < _SAMPLE_SECONDS:
+            return
+        left = elapsed / (done - self._start[1]) * (total - done)
+        error = abs(now + left - (self._promised_end or 0))
+        if left > _LONG_SECONDS and error > max(_REVISION * left, _LONG_SECONDS / 2):
+            self._promised_end = now + left
+            remaining = f"{self._action} the other {total - done:,} {self._unit}s"
+            self._bar.write(f"{remaining} will take about {spoken_duration(left)}", file=sys.stderr)
 
 
 def track(
     items: Iterable[Item], total: int, action: str, *, show: bool, unit: str = "image"
 ) -> Iterator[Item]:
-    """Show progress over `items`. A long job first says how long it will take."""
-    announced, started = not show, 0.0
-    with progress_bar(total, action, show=show, unit=unit) as bar:
-        for done, item in enumerate(items):
-            # The clock starts after the first item, which also pays for compilation.
-            started = started or time.perf_counter()
-            elapsed = time.perf_counter() - started
-            if not announced and done and elapsed > _SAMPLE_SECONDS:
-                announced, estimate = True, elapsed / done * total
-                if estimate > _LONG_SECONDS:
-                    message = f"{action} {total:,} {unit}s will take about "
-                    bar.write(message + spoken_duration(estimate), file=sys.stderr)
-            bar.update()
-            yield item
+    with Progress(total, action, show=show, unit=unit) as progress:
+        yield from progress.over(items)
 
 
-def progress_bar(total: int, action: str, *, show: bool, unit: str = "image") -> tqdm:
+def progress_bar(
+    total: int, action: str, *, show: bool, unit: str = "image", done: int = 0
+) -> tqdm:
     # A log file gets a line now and then, where a terminal gets a moving bar.
     interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 15
     return tqdm(
         total=total,
+        initial=done,
         desc=action,
         unit=unit,
         unit_scale=unit == "B",
         disable=not show or not total,
         mininterval=interval,
         maxinterval=max(interval, 10),
-        smoothing=0.05,
+        smoothing=0,  # The mean rate; commits and large files make a recent one swing.
     )
 
 

@@ -23,12 +23,12 @@ pytestmark = pytest.mark.usefixtures("real_weights")
 @pytest.mark.parametrize(
     ("name", "folder", "flags", "floors"),
     [
-        ("holidays", "holidays", "--queries 30 --detail-queries", {"one": 0.0}),
+        ("holidays", "holidays", "--queries 30 --detail-queries", {"one": 0.88, "verified": 0.88}),
         (
             "landuse21",
             "landuse21",
             "--images-per-class 6 --train-per-class 3 --splits 4",
-            {"one": 0.0, "class_slem": 0.0},
+            {"one": 0.785, "class_slem": 0.83},
         ),
     ],
 )
@@ -38,6 +38,7 @@ def test_scores_hold(data, capsys, name, folder, flags, floors):
     scores = json.loads(capsys.readouterr().out)["scores"]
     for method, floor in floors.items():
         assert scores[method][benchmark.metric] >= floor, method
+    assert scores.get("verified", {}).get("source_first", 1) >= 0.93
 
 
 def test_estimators_and_kernel_slem_on_birds(data, tmp_path):

@@ -4,7 +4,7 @@ import functools
 
 import jax.numpy as jnp
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from one_jax.backbones.backbone import Backbone, Features
 
@@ -53,3 +53,15 @@ def save_photo(path, scene, view=0, size=(96, 80)):
     path.parent.mkdir(parents=True, exist_ok=True)
     photo(scene, view, size).save(path)
     return path
+
+
+def scenery(seed, size=(400, 300)):
+    """Overlapping shapes of every size, which give keypoints as a photograph does."""
+    rng, picture = np.random.default_rng(seed), photo(seed, size=size)
+    draw, tint = ImageDraw.Draw(picture), rng.uniform(0, 120, 3)
+    for radius in np.geomspace(50, 3, 500):
+        colour = tuple((tint + rng.uniform(0, 135, 3) / 2 + rng.uniform(0, 67)).astype(int))
+        circle = (*rng.uniform(0, size), radius)
+        draw.regular_polygon(circle, int(rng.integers(3, 7)), rng.uniform(0, 360), colour)
+    grain = rng.normal(0, 4, (*size[::-1], 1))
+    return Image.fromarray((picture + grain).clip(0, 255).astype(np.uint8))

@@ -8,9 +8,9 @@ from typing import Any
 from experiments.ablation.axes import Cell, grouped
 from experiments.harness.report import markdown_table
 from one_jax.errors import import_extra
+from one_jax.report.tables import for_spreadsheet
 
 _TITLES = {"accuracy": "accuracy", "map": "mAP", "ns_score": "N-S score"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class SweepResult:
         with table.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow([*self.axes, self.metric, "margin"])
-            writer.writerows(map(_inert, row.values()) for row in self.rows)
+            writer.writerows(map(for_spreadsheet, row.values()) for row in self.rows)
         text.write_text(self.markdown() + "\n", encoding="utf-8")
         self.plot().savefig(picture, dpi=110)
         return [table, text, picture]
@@ -77,8 +77,3 @@ class SweepResult:
         if self.metric == "ns_score":
             return f"{row['score']:.3f} ± {row['margin']:.3f}"
         return f"{100 * row['score']:.1f} ± {100 * row['margin']:.1f}"
-
-
-def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from running a file name as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

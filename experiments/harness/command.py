@@ -23,7 +23,7 @@ from experiments.harness.report import data_reductions, differences_from_paper, 
 from experiments.harness.retrieval import Retriever
 from experiments.harness.splits import detail_queries
 from experiments.harness.words import DEFAULT_WORDS
-from experiments.harness.workspace import Workspace
+from experiments.harness.workspace import GRID, Workspace
 from one_jax.baselines.bovw import Idf
 from one_jax.cli.options import positive_int
 from one_jax.cli.running import run_command
@@ -38,6 +38,11 @@ def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
     add = parser.add_argument_group("method").add_argument
     add("--method", choices=_METHODS, default="one", help="nearest uses one vector an image")
     add("--detail-queries", action="store_true", help="search with a ninth of each query")
+    add(
+        "--verify",
+        action=argparse.BooleanOptionalAction,
+        help="also search by query windows and verify; the default, but for the paper's preset",
+    )
     add("--rerank", choices=SLEM_KINDS, help="re-rank by SLEM; needs --negatives")
     add("--distractors", type=Path, metavar="DIR", help="more images for the database")
     add("--words", type=positive_int, default=DEFAULT_WORDS, help="most visual words for bovw")
@@ -96,7 +101,9 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
 def _classify(
     benchmark: Benchmark, data: LabelledImages, workspace: Workspace, arguments: argparse.Namespace
 ) -> tuple[Outcome, dict[str, Any]]:
-    refuse_flags(arguments, "retrieval", "rerank", "distractors", "negatives", "detail_queries")
+    refuse_flags(
+        arguments, "retrieval", "rerank", "distractors", "negatives", "detail_queries", "verify"
+    )
     kind, splits = choose_splits(benchmark, data, arguments)
     classifier = Classifier(workspace, data, arguments.words, arguments.idf)
     return classifier.run(arguments.method, splits), {
@@ -120,6 +127,12 @@ def _retrieve(
         refuse_flags(arguments, "--method one", "rerank")
     if bool(arguments.rerank) != bool(arguments.negatives):
         raise InputError("SLEM re-ranking needs both --rerank KIND and --negatives DIR; give both")
+    plain = arguments.method == "one" and not arguments.rerank and arguments.proposals == GRID
+    if not plain:
+        refuse_flags(arguments, "--method one on the grid, without --rerank", "verify")
+    verify = plain and (
+        arguments.preset != "paper" if arguments.verify is None else arguments.verify
+    )
     genuine = len(data.images)
     if details := arguments.detail_queries:
         data = detail_queries(data, arguments.seed)
@@ -127,10 +140,11 @@ def _retrieve(
     retriever = Retriever(
         workspace, mixed, genuine, benchmark.metric, arguments.words, arguments.idf, details
     )
-    return retriever.run(arguments.method, arguments.rerank, arguments.negatives), {
+    return retriever.run(arguments.method, arguments.rerank, arguments.negatives, verify), {
         "images": len(mixed.images),
         "distractors": len(mixed.images) - genuine,
         "queries": len(data.queries),
         "detail_queries": details,
         "rerank": arguments.rerank,
+        "verify": verify,
     }

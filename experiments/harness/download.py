@@ -113,9 +113,22 @@ def _unpack(archive: Path, folder: Path) -> None:
     try:
         if archive.name.endswith((".tgz", ".tar.gz", ".tar")):
             log.info("unpacking %s", archive.name)
-            shutil.unpack_archive(archive, folder, filter="data")
+            _untar(archive, folder)
         elif archive.suffix == ".zip":
             log.info("unpacking %s", archive.name)
             shutil.unpack_archive(archive, folder)
     except (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
         raise InputError(f"cannot unpack {archive} ({error}); delete it and try again") from error
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    """Plain files only, and only within the folder. Python 3.11.2's `tarfile` has no filters."""
+    with tarfile.open(archive) as members:
+        for member in members:
+            target = (folder / member.name).resolve()
+            if not target.is_relative_to(folder.resolve()):
+                raise tarfile.TarError(f"{member.name} lies outside the folder")
+            if member.isfile() and (source := members.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(source, file)

@@ -21,6 +21,7 @@ _ROWS = {
     "svm": "linear SVM",
     "bovw": "bag of visual words",
     "fused": "fused with ONE",
+    "verified": "ONE, windows, verified",
     "reranked": "ONE, re-ranked by SLEM",
 }
 _SAMPLED_IMAGES = 9

@@ -21,11 +21,13 @@ from one_jax.baselines.bovw import Idf, bovw_similarity, build_inverted_file
 from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
 from one_jax.core.ranking import Ranking
 from one_jax.engine.scan import best
+from one_jax.io.images import read_image
 from one_jax.lazy import select
 from one_jax.model.ask import join_rankings, reranked, search_model
+from one_jax.model.describe_cached import describe_cached
 from one_jax.model.fit import plain_model
 from one_jax.model.model import Model
-from one_jax.model.recipes import search_recipe
+from one_jax.model.recipes import recipe_regions, search_recipe
 from one_jax.model.rerank import SlemReranker, fit_slem, image_vectors, retune_slem
 from one_jax.progress import track
 
@@ -52,7 +54,9 @@ class Retriever:
     idf: Idf
     details: bool = False
 
-    def run(self, method: str, slem: str | None, negatives: Path | None) -> Outcome:
+    def run(
+        self, method: str, slem: str | None, negatives: Path | None, verify: bool = False
+    ) -> Outcome:
         self._chosen: dict[str, Any] = {}
         queries, rows = self.data.queries, {}
         if method == "nearest":
@@ -63,6 +67,8 @@ class Retriever:
             rows["bovw"] = self._bovw(queries)
         if method == "fused":
             rows["fused"] = self._fused(rows["one"])
+        if verify:
+            rows["verified"] = self._verified()
         if slem:
             rows["reranked"] = self._reranked(rows["one"], slem, negatives)
         return Outcome({row: self._measures(rows[row]) for row in rows}, self._chosen)
@@ -101,6 +107,30 @@ class Retriever:
         return self._in_steps(
             len(queries), lambda step: ask(descriptors[step], regions=regions.of_images(step))
         )
+
+    def _verified(self) -> Ranking:
+        """As `one-jax search` does it, with a query that is an image of the set left out."""
+        from one_jax.model.pictures import QUERY_SIDE, Photos, PictureSearch
+
+        workspace, queries, depth = self.workspace, self.data.queries, ranking_depth(self.metric)
+        describe = functools.partial(
+            describe_cached,
+            workspace.backbone,
+            regions=recipe_regions(search_recipe(workspace.recipe)),
+            checkpoints=workspace.checkpoints,
+        )
+        searcher = PictureSearch(self._model, describe, Photos(self.data.images.__getitem__), depth)
+        pictures, ranked = query_images(self.data, queries), []
+        with workspace.costs.stage("query"):
+            for number in track(range(len(queries)), len(queries), "verifying", show=True):
+                picture, own = (
+                    read_image(pictures[number], at_least=QUERY_SIDE),
+                    queries[number].image,
+                )
+                itself = [] if queries[number].box else [own]
+                ranked.append([*itself, *searcher.find(picture.image, *itself)[0].ids][:depth])
+        # Only the order is scored.
+        return Ranking(ids := np.array(ranked), np.zeros(ids.shape))
 
     def _nearest(self, queries: Sequence[Query]) -> Ranking:
         model = plain_model(self._described.global_vectors())

@@ -25,7 +25,7 @@ from one_jax.engine.grid import box_regions, stack_regions
 from one_jax.errors import InputError, TooLittleDataError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
-from one_jax.io.images import ImageSource, content_hash, read_image
+from one_jax.io.images import ImageSource, pixels_key, read_image
 from one_jax.lazy import LazySequence, prefetched
 from one_jax.model.compression import fit_projection, fit_quantizer, fitted_recipe
 from one_jax.model.describe_cached import describe_cached
@@ -208,7 +208,7 @@ class Workspace:
         folder = self.checkpoints / "descriptors" / cache_key(DESCRIPTOR_VERSION, kind)
 
         def ensure(image: ImageSource) -> Path:
-            path = entry_path(folder, content_hash(image))
+            path = entry_path(folder, pixels_key(image))
             if not has_entry(path):
                 write_entry(path, extract(read_image(image, at_least=MAX_SIDE).image))
             return path

@@ -1,8 +1,8 @@
-"""Find and classify details cut from the photographs that scikit-image ships.
+"""Find the sources of edited pictures among the photographs that scikit-image ships.
 
-Each detail is a ninth of its photograph. It is sought among all the photographs, and each
-photograph is classified by the others. Nothing is trained, and nothing is written but the
-backbone's weights, which are downloaded once.
+One of the queries comes from a photograph that is not in the gallery. Each photograph with a label
+is also classified by the others. Nothing is trained, and nothing is written but the backbone's
+weights, which are downloaded once.
 """
 
 import argparse
@@ -20,12 +20,12 @@ _CLASSES = {
     "tissue": ("retina.jpg", "microaneurysms.png", "ihc.png", "cell.png"),
     "writing": ("page.png", "text.png"),
 }
-_UNLABELLED = "chelsea.png", "coffee.png", "coins.png", "hubble_deep_field.jpg", "rocket.jpg"
-_DETAIL_SIDE = 1 / 3
+_UNLABELLED = "chelsea.png", "coffee.png", "hubble_deep_field.jpg", "rocket.jpg"
+_ABSENT = "coins.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, help="of where the details are cut")
+    parser.add_argument("--seed", type=int, default=0, help="of how the queries are cut")
     add_weights_flag(parser)
 
 
@@ -33,45 +33,54 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     import one_jax as oj
-    from one_jax.io.images import cut_box, read_image
+    from one_jax.io.images import read_image
 
     if arguments.seed < 0:
         raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
     folder = Path(import_extra("skimage", extra="demo").__path__[0]) / "data"
     names = [*(name for members in _CLASSES.values() for name in members), *_UNLABELLED]
     labels = [n for n, members in enumerate(_CLASSES.values()) for _ in members]
-    photos = [read_image(folder / name) for name in names]
-    corners = np.random.default_rng(arguments.seed).uniform(0, 1 - _DETAIL_SIDE, (len(names), 2))
-    details = [
-        cut_box(photo, tuple(np.r_[corner, corner + _DETAIL_SIDE] * np.tile(photo.full_size, 2)))
-        for photo, corner in zip(photos, corners, strict=True)
-    ]
-
-    recipe = oj.preset()
+    photos = {name: read_image(folder / name).image for name in (*names, _ABSENT)}
+    gallery, recipe = [photos[name] for name in names], oj.preset()
     backbone, regions = oj.recipe_backbone(recipe, arguments.weights), oj.recipe_regions(recipe)
-    images = [photo.image for photo in photos] + details
-    gallery, queries = np.split(oj.describe(backbone, images, regions, progress=True), 2)
-    model = oj.fit_model(gallery, labels + [-1] * len(_UNLABELLED), recipe=recipe)
-    found = oj.search_model(model, queries, top_k=1)
-    classified = oj.classify_model(model, gallery, leave_out=np.arange(len(names)))
+    descriptors = oj.describe(backbone, gallery, regions, progress=True)
+    model = oj.fit_model(descriptors, labels + [-1] * len(_UNLABELLED), recipe=recipe)
+    print(f"{len(names)} photographs, {len(regions)} regions each, described by {backbone.name}\n")
 
-    print(
-        f"{len(names)} photographs, {len(regions)} regions each, described by {recipe.backbone}\n"
-    )
-    _print_results(names, labels, found, classified)
+    queries = _queries(photos, np.random.default_rng(arguments.seed))
+    findings = oj.search_pictures(model, backbone, list(queries.values()), gallery, top_k=1)
+    for query, finding in zip(queries, findings, strict=True):
+        verdict = "found in" if finding.found else "not in the gallery; the nearest look-alike is"
+        print(f"{query:{max(map(len, queries))}}  {verdict} {names[finding.ids[0]]}")
+
+    own = np.arange(len(labels))
+    predicted = oj.classify_model(model, descriptors[own], leave_out=own).ids[:, 0]
+    right = np.count_nonzero(predicted == np.array(labels))
+    print(f"\nclassified {right} of {len(labels)} photographs rightly, each by the others")
 
 
-def _print_results(names: list[str], labels: list[int], found: Any, classified: Any) -> None:
-    classes, width = list(_CLASSES), max(map(len, names)) + 2
-    print(f"{'detail of':{width}}{'found in':{width}}distance  class, by the other photographs")
-    sources, predicted = found.ids[:, 0].tolist(), classified.ids[: len(labels), 0].tolist()
-    for number, (name, source) in enumerate(zip(names, sources, strict=True)):
-        verdict = ""
-        if number < len(labels):
-            right, given = classes[labels[number]], classes[predicted[number]]
-            verdict = given if given == right else f"{given} (should be {right})"
-        line = f"{name:{width}}{names[source]:{width}}{found.distances[number, 0]:8.3f}  {verdict}"
-        print(line.rstrip())
-    hits = sum(source == number for number, source in enumerate(sources))
-    agreed = sum(given == right for given, right in zip(predicted, labels, strict=True))
-    print(f"\nfound {hits} of {len(names)} details; classified {agreed} of {len(labels)}")
+def _queries(photos: dict[str, Any], rng: Any) -> dict[str, Any]:
+    from PIL import Image, ImageDraw, ImageOps
+
+    def part(name: str, side: float) -> Image.Image:
+        (width, height), (x, y) = photos[name].size, rng.uniform(0.15, 0.85 - side, 2)
+        return photos[name].crop((x * width, y * height, (x + side) * width, (y + side) * height))
+
+    def in_a_chat(name: str) -> Image.Image:
+        draw = ImageDraw.Draw(screen := Image.new("RGB", (450, 975), "white"))
+        for top in range(20, 950, 70):
+            draw.rounded_rectangle(
+                (left := rng.choice([15, 130]), top, left + 305, top + 50), 14, "#dcf5c8"
+            )
+            draw.text((left + 14, top + 14), "have you seen this one?", "black", font_size=20)
+        screen.paste(ImageOps.contain(photos[name], (280, 280)), (150, int(rng.integers(100, 600))))
+        return screen
+
+    grey = ImageOps.mirror(part("astronaut.png", 0.5).convert("L"))
+    return {
+        "a ninth of chelsea.png": part("chelsea.png", 1 / 3),
+        "a turned crop of coffee.png": part("coffee.png", 0.6).rotate(rng.uniform(100, 260)),
+        "a mirrored, grey crop of astronaut.png": grey,
+        "a screenshot of a chat with rocket.jpg": in_a_chat("rocket.jpg"),
+        f"a screenshot of a chat with {_ABSENT}": in_a_chat(_ABSENT),
+    }

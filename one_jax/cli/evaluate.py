@@ -1,13 +1,13 @@
 """Measure how well a labelled index classifies, and find its likeliest wrong labels.
 
-Each labelled photo is classified by all the others.
+Each labelled photo is classified by all the others, with its copies left out too.
 """
 
 import argparse
 from collections.abc import Iterator
 
-from one_jax.cli.options import add_index_argument, positive_int
-from one_jax.cli.output import add_output_flags, counted, show
+from one_jax.cli.options import add_index_argument, add_weights_flag, positive_int
+from one_jax.cli.output import Forms, add_output_flags, counted, show
 from one_jax.collection.limits import EVALUATED_IMAGES
 from one_jax.report.results import Evaluation
 
@@ -24,14 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="test at most this many photos; default: %(default)s",
     )
-    add_output_flags(parser, "in all")
+    parser.add_argument("--test", metavar="FOLDER", help="score these, with a subfolder a class")
+    add_weights_flag(parser)
+    add_output_flags(parser, "in all", Forms(_lines))
 
 
 def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
-    photos = Collection(arguments.index)
-    show(arguments, lambda: [photos.evaluate(sample=arguments.sample)], _lines)
+    photos = Collection(arguments.index, weights=arguments.weights)
+    show(
+        arguments,
+        lambda: [photos.evaluate(sample=arguments.sample, test=arguments.test)],
+        Forms(_lines),
+    )
 
 
 def _lines(result: Evaluation) -> Iterator[str]:

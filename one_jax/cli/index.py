@@ -1,7 +1,8 @@
-"""Index a folder of photos, or bring its index up to date.
+"""Index folders of photos, or bring their index up to date.
 
 Run it again after any change: only new and changed photos are described, and an interrupted run
-resumes. The index remembers its preset, labels, exclusions and weights.
+resumes. The index remembers its folders, preset, labels, exclusions and weights. A folder that is
+absent, as on a drive that is unplugged, keeps its photos.
 """
 
 import argparse
@@ -9,21 +10,25 @@ import dataclasses
 import json
 import logging
 
-from one_jax.cli.options import add_recipe_flags, recipe_overrides
+from one_jax.cli.options import add_max_pixels_flag, add_recipe_flags, recipe_overrides
 from one_jax.cli.output import counted
+from one_jax.report.tables import printable
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", metavar="FOLDER", help="the photos, which are only read")
+    add("folder", nargs="+", metavar="FOLDER", help="the photos, which are only read")
     add("--index", required=True, metavar="DIR", help="the folder to keep the index in")
     add("--labels", metavar="folders|FILE.csv|none", help="a CSV has the columns path and label")
     add(
         "--exclude", action="append", metavar="GLOB", help="names or paths to leave out; repeatable"
     )
     add("--prune", action="store_true", help="allow dropping many images that have gone")
+    add("--forget", action="append", default=[], metavar="FOLDER", help="take a folder out")
+    add("--rehash", action="store_true", help="also find edits that kept a file's size and date")
+    add_max_pixels_flag(parser)
     add("--json", action="store_true", help="print what was done as JSON")
     add_recipe_flags(parser)
 
@@ -38,6 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
         labels=arguments.labels,
         exclude=arguments.exclude,
         prune=arguments.prune,
+        forget=arguments.forget,
+        rehash=arguments.rehash,
+        max_pixels=arguments.max_pixels,
         weights=arguments.weights,
         **recipe_overrides(arguments),
     )
@@ -53,4 +61,6 @@ def run(arguments: argparse.Namespace) -> None:
     counts = vars(update) | {"skipped": len(update.skipped)}
     names = "described", "renamed", "relabelled", "dropped", "repaired", "skipped"
     done = ", ".join(f"{counts[name]:,} {name}" for name in names if counts[name])
-    print(f"{counted(update.images, 'image')} in {arguments.index}: {done or 'nothing changed'}")
+    offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""
+    summary = f"{counted(update.images, 'image')} in {arguments.index}: {done or 'nothing changed'}"
+    print(printable(summary + offline))

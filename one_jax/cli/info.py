@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.cli.options import add_index_argument
-from one_jax.cli.output import counted, printable
-from one_jax.errors import InputError
+from one_jax.cli.output import counted
+from one_jax.errors import InputError, index_command
+from one_jax.report.tables import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
     print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))
     if damaged := summary.get("damaged"):
-        remedy = f"repair it with: one-jax index {summary['folder']} --index {arguments.index}"
+        remedy = f"repair it with: {index_command(arguments.index, summary['folder'])}"
         if CATALOG in damaged:
             remedy = "restore it from a copy, or index the photos into a new folder"
         raise InputError(f"the index is damaged ({', '.join(damaged)}); {remedy}")
@@ -32,10 +33,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
     recipe, classes = summary["recipe"], counted(len(summary["classes"]), "class")
+    for root in summary["roots"]:
+        offline = "" if root["online"] else " (offline)"
+        yield f"{'images':9} {root['images']:,} from {root['folder']}{offline}"
+    sources = summary["labels"], summary["typed_labels"] and f"{summary['typed_labels']:,} by hand"
     fields = {
-        "images": f"{summary['images']:,} from {summary['folder']}",
-        "labels": summary["labels"]
-        and f"{summary['labelled']:,} in {classes} ({summary['labels']})",
+        "labels": summary["labelled"]
+        and f"{summary['labelled']:,} in {classes} ({', '.join(filter(None, sources))})",
         "excluded": " ".join(summary["exclude"]),
         "preset": f"{summary['preset']} ({recipe['backbone']}, {recipe['mode']} regions)",
         "weights": summary["weights"],

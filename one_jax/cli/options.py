@@ -1,11 +1,17 @@
 """Flags that several commands share."""
 
 import argparse
+import codecs
+import os
+import sys
+from contextlib import suppress
 from typing import Any, get_args
 
 from one_jax.backbone_specs import BACKBONE_NAMES
-from one_jax.settings import DEFAULT_PRESET, PRESETS, Mode, Root
+from one_jax.errors import InputError
+from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, Root
 
+_MAX_INPUT_BYTES = 2**30
 _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "backbone": {"help": BACKBONE_NAMES},
     "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
@@ -63,10 +69,75 @@ def add_index_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("index", metavar="DIR", help="the index's folder")
 
 
-def add_query_flags(parser: argparse.ArgumentParser, *, top: int) -> None:
+def add_query_flags(parser: argparse.ArgumentParser, *, top: int) -> argparse.Action:
+    """Returns the argument that holds the queries."""
     add_index_argument(parser)
     add = parser.add_argument
-    add("queries", nargs="+", metavar="QUERY", help="a photo, or a folder of them")
+    about = "a photo or a folder; - reads a picture, or a list of paths, from standard input"
+    queries = add("queries", nargs="+", default=[], metavar="QUERY", help=about)
     add("--top", type=positive_int, default=top, metavar="K", help="default: %(default)s")
     add("--exhaustive", action="store_true", help="scan every image, even of a large index")
+    add_max_pixels_flag(parser)
     add_weights_flag(parser)
+    return queries
+
+
+def add_max_pixels_flag(parser: argparse.ArgumentParser) -> None:
+    about = f"larger pictures are refused; default: the index's limit, or {MAX_PIXELS // 10**6}e6"
+    parser.add_argument("--max-pixels", type=_pixels, metavar="N", help=about)
+
+
+def add_filter_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("filters", "Dates are EXIF's, or else the file's.").add_argument
+    add("--under", action="append", metavar="FOLDER", help="only photos there; repeatable")
+    add("--label", action="append", help="only photos with this label; repeatable")
+    add("--after", metavar="DATE", help="only from this date on: 2019, 2019-07 or 2019-07-06")
+    add("--before", metavar="DATE", help="only before this date")
+
+
+def filters(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("under", "label", "after", "before")}
+
+
+def read_queries(names: list[str]) -> list[Any]:
+    """With what standard input holds in place of `-`."""
+    from one_jax.io.images import has_image_header
+
+    if names.count("-") > 1:
+        raise InputError("standard input can be read only once; give - once")
+    if "-" not in names:
+        return names
+    data, place = _standard_input(), names.index("-")
+    piped = [data] if has_image_header(data) else _paths_in(data)
+    return [*names[:place], *piped, *names[place + 1 :]]
+
+
+def read_list() -> list[str]:
+    return _paths_in(_standard_input())
+
+
+def _standard_input() -> bytes:
+    data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
+    if not data.strip() or len(data) > _MAX_INPUT_BYTES:
+        problem = "empty" if len(data) <= _MAX_INPUT_BYTES else "above the limit of 1 GB"
+        raise InputError(f"standard input is {problem}; pipe in a picture, or a list of paths")
+    return data
+
+
+def _paths_in(data: bytes) -> list[str]:
+    """One a line, or ended by NUL as `find -print0` writes them."""
+    lines = data.split(b"\0") if b"\0" in data else data.removeprefix(codecs.BOM_UTF8).splitlines()
+    paths = [os.fsdecode(line) for line in lines if line.strip()]
+    if not any(map(os.path.exists, paths[:100])):
+        raise InputError(
+            "standard input is neither a picture that can be read nor a list of files that "
+            f"exist; it starts with {data[:40]!r}"
+        )
+    return paths
+
+
+def _pixels(text: str) -> int:
+    with suppress(ValueError, OverflowError):
+        if (count := int(float(text))) > 0:
+            return count
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of pixels, as in 500e6")

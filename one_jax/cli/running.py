@@ -9,14 +9,22 @@ from collections.abc import Callable
 
 import platformdirs
 
+from one_jax.cli.output import discard_output
 from one_jax.errors import InputError, on_the_command_line
+from one_jax.report.tables import printable
 
 _INTERRUPTED = 130
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def run_command(command: Callable[[], int | None]) -> int:
     """Run a command, and show what a user can put right as one line on standard error."""
     handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Printable())
     loggers = [logging.getLogger(name) for name in ("one_jax", "experiments")]
     for logger in loggers:
         logger.addHandler(handler)
@@ -32,15 +40,14 @@ def run_command(command: Callable[[], int | None]) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         return 0
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         remedy = "check the path, its permissions and the free space, then run this again"
-        print(f"error: {error.strerror or error}{place}; {remedy}", file=sys.stderr)
+        print(printable(f"error: {error.strerror or error}{place}; {remedy}"), file=sys.stderr)
     except KeyboardInterrupt:
         print("interrupted; finished work is kept, so run this again to resume", file=sys.stderr)
         return _INTERRUPTED

@@ -1,10 +1,15 @@
-"""Find the indexed photos that are nearest to a picture, or to a detail of one."""
+"""Find where a picture came from, or the indexed photos that are the most like it.
+
+The picture may be a crop, a screenshot or a photo of a print. It is "found" if it is shown to share
+a part with an indexed photo.
+"""
 
 import argparse
 from collections.abc import Iterator
+from typing import Any
 
-from one_jax.cli.options import add_query_flags
-from one_jax.cli.output import add_output_flags, show
+from one_jax.cli.options import add_filter_flags, add_query_flags, filters, read_queries
+from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.report.results import SearchResult
 from one_jax.settings import SLEM_KINDS
 
@@ -14,25 +19,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--box", type=_box, metavar="X0,Y0,X1,Y1", help="only this part, in upright pixels")
     add("--rerank", choices=SLEM_KINDS, help="re-rank the best results by this kind of SLEM")
-    add_output_flags(parser, "a query")
+    checking = parser.add_mutually_exclusive_group().add_argument
+    checking("--found-only", action="store_true", help="list only the verified matches")
+    checking("--no-verify", action="store_true", help="only rank, which is quicker")
+    add_filter_flags(parser)
+    add_output_flags(parser, "a query", _FORMS)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
-    results = Collection(arguments.index, weights=arguments.weights).search_each(
-        arguments.queries,
+    photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
+    results = photos.search_each(
+        read_queries(arguments.queries),
         top_k=arguments.top,
         box=arguments.box,
         rerank=arguments.rerank,
         exhaustive=arguments.exhaustive,
+        verify=not arguments.no_verify,
+        found_only=arguments.found_only,
+        **filters(arguments),
     )
-    show(arguments, lambda: results, _lines)
+    show(arguments, lambda: results, _FORMS)
 
 
 def _lines(result: SearchResult) -> Iterator[str]:
-    yield result.query.name
-    yield from (f"  {match.distance:.3f}  {match.path}" for match in result.matches)
+    verdict = "not in this index" if result.checked else "not verified"
+    if result.found:
+        yield f"{result.query.name}: found"
+    else:
+        yield f"{result.query.name}: {verdict}{'; nearest look-alikes:' * bool(result.matches)}"
+    for match in result.matches:
+        note = "  (look-alike)" if result.found and not match.verified else ""
+        yield f"  {match.distance:.3f}  {match.path}{'  (offline)' if match.offline else note}"
+
+
+def _rows(result: SearchResult) -> Iterator[tuple[Any, ...]]:
+    for rank, match in enumerate(result.matches, start=1):
+        distance = round(match.distance, 6)
+        yield (
+            result.query.name,
+            rank,
+            match.path,
+            distance,
+            match.label,
+            match.verified,
+            match.offline,
+        )
+
+
+_FORMS = Forms(
+    _lines,
+    ("query", "rank", "path", "distance", "label", "verified", "offline"),
+    _rows,
+    lambda result: [match.path for match in result.matches],
+)
 
 
 def _box(text: str) -> tuple[float, ...]:

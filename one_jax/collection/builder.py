@@ -3,10 +3,10 @@
 A large run describes a sample first and fits to that, so it refits at most once.
 """
 
+import logging
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,19 +20,22 @@ from one_jax.collection.generations import (
     stored_backbone,
 )
 from one_jax.collection.plan import outgrown
+from one_jax.collection.roots import Roots
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash, read_image
 from one_jax.lazy import LazySequence
 from one_jax.model.classifier import make_gists
-from one_jax.model.copies import sketch
 from one_jax.model.describe import decoded_side, describe_stream, half_precision
+from one_jax.model.overlay import sketch
 from one_jax.model.recipes import recipe_regions
-from one_jax.progress import track
+from one_jax.progress import Progress, track
 from one_jax.store.catalog import Entry, Segment, as_bytes
 from one_jax.store.columns import DESCRIPTORS, GISTS, SKETCHES, Column, Selection
 from one_jax.store.compaction import compact
 from one_jax.store.state import StoredModel
 from one_jax.store.writer import Writer
+
+log = logging.getLogger(__name__)
 
 
 class _Described(NamedTuple):
@@ -45,19 +48,29 @@ class Builder:
     def __init__(
         self,
         writer: Writer,
-        root: Path,
+        roots: Roots,
         listing: Listing,
         labels: Mapping[str, str],
         skip: Callable[[str, str], None],
     ) -> None:
         self.writer, self.catalog, self.recipe = writer, writer.catalog, writer.state.recipe
-        self.root, self.listing, self.labels, self.skip = root, listing, labels, skip
+        self.roots, self.listing, self.labels, self.skip = roots, listing, labels, skip
         self.regions = recipe_regions(self.recipe)
         self._models: dict[str, Generation] = {}
 
     def run(self, wanted: Sequence[str], progress: bool) -> int:
         """Returns how many of `wanted` could be described."""
         self.progress, self.described = progress, 0
+        reused = len(set(self.catalog.paths()) - set(wanted))
+        if progress and reused and wanted:
+            log.info(f"reusing {reused:,} images that are indexed already; {len(wanted):,} remain")
+        with Progress(
+            reused + len(wanted), "describing", show=progress and bool(wanted), done=reused
+        ) as self.bar:
+            self._run(wanted)
+        return self.described
+
+    def _run(self, wanted: Sequence[str]) -> None:
         paths = sorted({*self.catalog.paths(), *wanted}, key=_shuffled)
         pending, planned = sorted(wanted, key=_shuffled), len(paths)
         self.keeps_descriptors = planned <= limits.MAX_IMAGES_WITH_DESCRIPTORS
@@ -68,14 +81,15 @@ class Builder:
         if outgrown(self.writer.state, planned, len(pending)):
             sample = paths[: limits.FITTED_IMAGES]
             ready = self._with_descriptors().keys() - set(pending)
-            self._add([p for p in sample if p not in ready and p in self.listing.images], keep=True)
+            needed = [p for p in sample if p not in ready and p in self.listing.images]
+            self.bar.extend(len(set(needed) - set(pending)))
+            self._add(needed, keep=True)
             pending = sorted(set(pending) - set(sample), key=_shuffled)
             if outgrown(self.writer.state, planned, len(pending)):
                 self._refit(sample, len(pending), planned)
         self._add(pending, keep=self.keeps_descriptors)
         if not self.keeps_descriptors and not self.writer.state.next_generation:
             self.writer.drop_column(DESCRIPTORS)
-        return self.described
 
     def _add(self, paths: Sequence[str], keep: bool) -> None:
         for chunk in self._describe(paths):
@@ -122,9 +136,9 @@ class Builder:
                 rows = np.array([held[path] for path in some])
                 descriptors, sketches = (column[rows] for column in columns)
                 self._store(target, some, descriptors, sketches, self.keeps_descriptors)
-        for chunk in self._describe(
-            [p for p in missing if p not in held and p in self.listing.images]
-        ):
+        again = [p for p in missing if p not in held and p in self.listing.images]
+        self.bar.extend(len(again))
+        for chunk in self._describe(again):
             entries, fresh, small = zip(*chunk, strict=True)
             paths = [entry.path for entry in entries]
             self._store(target, paths, np.stack(fresh), np.stack(small), self.keeps_descriptors)
@@ -160,12 +174,14 @@ class Builder:
             if self.writer.state.weights_hash is None:
                 self.writer.edit(weights_hash=self.backbone.fingerprint)
         side, noted = decoded_side(self.backbone, self.regions), {}
+        limit = self.writer.state.max_pixels
 
         def decode(number: int) -> object:
             path = paths[number]
-            content = content_hash(self.root / path)
-            image, size = read_image(self.root / path, at_least=side)
-            entry = Entry(path, self.listing.images[path], content, size, self.labels.get(path))
+            file, stamp = self.roots.file(path), self.listing.images[path]
+            content = content_hash(file)
+            image, size, notes = read_image(file, at_least=side, max_pixels=limit)
+            entry = Entry(path, stamp, content, size, self.labels.get(path), notes.taken)
             noted[path] = entry, sketch(image)
             return image
 
@@ -178,7 +194,7 @@ class Builder:
                     yield _Described(entry, half_precision(result), small)
 
         results = describe_stream(self.backbone, LazySequence(len(paths), decode), self.regions)
-        yield from _chunks(readable(track(results, len(paths), "describing", show=self.progress)))
+        yield from _chunks(readable(self.bar.over(results)))
 
     def _covers(self, pending: int) -> int:
         return self.writer.state.changes + pending

@@ -1,8 +1,9 @@
 """Classifies by a collection's labels, and words the result in names."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from one_jax.collection.answers import matches
 from one_jax.collection.queries import Batch
 from one_jax.collection.snapshot import Snapshot
 from one_jax.engine.index import with_labels
-from one_jax.model.ask import classify_model, search_model
+from one_jax.model.ask import Prediction, classify_model, classify_stored, search_model
 from one_jax.model.fit import MIN_CALIBRATED, fit_labels
 from one_jax.model.model import Model
-from one_jax.report.results import Classification, ClassMatch, Match
+from one_jax.report.results import Classification, ClassMatch, Match, Query
 
 log = logging.getLogger(__name__)
 
 _EXAMPLES_COMPARED = 256
+_IMAGES_PER_STEP = 256
 
 
 def labelled_model(snapshot: Snapshot, progress: bool) -> tuple[Model, list[str]]:
@@ -48,15 +50,45 @@ def classifications(
     examples: bool,
     exhaustive: bool,
 ) -> Iterator[Classification]:
-    ids, distances, confidence, unknown = classify_model(
+    prediction = classify_model(
         model, batch.descriptors, top_k=top_k, leave_out=batch.leave_out, exhaustive=exhaustive
     )
-    for number, query in enumerate(batch.queries):
+    example = functools.partial(_example, snapshot, model, batch) if examples else None
+    return _worded(prediction, batch.queries, names, example)
+
+
+def unlabelled_classifications(
+    snapshot: Snapshot, model: Model, names: list[str], top_k: int, examples: bool
+) -> Iterator[Classification]:
+    entries, descriptors = snapshot.entries(), snapshot.descriptors
+    unlabelled = sorted((i for i, e in entries.items() if not e.label), key=entries.__getitem__)
+    if not unlabelled:
+        log.warning("every photo has a label already")
+    for start in range(0, len(unlabelled), _IMAGES_PER_STEP):
+        images = np.array(unlabelled[start : start + _IMAGES_PER_STEP])
+        paths = [snapshot.printed(entries[image].path) for image in images]
+        queries = [Query(p, p, entries[i].size) for p, i in zip(paths, images, strict=True)]
+        example = None
+        if examples and descriptors is not None:
+            batch = Batch(queries, descriptors[images], images)
+            example = functools.partial(_example, snapshot, model, batch)
+        prediction = classify_stored(model, images, descriptors, top_k=top_k)
+        yield from _worded(prediction, queries, names, example)
+
+
+def _worded(
+    prediction: Prediction,
+    queries: list[Query],
+    names: list[str],
+    example: Callable[[int, int], Match] | None,
+) -> Iterator[Classification]:
+    ids, distances, confidence, unknown = prediction
+    for number, query in enumerate(queries):
         classes = [
             ClassMatch(
                 names[label],
                 max(float(distance), 0.0),
-                _example(snapshot, model, batch, number, label) if examples else None,
+                example(number, label) if example else None,
             )
             for label, distance in zip(ids[number], distances[number], strict=True)
             if np.isfinite(distance)

@@ -1,134 +1,143 @@
-"""Groups the copies in a collection, looking ever more closely at ever fewer pairs."""
+"""Groups the copies in a collection, looking ever more closely at ever fewer pairs.
 
-import functools
-import logging
-from collections.abc import Callable, Iterator
-from typing import Any
+Each file of a group is confirmed against the one to keep, so look-alikes cannot form a chain.
+A threshold above the default asks for looser groups, and lifts that rule.
+"""
 
-import jax
-import numpy as np
-from PIL import Image
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
 from scipy.cluster.hierarchy import DisjointSet
 
+from one_jax.collection.copy_candidates import Candidates
+from one_jax.collection.files_on_disk import FilesOnDisk
+from one_jax.collection.keeper import better_copy, plainest_name
+from one_jax.collection.limits import DUPLICATE_THRESHOLD
 from one_jax.collection.snapshot import Snapshot
-from one_jax.engine.blocks import pad_rows
-from one_jax.engine.neighbours import near_pairs
-from one_jax.io.images import UnreadableImageError, read_image
-from one_jax.model.copies import CLOSE_UP_SIDE, Overlay, glances, refined_overlays, rough_overlays
 from one_jax.progress import track
-from one_jax.report.results import Copies
+from one_jax.report.results import COPY, IDENTICAL, KEEP, Copies
 from one_jax.store.catalog import Entry
-from one_jax.store.columns import SKETCHES
 
-log = logging.getLogger(__name__)
-
-_NEIGHBOURS = 6
-# What a pair may differ by, beyond the threshold, and still be looked at more closely.
-_ROUGH_SLACK, _SKETCH_SLACK = 0.2, 0.15
-_PAIRS_PER_STEP = 256
-_CACHED_PICTURES = 512
+PREFERRED = "in a preferred folder"
 
 
-def find_duplicates(snapshot: Snapshot, threshold: float, progress: bool) -> list[Copies]:
-    entries = snapshot.entries()
-    groups, links = DisjointSet(entries), dict.fromkeys(entries, 0.0)
-    distinct: dict[str, int] = {}
-    for image, entry in entries.items():
-        groups.merge(distinct.setdefault(entry.content, image), image)
-    close_ups = _CloseUps(snapshot, entries)
-    pairs, overlays = _suspects(snapshot, np.sort(list(distinct.values())), threshold, progress)
-    order = np.argsort(overlays.distance, kind="stable")
-    for number in track(order, len(order), "checking", show=progress, unit="pair"):
-        original, copy = pairs[number].tolist()
-        if not groups.connected(original, copy):
-            distance = close_ups.distance(original, copy, _some(overlays, [number]))
-            if distance <= threshold:
-                groups.merge(original, copy)
-                links[copy] = max(links[copy], distance)
+class Group(NamedTuple):
+    """Photos of distinct content, the one to keep first."""
 
-    def described(group: set[int]) -> Copies:
-        members = sorted((entries[image] for image in group), key=_best_first)
-        paths = [snapshot.printed(entry.path) for entry in members]
-        return Copies(paths, [entry.size for entry in members], max(map(links.__getitem__, group)))
-
-    found = [described(group) for group in groups.subsets() if len(group) > 1]
-    return sorted(found, key=lambda copies: copies.paths)
+    images: list[int]
+    reason: str
+    distance: float
 
 
-def _suspects(
-    snapshot: Snapshot, images: np.ndarray, threshold: float, progress: bool
-) -> tuple[np.ndarray, Overlay]:
-    """The (original, copy) pairs whose sketches fit each other."""
-    sketches = snapshot.column(SKETCHES)[images]
-    # Descriptors see through a cut, and sketches through a turn.
-    by_descriptors = near_pairs(snapshot.whole_image_vectors(images)[:, None], _NEIGHBOURS)
-    by_sketches = near_pairs(np.asarray(glances(sketches)), _NEIGHBOURS)
-    pairs = np.unique(np.vstack([by_descriptors, by_sketches]), axis=0)
+class CopyFinder:
+    """Among some photos. Each content is stood for by one of the files that have it."""
 
-    def rough(some: np.ndarray) -> tuple[np.ndarray, Overlay]:
-        both = np.vstack([some, some[:, ::-1]])
-        overlays = jax.device_get(rough_overlays(*sketches[both.T]))
-        better = np.arange(len(some)) + len(some) * overlays.distance.reshape(2, -1).argmin(axis=0)
-        return both[better], _some(overlays, better)
+    def __init__(
+        self, snapshot: Snapshot, entries: Mapping[int, Entry], threshold: float, progress: bool
+    ) -> None:
+        self.snapshot, self.threshold, self.progress = snapshot, threshold, progress
+        self._loose = threshold > DUPLICATE_THRESHOLD
+        online = {i: e for i, e in entries.items() if not snapshot.roots.is_offline(e.path)}
+        self.disk, by_content = FilesOnDisk(snapshot, online), defaultdict(list)
+        for image, entry in online.items():
+            by_content[entry.content].append(image)
+        self.twins: dict[int, list[int]] = {}
+        for same in by_content.values():
+            # A file that has no twin is checked only if it turns out to have a copy.
+            real = self.disk.real_files(same) if len(same) > 1 else same
+            if real := sorted(real, key=lambda i: len(real) > 1 and plainest_name(self.disk, i)):
+                self.twins[real[0]] = real
 
-    def refined(some: np.ndarray, overlays: Overlay) -> tuple[np.ndarray, Overlay]:
-        return some, refined_overlays(*sketches[some.T][..., None], overlays, sides=(8, 12))
+    def groups(self, preferred: Collection[int] = ()) -> Iterator[Group]:
+        """Every content is in exactly one."""
+        for linked in self.linked():
+            while linked:
+                yield (group := self._best_group(sorted(linked), preferred))
+                linked -= set(group.images)
 
-    pairs, overlays = _sifted(rough, (pairs,), threshold + _ROUGH_SLACK, progress)
-    pairs, overlays = _sifted(refined, (pairs, overlays), threshold + _SKETCH_SLACK, progress)
-    return images[pairs], overlays
+    def linked(self) -> list[set[int]]:
+        """Sets of contents that a chain of copies joins."""
+        sets, among = DisjointSet(self.twins), list(self.twins)
+        if len(among) < 2:
+            return sets.subsets()
+        candidates = Candidates(
+            self.snapshot, {i: self.disk.entries[i] for i in among}, self.progress
+        )
+        while True:
+            pairs = candidates.pairs(among, self.threshold)
+            show = self.progress and len(pairs) > 50
+            for pair in track(pairs, len(pairs), "checking", show=show, unit="pair"):
+                if not sets.connected(*pair) and self._is_copy(*pair):
+                    sets.merge(*pair)
+            # Many copies fill each other's lists of neighbours, so one of each set asks again.
+            sizes = [sets.subset_size(image) for image in among]
+            if sets.n_subsets == len(among) or max(sizes) < 3 or sets.n_subsets < 2:
+                return sets.subsets()
+            among = [min(members) for members in sets.subsets()]
 
+    def _is_copy(self, first: int, second: int) -> bool:
+        found = self.disk.compare(first, second) if self._readable(first, second) else None
+        leniency = max(1, self.threshold / DUPLICATE_THRESHOLD) ** 2
+        if not found or not (found.nested or self._loose):
+            return False
+        return found.distance <= self.threshold and found.spot <= leniency
 
-def _sifted(
-    measure: Callable[..., tuple[np.ndarray, Overlay]], inputs: Any, limit: float, progress: bool
-) -> tuple[np.ndarray, Overlay]:
-    """Measure pairs in steps of one size, and keep those within the limit."""
+    def _readable(self, *images: int) -> bool:
+        return all(map(self.disk.is_intact, images))
 
-    def steps() -> Iterator[tuple[np.ndarray, Overlay]]:
-        for start in starts:
-            some = _some(inputs, slice(start, start + _PAIRS_PER_STEP))
-            found = measure(*jax.tree.map(lambda part: pad_rows(part, _PAIRS_PER_STEP), some))
-            close = np.asarray(found[1].distance)[: len(some[0])] <= limit
-            yield _some(jax.device_get(found), np.flatnonzero(close))
+    def _best_group(self, images: list[int], preferred: Collection[int]) -> Group:
+        favoured = [image for image in images if any(t in preferred for t in self.twins[image])]
+        keeper, *rivals = favoured or images
+        for rival in rivals:
+            if self._is_copy(keeper, rival):
+                keeper = self._better(keeper, rival)[0]
+        copies = [image for image in images if image != keeper and self._is_copy(keeper, image)]
+        found = [one for image in copies if (one := self.disk.compare(keeper, image))]
+        verdicts = [self._better(keeper, image) for image in copies]
+        reasons = dict.fromkeys(why if best == keeper else PREFERRED for best, why in verdicts)
+        distance = max((one.distance for one in found), default=0.0)
+        members = [image for image in images if image != keeper] if self._loose else copies
+        return Group([keeper, *members], "; ".join(reasons), distance)
 
-    starts = range(0, max(len(inputs[0]), 1), _PAIRS_PER_STEP)
-    kept = track(steps(), len(starts), "comparing", show=progress and len(starts) > 20, unit="step")
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *kept)
-
-
-class _CloseUps:
-    """Compares the photos themselves: sketches cannot tell two pages of text apart."""
-
-    def __init__(self, snapshot: Snapshot, entries: dict[int, Entry]) -> None:
-        self._entries, self._root = entries, snapshot.require_photos()
-        self._read = functools.lru_cache(_CACHED_PICTURES)(self._decode)
-
-    def distance(self, original: int, copy: int, overlay: Overlay) -> float:
-        pictures = self._read(original), self._read(copy)
-        if pictures[0] is None or pictures[1] is None:
-            return np.inf
-        # Both are brought down to the smaller one's sharpness.
-        side = min(CLOSE_UP_SIDE, *self._entries[original].size, *self._entries[copy].size)
-        blurred = (_square(_square(picture, side), CLOSE_UP_SIDE) for picture in pictures)
-        pair = (np.asarray(picture)[None] for picture in blurred)
-        return float(refined_overlays(*pair, overlay, sides=(24, 64)).distance[0])
-
-    def _decode(self, image: int) -> Image.Image | None:
-        try:
-            path = self._root / self._entries[image].path
-            return _square(read_image(path, at_least=2 * CLOSE_UP_SIDE).image, CLOSE_UP_SIDE)
-        except UnreadableImageError as error:
-            log.warning("%s", error)
-            return None
-
-
-def _square(picture: Any, side: int) -> Image.Image:
-    return picture.resize((side, side), Image.Resampling.BICUBIC)
-
-
-def _some(tree: Any, rows: Any) -> Any:
-    return jax.tree.map(lambda part: part[rows], tree)
+    def _better(self, first: int, second: int) -> tuple[int, str]:
+        found = self.disk.compare(first, second)
+        assert found
+        return better_copy(self.disk, first, second, found)
 
 
-def _best_first(entry: Entry) -> tuple[int, int, str]:
+def find_duplicates(
+    finder: CopyFinder, preferred: Collection[int]
+) -> tuple[list[Copies], list[int]]:
+    """The groups of copies, and the photo that is kept of each picture."""
+    found, kept = [], []
+    for group in finder.groups(preferred):
+        (keeper, *same), *others = (finder.twins[image] for image in group.images)
+        reason = group.reason or "identical, with the plainest name"
+        if keeper not in preferred and (chosen := [image for image in same if image in preferred]):
+            keeper, same, reason = (
+                chosen[0],
+                [keeper, *(i for i in same if i != chosen[0])],
+                PREFERRED,
+            )
+        rest = sorted(
+            (image for twins in others for image in twins),
+            key=lambda image: _largest_first(finder.disk.entries[image]),
+        )
+        kept.append(keeper)
+        if same or rest:
+            kinds = [IDENTICAL] * len(same) + [COPY] * len(rest)
+            found.append(worded(finder, [keeper, *same, *rest], kinds, reason, group.distance))
+    return found, kept
+
+
+def worded(
+    finder: CopyFinder, images: Sequence[int], kinds: list[str], reason: str, distance: float
+) -> Copies:
+    entries = [finder.disk.entries[image] for image in images]
+    paths = [finder.snapshot.printed(entry.path) for entry in entries]
+    return Copies(paths, [entry.size for entry in entries], distance, [KEEP, *kinds], reason)
+
+
+def _largest_first(entry: Entry) -> tuple[int, int, str]:
     return -entry.size[0] * entry.size[1], -entry.stamp.size, entry.path

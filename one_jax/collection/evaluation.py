@@ -1,32 +1,123 @@
-"""Tests a labelled collection on itself."""
+"""Tests a labelled collection, on itself or on a separate folder."""
 
+import logging
+import posixpath
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
+from one_jax.arrays import Tensor
+from one_jax.collection.duplicates import CopyFinder
+from one_jax.collection.labels import tidy
+from one_jax.collection.limits import DUPLICATE_THRESHOLD
+from one_jax.collection.queries import Batch
 from one_jax.collection.snapshot import Snapshot
+from one_jax.core.calibration import RIVALS
 from one_jax.errors import InputError
-from one_jax.model.ask import classify_left_out
-from one_jax.model.fit import testable_images
+from one_jax.io.folders import find_images
+from one_jax.io.images import UnreadableImageError, content_hash
+from one_jax.model.ask import classify_model, classify_stored, join_rankings
+from one_jax.model.fit import fit_labels, testable_images
 from one_jax.model.model import Model
 from one_jax.report.results import ClassScore, Evaluation, Suspect
+
+log = logging.getLogger(__name__)
 
 _SUSPECTS = 24
 
 
-def evaluate(
+def evaluate_on_itself(
     snapshot: Snapshot, model: Model, names: list[str], sample: int, progress: bool
 ) -> Evaluation:
-    images, every = testable_images(model, sample), np.asarray(model.index.labels)
+    """One file of each picture stays an example, and answers for its copies when left out."""
+    labels = np.asarray(model.index.labels)
+    stand_in = _stand_ins(snapshot, labels, progress)
+    examples = np.where(stand_in == np.arange(len(labels)), labels, -1)
+    if not np.array_equal(examples, labels):
+        model = fit_labels(model, examples, calibrate=False)
+    images = np.flatnonzero(np.isin(stand_in, testable_images(examples, sample)))[:sample]
     if not len(images) or len(names) < 2:
         raise InputError(
-            "evaluating takes two classes, and two photos in one of them; label more photos"
+            "evaluating takes two classes, and two different photos in one of them; "
+            "label more photos"
         )
-    ids, distances = classify_left_out(model, images, snapshot.descriptors, "evaluating" * progress)
-    labels, predicted = every[images], ids[:, 0]
+    action = "evaluating" * progress
+    ids, distances, *_ = classify_stored(
+        model, stand_in[images], snapshot.descriptors, action=action
+    )
+    paths = [snapshot.printed(snapshot.entry(image).path) for image in images]
+    return _scored(names, labels[labels >= 0], labels[images], ids, distances, paths)
+
+
+def evaluate_on_folder(
+    snapshot: Snapshot,
+    model: Model,
+    names: list[str],
+    folder: Path,
+    sample: int,
+    described: Callable[[list[str]], Iterator[Batch]],
+) -> Evaluation:
+    listing = find_images(folder, avoid=[snapshot.catalog.folder]).images if folder.is_dir() else {}
+    classes = {str(folder / name): tidy(posixpath.dirname(name)) for name in listing if "/" in name}
+    truth = {path: snapshot.state.merged.get(label, label) for path, label in classes.items()}
+    if not set(truth.values()) & set(names):
+        raise InputError(
+            f"{folder} has no photos in a subfolder that is named like a class, such as "
+            f"{names[0]}; give a folder with a subfolder for each class"
+        )
+    if strangers := sorted(set(truth.values()) - set(names)):
+        log.warning(
+            "the index has no class %s, so those photos count as wrong", ", ".join(strangers)
+        )
+    chosen = sorted(np.random.default_rng(0).permutation(list(truth))[:sample].tolist())
+    contents = {entry.content: image for image, entry in snapshot.entries().items() if entry.label}
+    paths, rankings, seen = list[str](), [], 0
+    # Those that cannot be read have been named by the time that this is raised.
+    with suppress(UnreadableImageError):
+        for batch in described(chosen):
+            own = np.array([contents.get(content_hash(query.name), -1) for query in batch.queries])
+            rankings.append(
+                classify_model(model, batch.descriptors, top_k=RIVALS, leave_out=own)[:2]
+            )
+            paths, seen = paths + [query.name for query in batch.queries], seen + (own >= 0).sum()
+    if not paths:
+        raise InputError(f"none of the photos in {folder} can be read; check them")
+    if seen:
+        log.warning("%d test photos are examples too, and each is classified without itself", seen)
+    numbers = {name: number for number, name in enumerate([*names, *strangers])}
+    every, tested = (np.array([numbers[truth[path]] for path in some]) for some in (truth, paths))
+    return _scored(list(numbers), every, tested, *join_rankings(rankings), paths)
+
+
+def _stand_ins(snapshot: Snapshot, labels: np.ndarray, progress: bool) -> np.ndarray:
+    """For each image, the one labelled file that stands for all the files of its picture."""
+    entries = {image: entry for image, entry in snapshot.entries().items() if labels[image] >= 0}
+    by_content = {entry.content: image for image, entry in reversed(entries.items())}
+    finder = CopyFinder(snapshot, entries, DUPLICATE_THRESHOLD, progress)
+    for linked in finder.linked():
+        first = by_content[entries[min(linked)].content]
+        by_content |= {entries[image].content: first for image in linked}
+    stand_in = np.arange(len(labels))
+    stand_in[list(entries)] = [by_content[entry.content] for entry in entries.values()]
+    return stand_in
+
+
+def _scored(
+    names: list[str],
+    every: np.ndarray,
+    labels: np.ndarray,
+    ids: Tensor,
+    distances: Tensor,
+    paths: Sequence[str],
+) -> Evaluation:
+    """`every` has the class of each photo that there is, and `labels` of each that was tested."""
+    predicted = np.asarray(ids[:, 0])
     sizes, tested, right = (
         np.bincount(some, minlength=len(names)).tolist()
-        for some in (every[every >= 0], labels, labels[predicted == labels])
+        for some in (every, labels, labels[predicted == labels])
     )
     confusion: dict[str, dict[str, int]] = {}
     for (label, taken), count in Counter(zip(labels, predicted, strict=True)).most_common():
@@ -38,12 +129,7 @@ def evaluate(
     margins -= distances[:, 0]
     wrong = np.flatnonzero(predicted != labels)
     suspects = [
-        Suspect(
-            snapshot.printed(snapshot.entry(images[row]).path),
-            names[labels[row]],
-            names[predicted[row]],
-            float(margins[row]),
-        )
+        Suspect(paths[row], names[labels[row]], names[predicted[row]], float(margins[row]))
         for row in wrong[np.argsort(-margins[wrong], kind="stable")][:_SUSPECTS]
     ]
     classes = dict(zip(names, map(ClassScore, sizes, tested, right), strict=True))

@@ -7,12 +7,14 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import webencodings
 
+from one_jax.collection.roots import Roots
 from one_jax.errors import InputError, option
+from one_jax.report.tables import from_spreadsheet
 
 log = logging.getLogger(__name__)
 
@@ -24,19 +26,21 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
 
 
-def read_labels(source: str, root: Path, paths: Collection[str]) -> dict[str, str]:
+def read_labels(source: str, roots: Roots, paths: Collection[str]) -> dict[str, str]:
     """Labels for those of `paths` that have one. `source` is `folders` or a CSV file."""
     if source == FOLDERS:
-        return {path: _tidy(posixpath.dirname(path)) for path in paths if "/" in path}
-    file, finder = Path(source), _Finder(root, Path(source).parent, paths)
+        folders = {path: posixpath.dirname(path).partition("/")[2] for path in paths}
+        return {path: tidy(folder) for path, folder in folders.items() if folder}
+    file, finder = Path(source), PhotoFinder(roots, Path(source).parent, paths)
+    root = " or ".join(map(str, roots.folders.values()))
     labels: dict[str, str] = {}
     unknown = []
-    for line, written, label in _read_rows(file):
+    for line, written, label in _read_rows(file, finder.find):
         matches = finder.find(written)
         if len(matches) > 1:
             raise InputError(
-                f"{file}, line {line}: {written} could be {matches[0]} or {matches[1]}; "
-                f"write its exact path within {root}"
+                f"{file}, line {line}: {written} could be {roots.named(matches[0])} or "
+                f"{roots.named(matches[1])}; write its exact path"
             )
         if not matches:
             unknown.append(f"{written} on line {line}")
@@ -56,54 +60,72 @@ def read_labels(source: str, root: Path, paths: Collection[str]) -> dict[str, st
     return labels
 
 
-class _Finder:
-    """Finds the photo that a path means, as people and other systems write paths."""
+class PhotoFinder:
+    """Finds the photos that a path may mean, as people and other systems write paths."""
 
-    def __init__(self, root: Path, beside: Path, paths: Collection[str]) -> None:
-        self._roots = os.path.abspath(root), os.path.realpath(root)
-        self._bases = os.path.abspath(beside), os.getcwd()
+    def __init__(self, roots: Roots, beside: Path, paths: Collection[str]) -> None:
+        self._roots, self._bases = roots, (os.path.abspath(beside), os.getcwd())
         self._exact = set(paths)
         self._loose = defaultdict(list)
         for path in paths:
-            self._loose[_tidy(path).casefold()].append(path)
+            self._loose[tidy(path).casefold()].append(path)
 
     def find(self, written: str) -> list[str]:
-        for spelling in self._spellings(written):
-            if spelling in self._exact:
-                return [spelling]
-            if matches := self._loose.get(_tidy(spelling).casefold()):
-                return matches
+        for spellings in self._spellings(written):
+            if exact := [spelling for spelling in spellings if spelling in self._exact]:
+                return exact
+            if loose := [p for s in spellings for p in self._loose.get(tidy(s).casefold(), ())]:
+                return loose
         return []
 
-    def _spellings(self, written: str) -> Iterator[str]:
-        yield written
-        yield (path := posixpath.normpath(written.strip().replace("\\", "/")))
-        for base in self._bases:
-            for root in self._roots:
-                yield Path(os.path.relpath(os.path.join(base, path), root)).as_posix()
+    def _spellings(self, written: str) -> Iterator[list[str]]:
+        # A spreadsheet's guard against formulas is no part of a name.
+        for text in dict.fromkeys((written, from_spreadsheet(written))):
+            plain = posixpath.normpath(text.strip().replace("\\", "/"))
+            for path in text, plain:
+                yield [f"{number}/{path}" for number in self._roots.folders]
+            for base in self._bases:
+                yield from ([path] for path in self._roots.paths_of(os.path.join(base, plain)))
 
 
-def _read_rows(file: Path) -> Iterator[tuple[int, str, str]]:
+def _read_rows(file: Path, names_photo: Callable[[str], object]) -> Iterator[tuple[int, str, str]]:
     """The line number, path and label of each row that has both."""
     lines = io.StringIO(_read_text(file), newline="").readlines()
     start, delimiter, header = _find_header(file, lines)
-    rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+    # An unclosed quote swallows the following lines, and then this last one too.
+    body = [*lines[start + 1 :], "\n", "\n"]
+    rows = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     line = start + 2
     try:
         for row in rows:
+            if row and rows.line_num == len(body):
+                raise csv.Error("a quote opens here and never closes")
+            _check_note(body[line - start - 2 : rows.line_num], delimiter, header, names_photo)
             cells = row + [""] * len(header)
             path, label = (cells[header.index(name)] for name in _COLUMNS)
             spilt = any(map(str.strip, cells[len(header) :]))
             if spilt or "\n" in path + label.strip() or "\r" in path + label.strip():
                 raise csv.Error(f"the cells do not line up with the header: {row}"[:200])
-            if path.strip() and _tidy(label) and _header_names(row) != header:
-                yield line, path, _tidy(label)
+            if path.strip() and tidy(label) and _header_names(row) != header:
+                yield line, path, tidy(from_spreadsheet(label))
             line = start + 2 + rows.line_num
     except csv.Error as error:
         raise InputError(
             f"{file}, line {line}: {error}; put quotes around a cell that holds {delimiter!r}, "
             "close every quote, and keep each cell on one line"
         ) from error
+
+
+def _check_note(
+    lines: list[str], delimiter: str, header: list[str], names_photo: Callable[[str], object]
+) -> None:
+    """A note may have several lines. One that holds another photo's row had a stray quote."""
+    for line in lines[1:]:
+        cells = line.replace('"', "").split(delimiter)
+        if len(cells) > max(map(header.index, _COLUMNS)) and names_photo(
+            cells[header.index("path")]
+        ):
+            raise csv.Error("a quote opens here and closes only in a later row")
 
 
 def _read_text(file: Path) -> str:
@@ -140,6 +162,6 @@ def _header_names(row: list[str]) -> list[str]:
     return [cell.strip().casefold() for cell in row]
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """macOS stores an accent apart from its letter, and keyboards type the two as one."""
     return unicodedata.normalize("NFC", text).strip()

@@ -5,26 +5,35 @@ import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from one_jax.backbones.backbone import Backbone
-from one_jax.collection.answers import search_results
-from one_jax.collection.classes import classifications, labelled_model, warn_if_uncalibrated
+from one_jax.collection.answers import search_result
+from one_jax.collection.classes import (
+    classifications,
+    labelled_model,
+    unlabelled_classifications,
+    warn_if_uncalibrated,
+)
+from one_jax.collection.filters import Date, Folders, Labels, passing, within
 from one_jax.collection.generations import stored_backbone
 from one_jax.collection.limits import DUPLICATE_THRESHOLD, EVALUATED_IMAGES
-from one_jax.collection.queries import Batch, describe_queries, list_sources
+from one_jax.collection.queries import Batch, described_batches, list_sources, read_queries
 from one_jax.collection.snapshot import Snapshot
-from one_jax.core.regions import Regions
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 from one_jax.io.images import Box
+from one_jax.model.describe import decoded_side, describe
 from one_jax.model.model import Model
 from one_jax.model.recipes import recipe_regions, search_recipe
 from one_jax.model.rerank import SlemReranker, fit_slem, gallery_negatives, stored_vectors
-from one_jax.report.results import Classification, Copies, Evaluation, Results, SearchResult
-from one_jax.settings import SLEM_KINDS, check_choice, check_count
+from one_jax.report.results import Classification, Copies, Evaluation, Query, Results, SearchResult
+from one_jax.settings import SLEM_KINDS, check_choice, check_count, check_share
+
+if TYPE_CHECKING:  # It loads OpenCV, which only a search needs.
+    from one_jax.model.pictures import Photos
 
 
 class Collection:
@@ -37,6 +46,7 @@ class Collection:
         index: the index's folder. It is only read.
         weights: the backbone's weights, if they are no longer where the index found them.
         progress: whether long jobs show progress on standard error.
+        max_pixels: larger queries are refused; by default, the index's limit.
 
     >>> from one_jax import index_folder
     >>> _ = index_folder("photos", "photos.index", labels="folders", progress=False)
@@ -50,9 +60,10 @@ class Collection:
         *,
         weights: str | os.PathLike[str] | None = None,
         progress: bool = True,
+        max_pixels: int | None = None,
     ) -> None:
         self._snapshot = Snapshot.open(Path(index).expanduser())
-        self._weights, self._progress = weights, progress
+        self._weights, self._progress, self._max_pixels = weights, progress, max_pixels
 
     def __len__(self) -> int:
         return int(self._snapshot.live.sum())
@@ -65,6 +76,7 @@ class Collection:
         fresh = Snapshot.open(self._snapshot.catalog.folder)
         old, self._snapshot = self._snapshot.state, fresh
         vars(self).pop("_labelled", None)
+        vars(self).pop("_photos", None)
         if (old.recipe, old.weights_hash) != (fresh.recipe, fresh.state.weights_hash):
             vars(self).pop("_backbone", None)
         return self
@@ -95,6 +107,12 @@ class Collection:
         box: Box | None = None,
         rerank: str | None = None,
         exhaustive: bool = False,
+        verify: bool = True,
+        found_only: bool = False,
+        under: Folders = None,
+        label: Labels = None,
+        after: Date = None,
+        before: Date = None,
     ) -> Iterator[SearchResult]:
         """Yield each query's result as soon as it is known.
 
@@ -104,16 +122,40 @@ class Collection:
             box: look only for this part, (x0, y0, x1, y1) in pixels of the upright picture.
             rerank: `linear`, `gaussian` or `polynomial` SLEM, with the collection as negatives.
             exhaustive: scan every image, even in a collection that is large enough to shortlist.
+            verify: check the best results geometrically, which says whether the query is `found`.
+            found_only: keep only the verified matches.
+            under: only photos in this folder, or in any of these.
+            label: only photos with this label, or with any of these.
+            after: only photos from this date on, such as `2019-07`: by EXIF, or else the file's.
+            before: only photos from before this date.
         """
+        from one_jax.model.pictures import QUERY_SIDE, PictureSearch
+
         check_count("top_k", top_k)
+        if found_only and not verify:
+            raise InputError(f"{option('found_only')} needs verification; leave one of the two out")
         if rerank is not None:
             check_choice("rerank", rerank, SLEM_KINDS)
         snapshot, model = self._snapshot, self._snapshot.model
+        entries = passing(snapshot, under, label, after, before)
+        candidates = None if entries is None else np.array(sorted(entries), np.int32)
         if rerank is not None:
             stage = SlemReranker(fit_slem(rerank, gallery_negatives(model.index)))
             model = dataclasses.replace(model, rerankers=(stage,))
-        for batch in self._described(queries, recipe_regions(search_recipe(model.recipe)), box):
-            yield from search_results(snapshot, model, batch, top_k=top_k, exhaustive=exhaustive)
+        if not verify:
+            model = dataclasses.replace(model, verification=None)
+        regions = recipe_regions(search_recipe(model.recipe))
+        read = self._read(queries, max(QUERY_SIDE, decoded_side(self._backbone, regions)), box)
+        described = functools.partial(describe, self._backbone, regions=regions)
+        searcher = PictureSearch(model, described, self._photos, top_k, candidates, exhaustive)
+        for query, image, itself in read:
+            if entries == {}:
+                yield SearchResult(query, [], verify)
+                continue
+            finding, descriptors = searcher.find(image, itself)
+            result = search_result(snapshot, query, descriptors, finding, verify)
+            kept = [match for match in result.matches if match.verified or not found_only]
+            yield dataclasses.replace(result, matches=kept)
 
     def classify(self, queries: Any, **options: Any) -> Results[Classification]:
         """The nearest classes to each query. The options are those of `classify_each`."""
@@ -126,29 +168,74 @@ class Collection:
         check_count("top_k", top_k)
         snapshot, (model, names) = self._snapshot, self._labelled
         warn_if_uncalibrated(model)
-        for batch in self._described(queries, model.regions, None):
+        for batch in self._described(queries):
             yield from classifications(
                 snapshot, model, names, batch, top_k=top_k, examples=examples, exhaustive=exhaustive
             )
 
-    def duplicates(self, *, threshold: float = DUPLICATE_THRESHOLD) -> Results[Copies]:
-        """Groups of resized, recompressed, turned or lightly cropped copies.
+    def classify_unlabelled(
+        self, *, top_k: int = 3, examples: bool = False
+    ) -> Iterator[Classification]:
+        """Yield the classes of each indexed photo that has no label. None is described again."""
+        check_count("top_k", top_k)
+        warn_if_uncalibrated(self._labelled[0])
+        return unlabelled_classifications(self._snapshot, *self._labelled, top_k, examples)
 
-        `threshold` is how much two pictures may differ once they are laid over each other,
-        from 0 for not at all to 1 for entirely.
+    def duplicates(
+        self,
+        *,
+        threshold: float = DUPLICATE_THRESHOLD,
+        similar: bool = False,
+        prefer: Folders = None,
+        under: Folders = None,
+        label: Labels = None,
+        after: Date = None,
+        before: Date = None,
+    ) -> Results[Copies]:
+        """Groups of identical files and of resized, recompressed, turned or lightly cut copies.
+
+        Args:
+            threshold: how much two pictures may differ once they are laid over each other, from 0
+                for not at all to 1 for entirely.
+            similar: also group bursts of similar shots, and crops with their sources.
+            prefer: folders whose files are the ones to keep, whatever their quality.
+            under: as in `search_each`, and so are the other filters.
         """
-        from one_jax.collection.duplicates import find_duplicates
+        from one_jax.collection.duplicates import CopyFinder, find_duplicates
 
-        if not 0 <= threshold <= 1:
-            raise InputError(f"threshold={threshold} is out of range; use 0 to 1")
-        return Results(find_duplicates(self._snapshot, threshold, self._progress))
+        check_share("threshold", threshold)
+        snapshot, every = self._snapshot, self._snapshot.entries()
+        if len(snapshot.roots.offline) == len(snapshot.roots.folders):
+            raise InputError("copies are confirmed on the photos themselves; mount their drive")
+        preferred = within(snapshot, every, prefer, "prefer")
+        entries = passing(snapshot, under, label, after, before)
+        finder = CopyFinder(
+            snapshot, every if entries is None else entries, threshold, self._progress
+        )
+        groups, kept = find_duplicates(finder, preferred)
+        if similar:
+            from one_jax.collection.similar import find_similar
 
-    def evaluate(self, *, sample: int = EVALUATED_IMAGES) -> Evaluation:
-        """Classify up to `sample` labelled photos, each by all the others."""
-        from one_jax.collection.evaluation import evaluate
+            groups += find_similar(finder, kept, preferred)
+        finder.disk.warn_of_changes()
+        return Results(sorted(groups, key=lambda group: group.paths))
+
+    def evaluate(
+        self, *, sample: int = EVALUATED_IMAGES, test: str | os.PathLike[str] | None = None
+    ) -> Evaluation:
+        """Classify up to `sample` labelled photos, each by all the others but its copies.
+
+        With `test`, a folder with a subfolder for each class, its photos are classified instead.
+        """
+        from one_jax.collection.evaluation import evaluate_on_folder, evaluate_on_itself
 
         check_count("sample", sample)
-        return evaluate(self._snapshot, *self._labelled, sample, self._progress)
+        if test is None:
+            return evaluate_on_itself(self._snapshot, *self._labelled, sample, self._progress)
+        model, names = self._labelled
+        return evaluate_on_folder(
+            self._snapshot, model, names, Path(test).expanduser(), sample, self._described
+        )
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -158,8 +245,19 @@ class Collection:
     def _labelled(self) -> tuple[Model, list[str]]:
         return labelled_model(self._snapshot, self._progress)
 
-    def _described(self, queries: Any, regions: Regions, box: Box | None) -> Iterator[Batch]:
+    @functools.cached_property
+    def _photos(self) -> "Photos":
+        from one_jax.model.pictures import Photos
+
+        snapshot = self._snapshot
+        return Photos(lambda image: snapshot.roots.file(snapshot.entry(image).path))
+
+    def _read(self, queries: Any, side: int, box: Box | None) -> Iterator[tuple[Query, Any, int]]:
         sources = list_sources(queries, avoid=self._snapshot.catalog.folder)
-        return describe_queries(
-            self._snapshot, self._backbone, regions, sources, box, self._progress
-        )
+        limit = self._max_pixels or self._snapshot.state.max_pixels
+        return read_queries(self._snapshot, sources, side, box, limit, self._progress)
+
+    def _described(self, queries: Any) -> Iterator[Batch]:
+        regions = self._snapshot.model.regions
+        read = self._read(queries, decoded_side(self._backbone, regions), None)
+        return described_batches(self._backbone, regions, read)

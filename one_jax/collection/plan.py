@@ -1,16 +1,17 @@
 """Compares a folder with its index, and decides what has to change."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from one_jax.collection import limits
+from one_jax.collection.roots import Roots, count_by_root
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, content_hash
+from one_jax.io.images import UnreadableImageError, content_hash, read_notes
 from one_jax.progress import track
+from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
 from one_jax.store.state import State
 
@@ -26,7 +27,7 @@ class Plan:
         kept: by its old path, the entry of each image whose rows are still right.
         replaced: paths whose content has changed. They keep their old rows until described.
         dropped: paths that are gone.
-        wanted: paths to describe: the new and the replaced.
+        wanted: paths to describe: the new, the replaced, and those that are now read differently.
     """
 
     kept: dict[str, Entry]
@@ -35,12 +36,15 @@ class Plan:
     wanted: list[str]
 
 
-def make_plan(root: Path, listing: Listing, entries: Mapping[str, Entry], progress: bool) -> Plan:
+def make_plan(
+    roots: Roots, listing: Listing, entries: Mapping[str, Entry], *, rehash: bool, progress: bool
+) -> Plan:
+    """Without `rehash`, a file with the same size and date is taken to be the same."""
     found = listing.images
     kept = {
         path: entry
         for path, entry in entries.items()
-        if found.get(path) == entry.stamp or listing.hides(path)
+        if (found.get(path) == entry.stamp and not rehash) or listing.hides(path)
     }
     loose = {path: entry for path, entry in entries.items() if path not in kept}
     # Only a file of a size that has gone missing can be one that was touched or renamed.
@@ -51,7 +55,7 @@ def make_plan(root: Path, listing: Listing, entries: Mapping[str, Entry], progre
         suspects, len(suspects), "comparing", show=progress and len(suspects) > _QUICK_HASHES
     ):
         with suppress(UnreadableImageError):
-            contents[path] = content_hash(root / path)
+            contents[path] = content_hash(roots.file(path))
 
     for path in [path for path in suspects if path in loose]:
         # A file that cannot be read just now is not known to have changed.
@@ -68,19 +72,43 @@ def make_plan(root: Path, listing: Listing, entries: Mapping[str, Entry], progre
             entry = loose.pop(by_content[content].pop().path)
             kept[entry.path] = entry._replace(path=path, stamp=found[path])
 
+    stale = _revise(roots, listing, kept, progress)
     settled = {entry.path for entry in kept.values()}
     wanted = [path for path in found if path not in settled]
     replaced = loose.keys() & wanted
+    wanted += stale
     return Plan(kept, replaced, loose.keys() - replaced, wanted)
 
 
-def refuse_mass_drop(root: Path, lost: int, total: int) -> None:
-    if lost and (lost == total or lost > max(_SAFE_DROPS, _SAFE_SHARE * total)):
-        raise InputError(
-            f"this would drop {lost:,} of the {total:,} indexed images, which are not in {root}; "
-            "check that it is the right folder and that its drive is mounted, or add "
-            + option("prune", True)
-        )
+def _revise(roots: Roots, listing: Listing, kept: dict[str, Entry], progress: bool) -> list[str]:
+    """Bring entries of an older reading up to date, and return those that need describing again."""
+    old = [
+        key for key, e in kept.items() if e.reading < READING_VERSION and e.path in listing.images
+    ]
+    stale = []
+    for key in track(old, len(old), "checking", show=progress and len(old) > _QUICK_HASHES):
+        with suppress(UnreadableImageError):
+            notes = read_notes(roots.file(kept[key].path))
+            if notes.revised:
+                stale.append(kept[key].path)
+            else:
+                kept[key] = kept[key]._replace(taken=notes.taken, reading=READING_VERSION)
+    return stale
+
+
+def refuse_mass_drop(roots: Roots, lost: Collection[str], indexed: Collection[str]) -> None:
+    totals = count_by_root(indexed)
+    for number, count in count_by_root(lost).items():
+        total = totals[number]
+        if number in roots.folders and (
+            count == total or count > max(_SAFE_DROPS, _SAFE_SHARE * total)
+        ):
+            raise InputError(
+                f"this would drop {count:,} of the {total:,} indexed images, which are not in "
+                f"{roots.folders[number]}; check that it is the right folder and that its drive is "
+                f"mounted, or add {option('prune', True)}. To add a folder to an index, name the "
+                "old one too"
+            )
 
 
 def outgrown(state: State, images: int, pending: int) -> bool:

@@ -1,29 +1,33 @@
-"""Turns what a user asks about (files, folders, Pillow images, arrays) into descriptors."""
+"""Turns what a user asks about (files, folders, Pillow images, arrays) into pictures."""
 
-import itertools
 import logging
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection.snapshot import Snapshot
 from one_jax.core.regions import Regions
+from one_jax.engine.queries import NOBODY
 from one_jax.errors import InputError
+from one_jax.io.decoding import Picture
 from one_jax.io.folders import find_images
 from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_image
-from one_jax.lazy import LazySequence
-from one_jax.model.describe import decoded_side, describe_stream
+from one_jax.lazy import prefetched
+from one_jax.model.describe import describe
 from one_jax.progress import track
 from one_jax.report.results import Query
 
 log = logging.getLogger(__name__)
 
 _BATCH = 32
-_NOBODY = -1
+_BATCH_PIXELS = 10**8
+_DECODERS = min(os.cpu_count() or 1, 8)
 
 
 class Batch(NamedTuple):
@@ -64,41 +68,63 @@ def list_sources(queries: Any, avoid: Path) -> list[Source]:
     return sources
 
 
-def describe_queries(
+def read_queries(
     snapshot: Snapshot,
-    backbone: Backbone,
-    regions: Regions,
     sources: list[Source],
+    side: int,
     box: Box | None,
+    limit: int,
     progress: bool,
-) -> Iterator[Batch]:
-    """A bad file in a folder is skipped. One that was named is an error, after all the others."""
-    sizes, failures = {}, []
+) -> Iterator[tuple[Query, Image.Image, int]]:
+    """Each query, its pixels, and the indexed image that it is, or -1.
 
-    def decode(number: int) -> Any:
-        side = None if box else decoded_side(backbone, regions)
-        picture = read_image(sources[number].image, at_least=side)
-        sizes[number] = picture.full_size
-        return cut_box(picture, box) if box else picture.image
+    A bad file in a folder is skipped. One that was named is an error, after all the others.
+    """
 
-    def readable() -> Iterator[tuple[Query, np.ndarray, int]]:
-        results = describe_stream(backbone, LazySequence(len(sources), decode), regions)
-        shown = track(results, len(sources), "searching", show=progress and len(sources) > _BATCH)
-        for number, (source, result) in enumerate(zip(sources, shown, strict=True)):
-            if not isinstance(result, UnreadableImageError):
-                itself = snapshot.find(source.image) if is_path(source.image) else None
-                query = Query(source.name, source.image, sizes[number], box)
-                yield query, result, _NOBODY if itself is None else itself
-                continue
-            failures.append((source, result))
+    def decode(source: Source) -> Picture | UnreadableImageError:
+        try:
+            return read_image(source.image, at_least=None if box else side, max_pixels=limit)
+        except UnreadableImageError as error:
+            return error
+
+    decoded, failures = prefetched(decode, sources, workers=_DECODERS, ahead=_DECODERS), []
+    shown = track(decoded, len(sources), "searching", show=progress and len(sources) > _BATCH)
+    for source, picture in zip(sources, shown, strict=True):
+        if isinstance(picture, UnreadableImageError):
+            failures.append((source, picture))
             if len(sources) > 1:
-                log.warning("skipped %s: %s", source.name, result.reason)
-
-    # An indexed query has one image fewer to find, so it shares no batch with an outside one.
-    for _, alike in itertools.groupby(readable(), key=lambda item: item[2] == _NOBODY):
-        while some := list(itertools.islice(alike, _BATCH)):
-            queries, descriptors, leave_out = zip(*some, strict=True)
-            yield Batch(list(queries), np.stack(descriptors), np.array(leave_out, np.int32))
+                log.warning("skipped %s: %s", source.name, picture.reason)
+            continue
+        itself = snapshot.find(source.image) if is_path(source.image) else None
+        image = cut_box(picture, box) if box else picture.image
+        yield (
+            Query(source.name, source.image, picture.full_size, box),
+            image,
+            NOBODY if itself is None else itself,
+        )
     for source, error in failures:
         if source.named or len(failures) == len(sources):
             raise error
+
+
+def described_batches(
+    backbone: Backbone, regions: Regions, read: Iterator[tuple[Query, Image.Image, int]]
+) -> Iterator[Batch]:
+    """An error in reading comes after the queries that were read before it."""
+    some: list[tuple[Query, Image.Image, int]] = []
+
+    def batch() -> Batch:
+        queries, images, leave_out = zip(*some, strict=True)
+        descriptors = np.asarray(describe(backbone, images, regions))
+        return Batch(list(queries), descriptors, np.array(leave_out, np.int32))
+
+    try:
+        for item in read:
+            some.append(item)
+            if len(some) == _BATCH or sum(math.prod(i.size) for _, i, _ in some) > _BATCH_PIXELS:
+                yield batch()
+                some.clear()
+    except UnreadableImageError:
+        yield from [batch()] if some else []
+        raise
+    yield from [batch()] if some else []

@@ -4,16 +4,19 @@ import functools
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from one_jax.collection.generations import Generation, load_model
+from one_jax.collection.roots import Roots
 from one_jax.core.pq import decode_pq
 from one_jax.engine.index import CASCADE_IMAGES, UNLABELLED, Index
 from one_jax.engine.signatures import Signatures
 from one_jax.errors import InputError, index_command, option
+from one_jax.io.folders import file_identity
 from one_jax.model.model import Model
 from one_jax.store.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
 from one_jax.store.columns import CODES, DESCRIPTORS, GISTS, SIGNATURES, VECTORS, Column
@@ -103,7 +106,7 @@ class Snapshot:
         query = f"SELECT segment, row, label {_PLACED} WHERE label NOT NULL"
         found = {
             self._start_of[segment] + row: label
-            for segment, row, label in self.catalog.connection.execute(query)
+            for segment, row, label in self.catalog.rows(query)
             if segment in self._start_of
         }
         if not found:
@@ -122,7 +125,7 @@ class Snapshot:
         query = "SELECT segment, row, image FROM places ORDER BY image"
         return {
             self._start_of[segment] + row: image
-            for segment, row, image in self.catalog.connection.execute(query)
+            for segment, row, image in self.catalog.rows(query)
             if segment in self._start_of
         }
 
@@ -132,57 +135,55 @@ class Snapshot:
         return np.vstack([self._decoded(self.model.index.rows[some][:, 0]) for some in reads])
 
     def entry(self, image: int) -> Entry:
-        number = np.searchsorted(self._starts, image, side="right") - 1
-        place = self.segments[number].id, int(image - self._starts[number])
-        query = f"SELECT {ENTRY_COLUMNS} {_PLACED} WHERE segment = ? AND row = ?"
-        return Entry.from_row(self.catalog.connection.execute(query, place).fetchone())
+        return Entry.from_row(self._columns_of(image, ENTRY_COLUMNS))
+
+    def id_of(self, image: int) -> int:
+        return int(self._columns_of(image, "image")[0])
+
+    def is_offline(self, entry: Entry) -> bool:
+        """Whether its file cannot be opened just now, as when its drive is away."""
+        file = self.roots.file(entry.path)
+        return self.roots.is_offline(entry.path) or not os.path.exists(file)
 
     def entries(self) -> dict[int, Entry]:
         return self._entries("TRUE")
 
     def find(self, file: str | os.PathLike[str]) -> int | None:
         """The image that is this very file, however its path is written. A copy is not."""
-        if self.root is None:
-            return None
-        path = Path(file).absolute()
-        for spelling in (path.parent.resolve() / path.name, path, path.resolve()):
-            if spelling.is_relative_to(self.root):
-                relative = as_bytes(spelling.relative_to(self.root).as_posix())
-                for image in self._entries("path = ?", relative):
-                    return image
-        for image, entry in self._entries("size = ?", path.stat().st_size).items():
-            if (self.root / entry.path).exists() and path.samefile(self.root / entry.path):
+        for path in self.roots.paths_of(file):
+            for image in self._entries("path = ?", as_bytes(path)):
                 return image
+        for image, entry in self._entries("size = ?", os.stat(file).st_size).items():
+            with suppress(OSError):
+                if file_identity(file) == file_identity(self.roots.file(entry.path)):
+                    return image
         return None
 
     @functools.cached_property
-    def root(self) -> Path | None:
-        root = self.catalog.photo_folder(self.state)
-        if root is None:
-            log.warning("%s", self._photos_missing())
-        return root
-
-    def require_photos(self) -> Path:
-        if (root := self.catalog.photo_folder(self.state)) is None:
-            raise InputError(self._photos_missing())
-        return root
+    def roots(self) -> Roots:
+        roots = Roots(self.catalog, self.state.roots)
+        for number in sorted(roots.offline):
+            log.warning(
+                "%s is offline; mount its drive or, if it has moved, give its new place to: %s",
+                roots.folders[number],
+                index_command(self.catalog.folder),
+            )
+        return roots
 
     def printed(self, path: str) -> str:
-        """A path that opens from the working directory."""
-        whole = (self.root or Path(self.state.roots[-1])) / path
-        return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+        return self.roots.printed(path)
 
-    def _photos_missing(self) -> str:
-        return (
-            f"the photos are not in {self.state.roots[-1]}; mount their drive or, if they have "
-            f"moved, give their new folder to: {index_command(self.catalog.folder)}"
-        )
+    def _columns_of(self, image: int, columns: str) -> Any:
+        number = np.searchsorted(self._starts, image, side="right") - 1
+        place = self.segments[number].id, int(image - self._starts[number])
+        query = f"SELECT {columns} {_PLACED} WHERE segment = ? AND row = ?"
+        return self.catalog.rows(query, *place)[0]
 
     def _entries(self, condition: str, *parameters: object) -> dict[int, Entry]:
         query = f"SELECT segment, row, {ENTRY_COLUMNS} {_PLACED} WHERE {condition}"
         return {
             self._start_of[segment] + row: Entry.from_row(fields)
-            for segment, row, *fields in self.catalog.connection.execute(query, parameters)
+            for segment, row, *fields in self.catalog.rows(query, *parameters)
             if segment in self._start_of
         }
 

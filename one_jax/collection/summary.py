@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from one_jax.collection.roots import Roots
 from one_jax.store.catalog import Catalog, as_text, no_index
 from one_jax.store.files import damaged_files
 
@@ -15,16 +16,25 @@ def summarise(folder: Path, *, verify: bool = False) -> dict[str, Any]:
         raise no_index(folder)
     segments = catalog.segments(state.generation.folder) if state.generation else []
     query = "SELECT label, count(*) FROM images WHERE label NOT NULL GROUP BY label"
-    classes = {as_text(label): count for label, count in catalog.connection.execute(query)}
+    classes = {as_text(label): count for label, count in catalog.rows(query)}
+    roots = Roots(catalog, state.roots)
+    # A cast reads the number that a path starts with.
+    counts = dict(catalog.rows("SELECT CAST(path AS INTEGER), count(*) FROM images GROUP BY 1"))
     summary = {
         "images": catalog.count(),
         "format_version": catalog.format_version,
-        "folder": str(catalog.photo_folder(state) or state.roots[-1]),
+        "folder": str(next(iter(roots.folders.values()))),
+        "roots": [
+            {"folder": str(folder), "online": n not in roots.offline, "images": counts.get(n, 0)}
+            for n, folder in roots.folders.items()
+        ],
         "labelled": sum(classes.values()),
+        "typed_labels": catalog.value("SELECT count(image) FROM typed_labels"),
         "classes": classes,
         "labels": state.labels,
         "exclude": state.exclude,
-        "skipped": catalog.skipped(),
+        "skipped": {roots.named(path): reason for path, reason in catalog.skipped().items()},
+        "max_pixels": state.max_pixels,
         "preset": state.preset,
         "recipe": dataclasses.asdict(state.recipe),
         "weights": state.weights,

@@ -8,7 +8,7 @@ from typing import Any
 
 from one_jax.collection.labels import FOLDERS, NO_LABELS
 from one_jax.errors import InputError, option
-from one_jax.settings import DEFAULT_PRESET, adjusted, preset
+from one_jax.settings import DEFAULT_PRESET, adjusted, check_count, preset
 from one_jax.store.state import State
 
 
@@ -31,18 +31,17 @@ def agreed_recipe(stored: State | None, name: str | None, settings: Mapping[str,
 
 def with_sources(
     state: State,
-    root: Path,
-    index: Path,
     *,
     labels: str | os.PathLike[str] | None,
     exclude: Sequence[str] | None,
     weights: str | os.PathLike[str] | None,
+    max_pixels: int | None,
 ) -> State:
-    """The state with this run's folder. What the run does not mention stays as it was."""
-    absolute = root.resolve()
-    same_drive = absolute.drive == index.resolve().drive
-    relative = Path(os.path.relpath(absolute, index.resolve())) if same_drive else absolute
-    changes: dict[str, Any] = {"roots": [relative.as_posix(), str(absolute)]}
+    """What the run does not mention stays as it was."""
+    changes: dict[str, Any] = {}
+    if max_pixels is not None:
+        check_count("max_pixels", max_pixels)
+        changes["max_pixels"] = int(max_pixels)
     if labels is not None:
         named = {NO_LABELS: None, FOLDERS: FOLDERS}
         changes["labels"] = named.get(os.fspath(labels), os.path.abspath(labels))

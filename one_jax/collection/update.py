@@ -1,18 +1,20 @@
-"""Brings an index up to date with its folder. A run with nothing to describe needs no JAX."""
+"""Brings an index up to date with its folders. A run with nothing to describe needs no JAX."""
 
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from one_jax.collection.labels import FOLDERS, read_labels
 from one_jax.collection.plan import Plan, make_plan, outgrown, refuse_mass_drop
+from one_jax.collection.roots import Roots, agree_roots, no_folder, root_of
 from one_jax.collection.terms import agreed_recipe, with_sources
+from one_jax.collection.typed_labels import store_label_model
 from one_jax.errors import InputError, option
-from one_jax.io.folders import Listing, find_images
+from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, read_image
 from one_jax.store.catalog import CATALOG, Entry
 from one_jax.store.columns import DESCRIPTORS
@@ -22,6 +24,10 @@ from one_jax.store.state import State
 from one_jax.store.writer import Writer, locked_catalog
 
 log = logging.getLogger(__name__)
+
+Folder: TypeAlias = str | os.PathLike[str]
+
+_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels"
 
 
 @dataclass
@@ -37,6 +43,8 @@ class Update:
         repaired: damaged files of the index that were made again.
         skipped: why each image or folder that could not be read was left out, by its path.
         unsupported: how many files of each other suffix were left out.
+        reused: images that needed no describing.
+        offline: folders that are absent, and have kept their photos.
     """
 
     images: int = 0
@@ -47,94 +55,124 @@ class Update:
     repaired: int = 0
     skipped: dict[str, str] = field(default_factory=dict)
     unsupported: dict[str, int] = field(default_factory=dict)
+    reused: int = 0
+    offline: list[str] = field(default_factory=list)
 
 
 def index_folder(
-    folder: str | os.PathLike[str],
-    index: str | os.PathLike[str],
+    folder: Folder | Sequence[Folder],
+    index: Folder,
     *,
     preset: str | None = None,
     labels: str | os.PathLike[str] | None = None,
     exclude: Sequence[str] | None = None,
     prune: bool = False,
+    forget: Folder | Sequence[Folder] = (),
+    rehash: bool = False,
+    max_pixels: int | None = None,
     weights: str | os.PathLike[str] | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Update:
-    """Index the photos under `folder`, or bring an index of them up to date.
+    """Index the photos under one or more folders, or bring an index of them up to date.
 
     Args:
-        folder: the photos, which are only read.
+        folder: the photos, which are only read. Of several folders, one that is absent keeps its
+            photos while the others are updated.
         index: the folder to keep the index in. Open it with `Collection`.
         preset: the recipe of a new index.
         labels: `folders`, `none`, or a CSV file with the columns `path` and `label`.
         exclude: globs of names or relative paths to leave out.
-        prune: allows dropping all the images, or more than ten and over a fifth of them.
+        prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
+        forget: folders to take out of the index, with their photos.
+        rehash: read every file, to find edits that kept both its size and its date.
+        max_pixels: larger pictures are skipped; 300 million by default.
         weights: the backbone's weights, in place of the published ones.
         progress: whether to show progress on standard error.
         settings: parts of the recipe to override, as in `layers=3`.
 
-    The index remembers all of these but `prune` and `progress`.
+    The index remembers all of these but `prune`, `rehash` and `progress`.
 
     >>> index_folder("photos", "photos.index", labels="folders", progress=False).images
     6
     """
-    root, store = Path(folder).expanduser(), Path(index).expanduser()
-    _check_folders(root, store)
+    named, store = _listed(folder), Path(index).expanduser()
+    _check_folders(named, store)
     if not (store / CATALOG).exists():
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
     with locked_catalog(store) as catalog:
         stored = catalog.state()
         # Settings bind only once something has been described with them.
         stored = stored if stored and stored.weights_hash else None
-        state = agreed_recipe(stored, preset, settings)
-        state = with_sources(state, root, store, labels=labels, exclude=exclude, weights=weights)
-        run = _Run(Writer(catalog, stored or state), state, root, prune, progress)
-        run.settle(labels_given=labels is not None)
+        state = with_sources(
+            agreed_recipe(stored, preset, settings),
+            labels=labels,
+            exclude=exclude,
+            weights=weights,
+            max_pixels=max_pixels,
+        )
+        roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
+        if not roots.roots:
+            raise InputError("that would leave the index no folder; name one to keep in it")
+        state = dataclasses.replace(state, roots=roots.roots)
+        run = _Run(Writer(catalog, stored or state), state, roots, prune, progress)
+        run.settle(labels_given=labels is not None, rehash=rehash)
         run.describe()
         return run.finish()
 
 
 class _Run:
     def __init__(
-        self, writer: Writer, state: State, root: Path, prune: bool, progress: bool
+        self, writer: Writer, state: State, roots: Roots, prune: bool, progress: bool
     ) -> None:
-        self.writer, self.state, self.root = writer, state, root
+        self.writer, self.state, self.roots = writer, state, roots
         self.prune, self.progress = prune, progress
-        self.listing = find_images(root, exclude=state.exclude, avoid=[writer.folder])
-        self.update = Update(unsupported=dict(self.listing.unsupported.most_common()))
+        if len(roots.offline) == len(roots.roots):
+            raise no_folder(roots.folders[min(roots.offline)])
+        self.listing = roots.walk(state.exclude, writer.folder)
+        self.update = Update(
+            unsupported=dict(self.listing.unsupported.most_common()),
+            offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
+        )
         self.labels: dict[str, str] = {}
+        self.skipped: dict[str, str] = {}
         self.wanted: list[str] = []
+        for folder in self.update.offline:
+            log.warning("%s is offline, so its photos stay as they are", folder)
         for path, reason in self.listing.unreadable.items():
-            self._skip(path, reason)
+            if not roots.is_offline(path):
+                self._skip(path, reason)
 
-    def settle(self, labels_given: bool) -> None:
+    def settle(self, labels_given: bool, rehash: bool) -> None:
         """Commit every change that needs no backbone."""
         catalog, entries = self.writer.catalog, self.writer.catalog.entries()
         if not entries and not self.listing.images:
-            raise _no_photos(self.root, self.listing)
-        self.plan = plan = make_plan(self.root, self.listing, entries, self.progress)
-        self.before = len(entries)
+            raise _no_photos(self.roots, self.listing)
+        plan = make_plan(self.roots, self.listing, entries, rehash=rehash, progress=self.progress)
+        self.plan, self.before = plan, entries.keys()
         # In another folder, a different photo under a known name is no edit.
-        moved = not any(map(str.__eq__, self.state.roots, self.writer.state.roots))
-        self._allow_loss(len(plan.dropped) + moved * len(plan.replaced))
+        places = {(root.number, place) for root in self.writer.state.roots for place in root[1:]}
+        stayed = {r.number for r in self.state.roots if places & {(r.number, p) for p in r[1:]}}
+        self._allow_loss(plan.dropped | {p for p in plan.replaced if root_of(p) not in stayed})
         self.labels = self._read_labels(plan, entries, labels_given)
         if self.state.weights_hash and self.state.weights != self.writer.state.weights:
             from one_jax.collection.generations import stored_backbone
 
             stored_backbone(self.state)
-        kept = {old: e._replace(label=self.labels.get(e.path)) for old, e in plan.kept.items()}
+        labels = {old: self.labels.get(e.path) for old, e in plan.kept.items()}
+        labels |= catalog.typed_labels()
+        kept = {old: entry._replace(label=labels[old]) for old, entry in plan.kept.items()}
         edited = {old: entry for old, entry in kept.items() if entry != entries[old]}
         self.update.renamed = sum(entry.path != old for old, entry in edited.items())
         self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
         self.update.dropped = len(plan.dropped)
-        sources = {n: getattr(self.state, n) for n in ("roots", "labels", "exclude", "weights")}
+        sources = {name: getattr(self.state, name) for name in _SOURCES}
         if self.update.relabelled:
             sources["label_model"] = None
+        skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
         if edited or plan.dropped or self.state != catalog.state():
-            self.writer.edit(dropped=plan.dropped, edited=edited, **sources)
+            self.writer.edit(dropped=plan.dropped, edited=edited, skipped=skipped, **sources)
         lost_rows = self._forget_damage()
-        skipped = catalog.skipped()
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
 
@@ -144,56 +182,49 @@ class _Run:
             return
         from one_jax.collection.builder import Builder
 
-        builder = Builder(self.writer, self.root, self.listing, self.labels, self._skip)
+        builder = Builder(self.writer, self.roots, self.listing, self.labels, self._skip)
         self.update.described = builder.run(self.wanted, self.progress)
 
     def finish(self) -> Update:
         catalog = self.writer.catalog
-        spoilt = self.plan.replaced & self.update.skipped.keys()
+        spoilt = self.plan.replaced & self.skipped.keys()
         self.update.dropped += len(spoilt)
-        self._allow_loss(self.update.dropped)
-        if spoilt or self.update.skipped != catalog.skipped():
-            self.writer.edit(dropped=spoilt, skipped=self.update.skipped)
+        self._allow_loss(self.plan.dropped | spoilt)
+        if spoilt or self.skipped != catalog.skipped():
+            self.writer.edit(dropped=spoilt, skipped=self.skipped)
+        self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
         if self.writer.state.generation:
             compact(self.writer, self.writer.state.generation)
-        labelled = catalog.value("SELECT 1 FROM images WHERE label NOT NULL LIMIT 1")
-        if labelled and not self.writer.state.label_model:
-            self._fit_to_labels()
+        store_label_model(self.writer, self.progress)
         self.update.images = catalog.count()
+        self.update.reused = max(self.update.images - self.update.described, 0)
         return self.update
 
-    def _fit_to_labels(self) -> None:
-        from one_jax.collection.classes import labelled_model
-        from one_jax.collection.generations import store_model
-        from one_jax.collection.snapshot import Snapshot
-
-        model, _ = labelled_model(Snapshot(self.writer.catalog), self.progress)
-        fitted = {"classifier": model.classifier, "calibration": model.calibration}
-        store_model(self.writer, "label_model", fitted, self.writer.state.changes)
-
-    def _allow_loss(self, lost: int) -> None:
+    def _allow_loss(self, lost: Collection[str]) -> None:
         if not self.prune:
-            refuse_mass_drop(self.root, lost, self.before)
+            refuse_mass_drop(self.roots, lost, self.before)
 
     def _skip(self, path: str, reason: str) -> None:
-        if path not in self.update.skipped:
-            log.warning("skipped %s: %s", self.root / path, reason)
-        self.update.skipped[path] = reason
+        if path not in self.skipped:
+            log.warning("skipped %s: %s", self.roots.printed(path), reason)
+        self.skipped[path] = reason
 
     def _mended(self, path: str) -> bool:
         """Trying a known bad file here spares the backbone's start."""
         try:
-            return bool(read_image(self.root / path, at_least=1))
+            file = self.roots.file(path)
+            return bool(read_image(file, at_least=1, max_pixels=self.state.max_pixels))
         except UnreadableImageError as error:
             self._skip(path, error.reason)
             return False
 
     def _read_labels(self, plan: Plan, entries: dict[str, Entry], given: bool) -> dict[str, str]:
-        source, paths = self.state.labels, [*(e.path for e in plan.kept.values()), *plan.wanted]
+        source, paths = self.state.labels, {*(e.path for e in plan.kept.values()), *plan.wanted}
         if source is None or not paths:
             return {}
         if source == FOLDERS or given or os.path.exists(source):
-            return read_labels(source, self.root, paths)
+            labels = read_labels(source, self.roots, paths)
+            return {path: self.state.merged.get(label, label) for path, label in labels.items()}
         remedy = f"give {option('labels')} again"
         log.warning("the labels stay as they are, since %s is gone; %s", source, remedy)
         known = [*plan.kept.values(), *(entries[path] for path in plan.replaced)]
@@ -218,23 +249,31 @@ class _Run:
         return self.writer.drop_segments(broken, **changes)
 
 
-def _check_folders(root: Path, store: Path) -> None:
-    if not root.is_dir():
-        raise InputError(
-            f"there is no folder {root}; check the path, and that its drive is mounted"
-        )
-    if root.resolve().is_relative_to(store.resolve()):
-        raise InputError(
-            "the index needs a folder of its own, not the photos'; "
-            f"try {option('index', str(store / 'index'))}"
-        )
-    with os.scandir(root):  # A folder that cannot be read is an error, not an empty folder.
-        pass
+def _listed(folders: Folder | Sequence[Folder]) -> list[Path]:
+    several = [folders] if isinstance(folders, str | os.PathLike) else folders
+    return [Path(folder).expanduser() for folder in several]
 
 
-def _no_photos(root: Path, listing: Listing) -> InputError:
+def _check_folders(named: list[Path], store: Path) -> None:
+    if not named:
+        raise InputError("there are no folders to index; give at least one")
+    for root in named:
+        # A folder that the index knows may be offline.
+        if not root.is_dir() and not (store / CATALOG).exists():
+            raise no_folder(root)
+        if root.resolve().is_relative_to(store.resolve()):
+            raise InputError(
+                "the index needs a folder of its own, not the photos'; "
+                f"try {option('index', str(store / 'index'))}"
+            )
+        if root.is_dir():
+            os.scandir(root).close()  # One that cannot be read is an error, and not empty.
+
+
+def _no_photos(roots: Roots, listing: Listing) -> InputError:
     others = ", ".join(f"{count} {suffix}" for suffix, count in listing.unsupported.most_common(5))
+    where = " or ".join(map(str, roots.folders.values()))
     return InputError(
-        f"there are no photos in {root}{f', only other files ({others})' if others else ''}; "
-        "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF or HEIC files"
+        f"there are no photos in {where}{f', only other files ({others})' if others else ''}; "
+        "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, HEIC or camera RAW files"
     )

@@ -39,7 +39,7 @@ def fit_pq(
     >>> vectors = np.random.default_rng(0).normal(size=(20, 5, 16))
     >>> quantizer = fit_pq(jax.random.key(0), vectors, segments=4, codewords=8)
     >>> codes = encode_pq(quantizer, vectors)
-    >>> codes.shape, decode_pq(quantizer, codes).shape
+    >>> codes.shape, core.decode_pq(quantizer, codes).shape
     ((20, 5, 4), (20, 5, 16))
     """
     check_codebook(segments, codewords)

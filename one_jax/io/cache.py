@@ -67,7 +67,7 @@ class CachedDescriptors:
         chosen = np.asarray(self._numbers[images])
         read = np.empty((chosen.size, *self.shape[1:]), self.dtype)
         for row, image in enumerate(chosen.flat):
-            read[row] = self._read(image)
+            read[row] = self._read(int(image))
         if not within:
             return read.reshape(*chosen.shape, *self.shape[1:])
         # Rows that an array chose pair up with any other array in the key, as in NumPy.

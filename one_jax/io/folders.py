@@ -1,5 +1,6 @@
 """Finds the images under a folder."""
 
+import errno
 import fnmatch
 import os
 import stat
@@ -10,20 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from one_jax.io.images import has_image_header
+from one_jax.io.raw import RAW_SUFFIXES
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".webp", ".gif"}
-    | {".bmp", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".jp2"}
+    | {".bmp", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".jp2", ".jxl"}
+    | RAW_SUFFIXES
 )
-# Most are TIFFs inside, from which a decoder would take a thumbnail for the photograph.
-_RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".k25", ".kdc"}
-    | {".mef", ".mos", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2"}
-    | {".srf", ".srw", ".x3f", ".gpr", ".fff"}
-)
+# What systems and network drives (Synology's, QNAP's) keep among the photos. Dots go anyway.
 _SYSTEM_NAMES = frozenset(
-    {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "#recycle", "System Volume Information"}
-    | {"Thumbs.db", "desktop.ini"}
+    {"__macosx", "$recycle.bin", "recycler", "system volume information", "thumbs.db"}
+    | {"desktop.ini", "@eadir", "#recycle", "#snapshot"}
+    | {"@recycle", "@__thumb", "@recently-snapshot", "@transcode"}
 )
 
 
@@ -32,6 +31,12 @@ class Stamp(NamedTuple):
 
     size: int
     modified_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        # A time outside the years 1678 to 2262 does not fit 64 bits, and is stored as a float.
+        time = status.st_mtime_ns
+        return cls(status.st_size, time if abs(time) < 2**63 else int(float(time)))
 
 
 @dataclass
@@ -50,7 +55,8 @@ class Listing:
 
     def hides(self, path: str) -> bool:
         """Whether the path lies where the walk could not look."""
-        return any(f"{path}/".startswith(f"{place}/") or not place for place in self.unreadable)
+        ends = (number for number, letter in enumerate(f"/{path}/") if letter == "/")
+        return bool(self.unreadable) and any(path[: max(n - 1, 0)] in self.unreadable for n in ends)
 
 
 def find_images(
@@ -64,13 +70,13 @@ def find_images(
         avoid: folders not to enter.
     """
     listing = Listing()
-    entered = {_identity(os.stat(folder)) for folder in avoid if folder.exists()}
+    entered = {file_identity(folder) for folder in avoid if folder.exists()}
     # Linked folders go last, so that a folder is known by its own name where it has one.
     folders, linked = [""], list[str]()
     while folders or linked:
         folder = folders.pop() if folders else linked.pop(0)
         try:
-            identity = _identity(os.stat(root / folder))
+            identity = file_identity(root / folder)
             if identity in entered:
                 continue
             entered.add(identity)
@@ -86,12 +92,14 @@ def find_images(
     return listing
 
 
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
+def file_identity(path: str | os.PathLike[str]) -> object:
+    """Equal for all the names of one file. Some network drives give every file the number 0."""
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
 def _passed_over(base: str, name: str, exclude: Sequence[str]) -> bool:
-    if base.startswith(".") or base in _SYSTEM_NAMES:
+    if base.startswith(".") or base.lower() in _SYSTEM_NAMES:
         return True
     globs = (glob.removeprefix("./").rstrip("/") for glob in exclude)
     return any(fnmatch.fnmatch(text, glob) for glob in globs for text in (base, name))
@@ -102,15 +110,16 @@ def _is_folder(entry: os.DirEntry[str], name: str, listing: Listing) -> bool:
     try:
         status = entry.stat()
     except OSError as error:
-        if not entry.is_symlink() or isinstance(error, PermissionError):
+        if entry.is_symlink() and error.errno == errno.ENOENT:
+            # git-annex leaves such links, and so does a drive that is unplugged.
+            listing.unreadable[name] = "it is a link to something that is not here now"
+        elif error.errno != errno.ELOOP:
             listing.unreadable[name] = str(error.strerror)
         return False
     if stat.S_ISREG(status.st_mode):
         suffix = os.path.splitext(entry.name)[1].lower()
-        if suffix in IMAGE_SUFFIXES or (
-            suffix not in _RAW_SUFFIXES and has_image_header(entry.path)
-        ):
-            listing.images[name] = Stamp(status.st_size, status.st_mtime_ns)
+        if suffix in IMAGE_SUFFIXES or has_image_header(entry.path):
+            listing.images[name] = Stamp.of(status)
         else:
             listing.unsupported[suffix or "no suffix"] += 1
     return stat.S_ISDIR(status.st_mode)

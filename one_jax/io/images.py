@@ -2,39 +2,37 @@
 
 import hashlib
 import io
+import itertools
+import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from contextlib import contextmanager, suppress
+from typing import IO, Any, TypeAlias
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, ImageSequence, UnidentifiedImageError
 
 from one_jax.errors import InputError
-
-MAX_PIXELS = 300_000_000
+from one_jax.io import colour, decoders
+from one_jax.io.decoding import (
+    Colour,
+    Notes,
+    Picture,
+    check_size,
+    date_taken,
+    decode_file,
+    exif_tags,
+    finished,
+    from_stream,
+    has_deep_colour,
+    open_header,
+)
+from one_jax.io.raw import RAW_SUFFIXES, is_raw_tiff
+from one_jax.settings import MAX_PIXELS, READING_VERSION
 
 # A path, a file's bytes, a Pillow image, or a NumPy or JAX array.
 ImageSource: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
-
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_SIDEWAYS = (5, 6, 7, 8)
-
-pillow_heif.register_heif_opener()
-# Pillow has one limit for the process, and its own is below a large panorama.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 class UnreadableImageError(InputError):
@@ -43,13 +41,6 @@ class UnreadableImageError(InputError):
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(f"cannot read {name}: {reason}; replace the image or leave it out")
         self.reason = reason
-
-
-class Picture(NamedTuple):
-    """Upright RGB pixels, perhaps reduced, and the (width, height) that they have in full."""
-
-    image: Image.Image
-    full_size: tuple[int, int]
 
 
 def is_path(source: ImageSource) -> bool:
@@ -61,29 +52,69 @@ def is_picture(source: object) -> bool:
     return isinstance(source, str | os.PathLike | bytes | bytearray | Image.Image)
 
 
-def read_image(source: ImageSource, *, at_least: int | None = None) -> Picture:
-    """Decode an image, turned as its EXIF orientation says, with transparency over white.
+def read_image(
+    source: ImageSource,
+    *,
+    at_least: int | None = None,
+    max_pixels: float = MAX_PIXELS,
+    backdrop: Colour | None = None,
+) -> Picture:
+    """Decode an image to sRGB, turned as its EXIF orientation says.
 
     Args:
-        source: a path, a Pillow image, or an array `[height, width]` or `[height, width, 1 to 4]`
-            of uint8, uint16 or floats from 0 to 1.
+        source: a path, a file's bytes, a Pillow image, or an array `[height, width]` or
+            `[height, width, 1 to 4]` of uint8, uint16 or floats from 0 to 1.
         at_least: lets a JPEG be decoded at a reduced size that keeps this many pixels a side.
+        max_pixels: larger pictures are refused from their headers.
+        backdrop: what shows through transparency. By default white, or grey under a white design.
     """
-    if isinstance(source, bytes | bytearray | memoryview):
-        with _decoding("those bytes"), Image.open(io.BytesIO(source), formats=_FORMATS) as image:
-            return _upright_rgb(image, at_least)
-    if not is_path(source):
-        given = source if isinstance(source, Image.Image) else _from_array(source)
-        with _decoding("a Pillow image"):
-            return _upright_rgb(given, at_least=None)
-    with _decoding(os.fspath(source)), Image.open(source, formats=_FORMATS) as image:
-        return _upright_rgb(image, at_least)
+    if is_path(source) or isinstance(source, bytes | bytearray | memoryview):
+        with _opened(source) as file:
+            return decode_file(file, _has_raw_suffix(source), at_least, max_pixels, backdrop)
+    image = source if isinstance(source, Image.Image) else _from_array(source)
+    with _decoding("a Pillow image"):
+        check_size(image.size, max_pixels)
+        image.load()
+        return finished(image, image.size, exif_tags(image), Notes(image.format or ""), backdrop)
 
 
-def has_image_header(path: str) -> bool:
+def read_notes(path: str | os.PathLike[str]) -> Notes:
+    """From the header alone, where that is enough."""
+    with _opened(path) as file, suppress(UnidentifiedImageError):
+        image = open_header(file, math.inf)
+        plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not has_deep_colour(image)
+        if plain and not (image.has_transparency_data or _has_raw_suffix(path)):
+            revised = colour.has_own_colours(image) or is_raw_tiff(image)
+            return Notes(image.format or "", date_taken(exif_tags(image, False)), False, revised)
+    return read_image(path, at_least=1, max_pixels=math.inf).notes
+
+
+def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """An animation's frames, or a document's pages, after the first."""
+    with _opened(path) as file:
+        if file.read(4) in decoders.TIFF_MAGIC and not _has_raw_suffix(path):
+            for page in range(1, decoders.open_streamed(file).field("n-pages") or 1):
+                streamed = decoders.open_streamed(file, page=page)
+                yield finished(from_stream(streamed)[0], (0, 0), {}, Notes(), None).image
+            return
+        with suppress(UnidentifiedImageError):
+            image = open_header(file, math.inf)
+            # A JPEG's further pictures are previews and depth maps.
+            if image.format not in ("MPO", "TIFF"):
+                for frame in itertools.islice(ImageSequence.Iterator(image), 1, None):
+                    yield finished(frame, frame.size, exif_tags(frame), Notes(), None).image
+
+
+def has_image_header(source: ImageSource) -> bool:
     try:
-        with _decoding(path), Image.open(path, formats=_FORMATS):
-            return True
+        with _opened(source) as file:
+            # Two bytes, or a TIFF's mark, say too little of a file with some other suffix.
+            marks = (
+                decoders.JXL_MAGIC[1:]
+                if is_path(source)
+                else (*decoders.JXL_MAGIC, *decoders.TIFF_MAGIC)
+            )
+            return file.read(12).startswith(marks) or bool(open_header(file, math.inf))
     except UnreadableImageError:
         return False
 
@@ -112,68 +143,35 @@ def content_hash(source: ImageSource) -> str:
     return hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
 
 
+def pixels_key(source: ImageSource) -> str:
+    """What names a picture in a cache: it changes with the content, and with how that is read."""
+    revised = is_path(source) and read_notes(source).revised
+    return content_hash(source) + (f"-{READING_VERSION}" if revised else "")
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[IO[bytes]]:
+    with _decoding(os.fspath(source) if is_path(source) else "the picture's bytes"):
+        if not is_path(source):
+            yield io.BytesIO(source)
+            return
+        with open(source, "rb") as file:
+            yield file
+
+
 @contextmanager
 def _decoding(name: str) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError as error:
         raise UnreadableImageError(name, "it is not an image in a supported format") from error
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        reason = f"it has more pixels than the limit of {MAX_PIXELS // 10**6} million"
-        raise UnreadableImageError(name, reason) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise UnreadableImageError(name, reason.strip()) from error
+        raise UnreadableImageError(name, " ".join(reason.split())) from error
 
 
-def _upright_rgb(image: Image.Image, at_least: int | None) -> Picture:
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    stored_size = image.size
-    if at_least:
-        image.draft(None, (at_least, at_least))
-    reduced = image.size != stored_size
-    # Loading comes first, since the TIFF decoder turns the picture and drops the tag itself.
-    image.load()
-    width, height = stored_size if reduced else image.size
-    orientation, rgb = _orientation(image), _rgb(image)
-    if orientation in _UPRIGHT:
-        rgb = rgb.transpose(_UPRIGHT[orientation])
-    # Without its metadata, a picture that is read again is not turned again.
-    rgb.info = {}
-    return Picture(rgb, (height, width) if orientation in _SIDEWAYS else (width, height))
-
-
-def _orientation(image: Image.Image) -> Any:
-    # Not `exif_transpose`: it writes the other tags back, which fails on junk among them.
-    try:
-        return image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # Unreadable metadata does not make the pixels unreadable.
-        return None
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bit_grey(image)
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    translucent = image.convert("RGBA")
-    white = Image.new("RGB", image.size, "white")
-    white.paste(translucent, mask=translucent)
-    return white
-
-
-def _eight_bit_grey(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's `convert` would clip at 255."""
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    # 32-bit files state no range, so white is the first usual one that holds their values.
-    peak = float(values.max())
-    ranges = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535, peak)
-    white = next(top for top in ranges if peak <= top)
-    grey = np.rint(values.clip(0) * (255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+def _has_raw_suffix(source: ImageSource) -> bool:
+    return is_path(source) and os.path.splitext(source)[1].lower() in RAW_SUFFIXES
 
 
 def _from_array(source: ImageSource) -> Image.Image:

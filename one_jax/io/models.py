@@ -26,6 +26,8 @@ _KINDS = {
     "calibration": "one_jax.core.calibration.Calibration",
     "gaussian_kernel": "one_jax.core.kernels.GaussianKernel",
     "polynomial_kernel": "one_jax.core.kernels.PolynomialKernel",
+    "query_windows": "one_jax.model.stages.QueryWindows",
+    "verification": "one_jax.model.stages.Verification",
     "slem_reranker": "one_jax.model.rerank.SlemReranker",
 }
 

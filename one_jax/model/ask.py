@@ -142,24 +142,29 @@ def classify_model(
         gists = make_gists(model.recipe, regions, rows)
         require_finite(gists, "the queries' descriptors")
         ranking = rank_by_gists(model.classifier, gists, model.index.labels, hidden, depth)
-    confidence = unknown = None
-    if model.calibration:
-        confidence, unknown = map_rows(calibrate, model.calibration, ranking[1], _IMAGES_PER_STEP)
-    ids, distances = (part[:, :top_k] for part in ranking)
-    return _as_asked(queries, Prediction(ids, distances, confidence, unknown))
+    return _as_asked(queries, _prediction(model, ranking, top_k))
 
 
-def classify_left_out(
-    model: Model, images: np.ndarray, descriptors: Rows | None = None, action: str = ""
-) -> Ranking:
-    """The nearest classes to some of the gallery's images, each left out in turn.
+def classify_stored(
+    model: Model,
+    images: np.ndarray,
+    descriptors: Rows | None = None,
+    *,
+    top_k: int = RIVALS,
+    action: str = "",
+) -> Prediction:
+    """Classify some of the gallery's images, each by all the others.
 
     ONE asks with the gallery's `descriptors`, or else with its rows. `action` names its progress.
     """
+    depth = max(top_k, RIVALS)
     if model.classifier is not None and model.gists is not None:
-        depth = min(RIVALS, int(np.count_nonzero(model.classifier.sizes)))
-        gists = on_host(model.gists)[images]
-        return rank_by_gists(model.classifier, gists, model.index.labels, images, depth)
+        depth, gists = (
+            min(depth, int(np.count_nonzero(model.classifier.sizes))),
+            on_host(model.gists),
+        )
+        ranking = rank_by_gists(model.classifier, gists[images], model.index.labels, images, depth)
+        return _prediction(model, ranking, top_k)
     asked, quantizer = dataclasses.replace(model, calibration=None), model.index.quantizer
     if descriptors is None:
         asked = dataclasses.replace(asked, index=dataclasses.replace(model.index, projection=None))
@@ -169,15 +174,24 @@ def classify_left_out(
         if descriptors is None and quantizer is not None:
             queries = decode_pq(quantizer, queries)
         regions = model.regions.of_images(some)
-        return classify_model(asked, queries, top_k=RIVALS, regions=regions, leave_out=some)[:2]
+        return classify_model(asked, queries, top_k=depth, regions=regions, leave_out=some)[:2]
 
     steps = np.split(images, range(_IMAGES_PER_STEP, len(images), _IMAGES_PER_STEP))
-    show = bool(action) and len(steps) > 1
-    return join_rankings(track(map(rank, steps), len(steps), action, show=show, unit="batch"))
+    shown = track(
+        map(rank, steps), len(steps), action, show=bool(action and steps[1:]), unit="batch"
+    )
+    return _prediction(model, join_rankings(shown), top_k)
 
 
 def join_rankings(parts: Iterable[tuple[Tensor, Tensor]]) -> Ranking:
     return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _prediction(model: Model, ranking: Ranking, top_k: int) -> Prediction:
+    confidence = unknown = None
+    if model.calibration:
+        confidence, unknown = map_rows(calibrate, model.calibration, ranking[1], _IMAGES_PER_STEP)
+    return Prediction(ranking.ids[:, :top_k], ranking.distances[:, :top_k], confidence, unknown)
 
 
 def _query_regions(model: Model, queries: Rows, given: Regions | None) -> Regions:

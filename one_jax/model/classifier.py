@@ -69,6 +69,12 @@ def fit_gist_classifier(
     """Images with the label -1 are passed over."""
     chosen = spread_over_classes(labels, MAX_EXAMPLES)
     examples = on_host(gists)[np.sort(chosen)][chosen.argsort().argsort()]
+    # A file that is there twice is one example, or it would vouch for itself when left out.
+    keys = [
+        (example.tobytes(), label) for example, label in zip(examples, labels[chosen], strict=True)
+    ]
+    distinct = sorted({key: n for n, key in reversed(list(enumerate(keys)))}.values())
+    chosen, examples = chosen[distinct], examples[distinct]
     sizes = np.bincount(labels[chosen], minlength=labels.max() + 1)
     width = examples.shape[1] - examples.shape[1] // (2 + len(recipe.taps))
     centres = examples[:, -width:].astype(np.float32)

@@ -15,7 +15,14 @@ from PIL import Image
 from one_jax.arrays import Tensor
 from one_jax.backbones.backbone import Backbone, batch_size
 from one_jax.core.regions import TILES, Regions
-from one_jax.engine.devices import Devices, calls_in_flight, choose_devices, replicate, spread
+from one_jax.engine.devices import (
+    Devices,
+    calls_in_flight,
+    choose_devices,
+    on_cpu,
+    replicate,
+    spread,
+)
 from one_jax.engine.grid import tile_side
 from one_jax.engine.tracing import is_known, is_traced
 from one_jax.errors import InputError
@@ -33,6 +40,7 @@ from one_jax.settings import LAYER_SCALES
 # In units of the network's input: the finest grid layer is cut without being enlarged.
 _CANVAS_SCALE = int(LAYER_SCALES[-1])
 _MAX_DECODERS = 16
+_QUERY_VIEWS = 6
 
 
 class _Input(NamedTuple):
@@ -155,7 +163,9 @@ def _compile_passes(
 ) -> tuple[int, Callable[[list[_Input]], np.ndarray]]:
     """How many images a device takes at once, and the function that describes a full batch."""
     batch = batch_size(backbone, devices)
-    per_device = batch if regions.pooled and image_count > len(devices) else 1
+    # A query's few views come back sooner side by side than as one batch.
+    few = _QUERY_VIEWS * len(devices) if on_cpu(devices) else len(devices)
+    per_device = batch if regions.pooled and image_count > few else 1
     passes = tuple(np.unique(regions.passes).tolist())
 
     def run(inputs: list[_Input]) -> np.ndarray:

@@ -14,7 +14,7 @@ from one_jax.errors import InputError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.images import (
     ImageSource,
-    content_hash,
+    pixels_key,
 )
 from one_jax.lazy import select
 from one_jax.model.describe import check_images, describe_all, half_precision
@@ -52,7 +52,7 @@ def describe_cached(
     runs = _runs(host)
 
     def paths_of(image: int) -> list[Path]:
-        content, own = content_hash(images[image]), host.of_images(image)
+        content, own = pixels_key(images[image]), host.of_images(image)
         parts = ((own.boxes[run], own.passes[run], own.layers[run], own.pooled) for run in runs)
         return [entry_path(folder, cache_key(content, *part)) for part in parts]
 

@@ -15,7 +15,7 @@ from one_jax.engine.blocks import pad_rows
 from one_jax.engine.grid import unplaced_regions
 from one_jax.engine.index import build_index, with_labels
 from one_jax.errors import InputError
-from one_jax.model.ask import classify_left_out
+from one_jax.model.ask import classify_stored
 from one_jax.model.classifier import MAX_CLASSES, fit_gist_classifier, make_gists
 from one_jax.model.compression import fit_projection, fit_quantizer
 from one_jax.model.model import Model
@@ -112,19 +112,22 @@ def plain_model(
     return Model(Recipe(layers=1, rotated_layers=0), unplaced_regions(np.ones(1, bool)), index)
 
 
-def testable_images(model: Model, count: int) -> np.ndarray:
+def testable_images(labels: np.ndarray, count: int) -> np.ndarray:
     """A sample of the labelled images whose class has another."""
-    labels = np.asarray(model.index.labels)
     labelled = np.flatnonzero(labels >= 0)
     _, classes, sizes = np.unique(labels[labelled], return_inverse=True, return_counts=True)
     return np.sort(np.random.default_rng(0).permutation(labelled[sizes[classes] > 1])[:count])
 
 
 def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Calibration | None:
-    images, labels = testable_images(model, MAX_CALIBRATED), np.asarray(model.index.labels)
+    labels = np.asarray(model.index.labels)
+    examples = model.classifier.slem.leverages > 0 if model.classifier else True
+    images = testable_images(np.where(examples, labels, -1), MAX_CALIBRATED)
     if len(images) < MIN_CALIBRATED or len(np.unique(labels[labels >= 0])) < 2:
         return None
-    ids, distances = classify_left_out(model, images, descriptors, "calibrating" * progress)
+    ids, distances, *_ = classify_stored(
+        model, images, descriptors, action="calibrating" * progress
+    )
     parts = distances, ids[:, 0] == labels[images], np.ones(len(images), bool)
     return fit_calibration(*(pad_rows(part, MAX_CALIBRATED) for part in parts))
 

@@ -9,7 +9,7 @@ from one_jax.core.calibration import Calibration
 from one_jax.core.regions import Regions
 from one_jax.engine.index import Index
 from one_jax.model.classifier import GistClassifier
-from one_jax.model.stages import Reranker
+from one_jax.model.stages import QueryWindows, Reranker, Verification
 from one_jax.settings import Recipe
 
 
@@ -28,6 +28,8 @@ class Model:
         classifier: class SLEM; None to classify by ONE.
         calibration: None where the labels are too few to give a confidence.
         rerankers: stages that reorder a search's best results, each in turn.
+        windows: for `search_pictures`; None to ask with the whole query alone.
+        verification: likewise; None to verify nothing.
     """
 
     recipe: Recipe = field(metadata={"static": True})
@@ -37,6 +39,8 @@ class Model:
     classifier: GistClassifier | None = None
     calibration: Calibration | None = None
     rerankers: tuple[Reranker, ...] = ()
+    windows: QueryWindows | None = field(default_factory=QueryWindows)
+    verification: Verification | None = field(default_factory=Verification)
 
     def __len__(self) -> int:
         return len(self.index)

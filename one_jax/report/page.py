@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -66,7 +67,7 @@ def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
 
 def _thumbnail(source: Any) -> Thumbnail | None:
     try:
-        image, size = read_image(source, at_least=_THUMBNAIL_SIDE)
+        image, size, _ = read_image(source, at_least=_THUMBNAIL_SIDE, max_pixels=math.inf)
     except UnreadableImageError:
         return None
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 Corners = tuple[int, int, int, int]
+Outline = tuple[tuple[int, int], ...]
+
+KEEP, IDENTICAL, COPY, CROP, SIMILAR = "keep", "identical", "copy", "crop", "similar"
 
 _NOTEBOOK_ROWS = 20
 
@@ -38,24 +41,51 @@ class Query:
 
 @dataclass(frozen=True)
 class Match:
-    """An indexed photo. `box` in it is the most like `query_box` in the query; both in pixels."""
+    """An indexed photo. All places are in pixels of the upright pictures.
+
+    Attributes:
+        box: the bounds of the part that it shares with the query or, if it is not verified, its
+            region that is the most like one of the query's.
+        query_box: the same in the query.
+        offline: whether its file cannot be opened just now.
+        id: it lasts through updates and renames.
+        verified: whether the two pictures were shown to share a part.
+        outline: that part's four corners in the photo, if so.
+        query_outline: the same corners in the query.
+    """
 
     path: str
     distance: float
     label: str | None
     box: Corners
     query_box: Corners
+    offline: bool = False
+    id: int | None = None
+    verified: bool = False
+    outline: Outline | None = None
+    query_outline: Outline | None = None
 
 
 @dataclass(frozen=True)
 class SearchResult(Drawable):
-    """The photos that are nearest to a query, the nearest first."""
+    """The photos that are nearest to a query, the verified ones first.
+
+    `checked` is false if verification was turned off, or if a likely photo was offline. That the
+    query was not found then says little.
+    """
 
     query: Query
     matches: list[Match]
+    checked: bool = True
+
+    @property
+    def found(self) -> bool:
+        return any(match.verified for match in self.matches)
 
     def as_json(self) -> dict[str, Any]:
-        return {"query": self.query.name, "matches": list(map(dataclasses.asdict, self.matches))}
+        matches = list(map(dataclasses.asdict, self.matches))
+        verdict = {"found": self.found, "checked": self.checked}
+        return {"query": self.query.name, **verdict, "matches": matches}
 
 
 @dataclass(frozen=True)
@@ -94,14 +124,37 @@ class Classification(Drawable):
 
 @dataclass(frozen=True)
 class Copies(Drawable):
-    """Copies of one picture, the largest first. `distance` is that of the loosest link."""
+    """Files of one picture, the one to keep first.
+
+    Attributes:
+        paths: never two names of one file.
+        sizes: upright width and height.
+        distance: of the file that is the least like the first.
+        kinds: `keep`, and then how each other file stands to that one: `identical` byte for byte,
+            a re-encoded, resized or lightly cut `copy`, a `crop` of it, or a `similar` shot.
+        reason: why the first is the one to keep.
+    """
 
     paths: list[str]
     sizes: list[tuple[int, int]]
     distance: float
+    kinds: list[str] = field(default_factory=list)
+    reason: str = ""
+
+    @property
+    def kind(self) -> str:
+        """The loosest of `kinds`."""
+        return next((kind for kind in (SIMILAR, CROP, COPY) if kind in self.kinds), IDENTICAL)
+
+    @property
+    def spares(self) -> list[str]:
+        """The files that the first makes needless. A similar shot or a crop is never one."""
+        kinds = zip(self.paths, self.kinds, strict=False)
+        return [path for path, kind in kinds if kind in (IDENTICAL, COPY)]
 
     def as_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        advice = {"kind": self.kind, "keep": self.paths[0], "spares": self.spares}
+        return dataclasses.asdict(self) | advice
 
 
 @dataclass(frozen=True)

@@ -2,62 +2,61 @@
 
 import os
 import sqlite3
+import urllib.parse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from one_jax.errors import InputError, index_command
 from one_jax.io.folders import Stamp
-from one_jax.settings import DESCRIPTOR_VERSION
-from one_jax.store.state import State
+from one_jax.settings import DESCRIPTOR_VERSION, READING_VERSION
+from one_jax.store.schema import FORMAT_VERSION, migrate
+from one_jax.store.state import Root, State
 
-FORMAT_VERSION = 1
 CATALOG = "catalog.sqlite"
-_BUSY_SECONDS = 60
+ENTRY_COLUMNS = "path, size, modified_ns, content, width, height, label, taken, reading"
 
-# Paths and labels are bytes, because a file's name need not be valid text.
-SCHEMA = f"""
-PRAGMA auto_vacuum = FULL;
-BEGIN;
-CREATE TABLE state (json TEXT NOT NULL);
-CREATE TABLE images (
-    id INTEGER PRIMARY KEY, path BLOB NOT NULL UNIQUE, size INTEGER, modified_ns INTEGER,
-    content BLOB, width INTEGER, height INTEGER, label BLOB
-);
-CREATE INDEX images_by_size ON images (size);
-CREATE TABLE segments (id INTEGER PRIMARY KEY, folder TEXT, generation TEXT, rows INTEGER);
-CREATE TABLE places (
-    segment INTEGER REFERENCES segments ON DELETE CASCADE, row INTEGER,
-    image INTEGER REFERENCES images ON DELETE CASCADE, PRIMARY KEY (segment, row)
-) WITHOUT ROWID;
-CREATE INDEX places_by_image ON places (image);
-CREATE TABLE files (folder TEXT, name TEXT, bytes INTEGER, sha256 TEXT);
-CREATE TABLE skipped (path BLOB PRIMARY KEY, reason TEXT);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-ENTRY_COLUMNS = "path, size, modified_ns, content, width, height, label"
+_BUSY_SECONDS = 60
+_DAMAGE = "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"
+# A reader checks a catalog of up to this size whole. In a larger one, it finds what it touches.
+_CHECKED_PAGES = 2**12
 
 
 class Entry(NamedTuple):
-    """An indexed photo. `path` is relative to the photos' folder, and `size` is upright."""
+    """An indexed photo.
+
+    Attributes:
+        path: the number of its root, a slash, and its path within that.
+        stamp: the file's, when it was last looked at.
+        content: SHA-256.
+        size: upright width and height.
+        label: typed, or else from the index's source of labels.
+        taken: its EXIF date, if it has one.
+        reading: the `READING_VERSION` that its rows and its date agree with.
+    """
 
     path: str
     stamp: Stamp
     content: str
     size: tuple[int, int]
     label: str | None
+    taken: str | None = None
+    reading: int = READING_VERSION
 
     def to_row(self) -> tuple[Any, ...]:
-        label = self.label and as_bytes(self.label)
-        return as_bytes(self.path), *self.stamp, bytes.fromhex(self.content), *self.size, label
+        (size, time), label = self.stamp, self.label and as_bytes(self.label)
+        stamp, content = (
+            (size, time if abs(time) < 2**63 else float(time)),
+            bytes.fromhex(self.content),
+        )
+        return as_bytes(self.path), *stamp, content, *self.size, label, self.taken, self.reading
 
     @classmethod
     def from_row(cls, row: Any) -> "Entry":
-        path, size, modified, content, width, height, label = row
-        stamp = Stamp(size, modified)
-        return cls(as_text(path), stamp, content.hex(), (width, height), label and as_text(label))
+        path, size, time, content, width, height, label, *rest = row
+        stamp, label = Stamp(size, int(time)), label and as_text(label)
+        return cls(as_text(path), stamp, content.hex(), (width, height), label, *rest)
 
 
 class Segment(NamedTuple):
@@ -92,21 +91,39 @@ class Catalog:
 
     @classmethod
     def copy_of(cls, folder: Path) -> "Catalog":
-        """The last committed state, in memory, so that a reader never holds up the writer."""
+        """The last committed state, in memory, so that a reader never holds up the writer.
+
+        An older format is migrated in that copy, and the file stays as it is.
+        """
         if not (folder / CATALOG).is_file():
             raise no_index(folder)
-        copy = sqlite3.connect(":memory:", check_same_thread=False)
+        copy = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
         with catalog_errors(folder), closing(connect(folder, "rw")) as source:
             source.backup(copy)
-            return cls(folder, copy)
+            catalog = cls(folder, copy)
+            if catalog.value("PRAGMA page_count") <= _CHECKED_PAGES:
+                catalog.check()
+            if 0 < catalog.format_version < FORMAT_VERSION:
+                migrate(copy)
+        return catalog
+
+    def check(self) -> None:
+        if (found := self.value("PRAGMA quick_check(1)")) != "ok":
+            raise _damaged(self.folder, " ".join(found.split()))
+
+    def rows(self, query: str, *parameters: Any) -> list[Any]:
+        with catalog_errors(self.folder):
+            return self.connection.execute(query, parameters).fetchall()
 
     def value(self, query: str, *parameters: Any) -> Any:
-        row = self.connection.execute(query, parameters).fetchone()
-        return row and row[0]
+        return next((row[0] for row in self.rows(query, *parameters)), None)
 
     def state(self) -> State | None:
         text = self.format_version and self.value("SELECT json FROM state")
-        state = State.from_json(text) if text else None
+        try:
+            state = State.from_json(text) if text else None
+        except (ValueError, TypeError, KeyError) as error:
+            raise _damaged(self.folder, f"its settings cannot be read: {error}") from error
         if state and state.descriptor_version > DESCRIPTOR_VERSION:
             raise InputError(
                 f"the index in {self.folder} has descriptor version {state.descriptor_version}, "
@@ -115,7 +132,7 @@ class Catalog:
         return state
 
     def entries(self) -> dict[str, Entry]:
-        rows = self.connection.execute(f"SELECT {ENTRY_COLUMNS} FROM images")
+        rows = self.rows(f"SELECT {ENTRY_COLUMNS} FROM images")
         return {entry.path: entry for entry in map(Entry.from_row, rows)}
 
     def paths(self, lacking: str | None = None) -> list[str]:
@@ -124,16 +141,16 @@ class Catalog:
             SELECT path FROM images WHERE ? IS NULL OR id NOT IN
                 (SELECT image FROM places JOIN segments ON segment = id WHERE generation = ?)
         """
-        return [as_text(path) for (path,) in self.connection.execute(query, (lacking, lacking))]
+        return [as_text(path) for (path,) in self.rows(query, lacking, lacking)]
 
     def count(self) -> int:
         return int(self.value("SELECT count(*) FROM images"))
 
     def files(self) -> list[StoredFile]:
-        return [StoredFile(*row) for row in self.connection.execute("SELECT * FROM files")]
+        return [StoredFile(*row) for row in self.rows("SELECT * FROM files")]
 
     def skipped(self) -> dict[str, str]:
-        rows = self.connection.execute("SELECT path, reason FROM skipped ORDER BY path")
+        rows = self.rows("SELECT path, reason FROM skipped ORDER BY path")
         return {as_text(path): reason for path, reason in rows}
 
     def segments(self, generation: str) -> list[Segment]:
@@ -144,29 +161,41 @@ class Catalog:
         """
         return [
             Segment(number, folder, rows, live, frozenset(names.split(",")), size)
-            for number, folder, rows, live, names, size in self.connection.execute(
-                query, (generation,)
-            )
+            for number, folder, rows, live, names, size in self.rows(query, generation)
         ]
 
     def places(self, segment: Segment) -> dict[int, str]:
         """The path of the image in each live row."""
         query = "SELECT row, path FROM places JOIN images ON image = id WHERE segment = ?"
-        return {row: as_text(path) for row, path in self.connection.execute(query, (segment.id,))}
+        return {row: as_text(path) for row, path in self.rows(query, segment.id)}
 
-    def photo_folder(self, state: State) -> Path | None:
-        """Where the photos are now: they may have moved with the index, or it without them."""
-        query = "SELECT path FROM images ORDER BY size LIMIT 64"
-        sample = [as_text(path) for (path,) in self.connection.execute(query)]
-        roots = (os.path.normpath(self.folder.resolve() / root) for root in state.roots)
-        found = {Path(root): sum(os.path.exists(f"{root}/{p}") for p in sample) for root in roots}
-        return max(found, key=found.__getitem__) if any(found.values()) else None
+    def sample(self, root: Root) -> dict[str, int]:
+        """The sizes of some files of a root, by their paths within it."""
+        query = "SELECT path, size FROM images WHERE path > ? AND path < ? LIMIT 64"
+        rows = self.rows(query, *(as_bytes(f"{root.number}{after}") for after in "/0"))
+        return {as_text(path).partition("/")[2]: size for path, size in rows}
+
+    def typed_labels(self) -> dict[str, str | None]:
+        """By path. None is a label that was taken away."""
+        query = "SELECT path, typed_labels.label FROM typed_labels JOIN images ON image = id"
+        return {as_text(path): label and as_text(label) for path, label in self.rows(query)}
 
 
 def connect(folder: Path, mode: str) -> sqlite3.Connection:
     """Even a reader asks for `rw`, to roll back a killed commit; SQLite settles for less."""
-    address = f"{(folder / CATALOG).absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, uri=True)
+    address = f"{sqlite_uri((folder / CATALOG).absolute())}?mode={mode}"
+    return sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+
+
+def sqlite_uri(path: PurePath) -> str:
+    r"""SQLite refuses a URI that names a host, so a Windows share's goes into the path.
+
+    >>> from pathlib import PureWindowsPath
+    >>> [sqlite_uri(PureWindowsPath(path)) for path in (r"\\nas\my photos\c#", r"C:\index")]
+    ['file:////nas/my%20photos/c%23', 'file:///C:/index']
+    """
+    quoted = urllib.parse.quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{'' if quoted.startswith('/') else '/'}{quoted}"
 
 
 def no_index(folder: Path) -> InputError:
@@ -178,11 +207,17 @@ def catalog_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            remedy = "restore the index from a copy, or index the photos into a new folder"
-        else:
-            remedy = "check the free space and the permissions there, then run this again"
+        if getattr(error, "sqlite_errorname", "SQLITE_ERROR").startswith(_DAMAGE):
+            raise _damaged(folder, str(error)) from error
+        remedy = "check the free space and the permissions there, then run this again"
         raise InputError(f"cannot use {folder / CATALOG} ({error}); {remedy}") from error
+
+
+def _damaged(folder: Path, reason: str) -> InputError:
+    return InputError(
+        f"{folder / CATALOG} is damaged ({reason:.200}); "
+        "restore the index from a copy, or index the photos into a new folder"
+    )
 
 
 def as_bytes(text: str) -> bytes:

@@ -1,11 +1,11 @@
-"""What an index remembers besides its images: its settings, its photos' folder and its models."""
+"""What an index remembers besides its images: its settings, its photos' folders and its models."""
 
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from one_jax.settings import DESCRIPTOR_VERSION, Recipe
+from one_jax.settings import DESCRIPTOR_VERSION, MAX_PIXELS, Recipe
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,14 @@ class StoredModel:
         return bool(self.structure and self.structure["dict"]["quantizer"])
 
 
+class Root(NamedTuple):
+    """A folder of photos. It is sought relative to the index first, and then where it last was."""
+
+    number: int
+    relative: str
+    absolute: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class State:
     """One JSON object in the catalog, replaced in the same transactions as the images.
@@ -37,8 +45,10 @@ class State:
         descriptor_version: of the release that described the images.
         weights: where the user's own weights were last found; None for the published ones.
         weights_hash: SHA-256 of the weights file.
-        roots: the photos' folder, relative to the index and then absolute.
+        roots: the photos' folders.
         labels: `folders`, the path of a CSV file, or None.
+        merged: the class that each merged class's photos now belong to.
+        max_pixels: larger pictures are skipped.
         exclude: globs of what is not indexed.
         changes: how many images have ever been added or dropped.
         generation: the models that searches use, and with them the segments.
@@ -51,8 +61,10 @@ class State:
     descriptor_version: int = DESCRIPTOR_VERSION
     weights: str | None = None
     weights_hash: str | None = None
-    roots: list[str] = field(default_factory=list)
+    roots: list[Root] = field(default_factory=list)
     labels: str | None = None
+    merged: dict[str, str] = field(default_factory=dict)
+    max_pixels: int = MAX_PIXELS
     exclude: list[str] = field(default_factory=list)
     changes: int = 0
     generation: StoredModel | None = None
@@ -71,6 +83,7 @@ class State:
     def from_json(cls, text: str) -> "State":
         fields = json.loads(text)
         fields["recipe"] = Recipe(**fields["recipe"])
+        fields["roots"] = [Root(*root) for root in fields["roots"]]
         for name in ("generation", "next_generation", "label_model"):
             fields[name] = fields[name] and StoredModel(**fields[name])
         return cls(**fields)

@@ -15,7 +15,6 @@ from one_jax.io.files import sync
 from one_jax.store.catalog import (
     CATALOG,
     ENTRY_COLUMNS,
-    SCHEMA,
     Catalog,
     Entry,
     Segment,
@@ -26,13 +25,15 @@ from one_jax.store.catalog import (
 )
 from one_jax.store.columns import Column
 from one_jax.store.files import MODELS, SEGMENTS, map_column, sweep, write_folder
+from one_jax.store.schema import FORMAT_VERSION, create, migrate
 from one_jax.store.state import State, StoredModel
 
 _LOCK = "writer.lock"
 _IMAGE = "(SELECT id FROM images WHERE path = ?)"
 _NEW_VALUES = ", ".join(f"excluded.{column}" for column in ENTRY_COLUMNS.split(", "))
+_MARKS = ", ".join("?" for _ in ENTRY_COLUMNS.split(", "))
 _UPSERT = f"""
-    INSERT INTO images ({ENTRY_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE
+    INSERT INTO images ({ENTRY_COLUMNS}) VALUES ({_MARKS}) ON CONFLICT (path) DO UPDATE
     SET ({ENTRY_COLUMNS}) = ({_NEW_VALUES})
 """
 
@@ -67,9 +68,10 @@ class Writer:
             # Two photos may have swapped names, so each first takes one that no file can have.
             self._execute_many("UPDATE images SET path = id WHERE id = ?", zip(numbers))
             self._execute_many(
-                f"UPDATE images SET ({ENTRY_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                f"UPDATE images SET ({ENTRY_COLUMNS}) = ({_MARKS}) WHERE id = ?",
                 [(*entry.to_row(), n) for entry, n in zip(edited.values(), numbers, strict=True)],
             )
+            self._keep_typed_labels(entry.path for entry in edited.values())
             if skipped is not None:
                 self._execute("DELETE FROM skipped")
                 rows = [(as_bytes(path), reason) for path, reason in skipped.items()]
@@ -89,6 +91,7 @@ class Writer:
             new = _paths(entry.path for entry in entries)
             self._execute_many(f"DELETE FROM places WHERE image = {_IMAGE}", new)
             self._execute_many(_UPSERT, map(Entry.to_row, entries))
+            self._keep_typed_labels(entry.path for entry in entries)
             self._execute_many(
                 f"""DELETE FROM places WHERE image = {_IMAGE}
                     AND (SELECT generation FROM segments WHERE id = segment) = ?""",
@@ -102,6 +105,25 @@ class Writer:
                 f"INSERT INTO places VALUES (?, ?, {_IMAGE})",
                 ((segment, row, *path) for row, path in enumerate(_paths(paths))),
             )
+
+    def type_labels(self, labels: Mapping[str, str | None], **state: Any) -> None:
+        """Give images, by their paths, labels that no update changes. None is for no label."""
+        rows = [(label and as_bytes(label), as_bytes(path)) for path, label in labels.items()]
+        with self._commit(label_model=None, **state):
+            self._execute_many(
+                "REPLACE INTO typed_labels SELECT id, content, size, ? FROM images WHERE path = ?",
+                rows,
+            )
+            self._keep_typed_labels(labels)
+
+    def merge_class(self, old: str, new: str) -> None:
+        """Photos that the source of labels gives `old` later will get `new` too."""
+        merged = {key: new if name == old else name for key, name in self.state.merged.items()}
+        merged = {key: name for key, name in (merged | {old: new}).items() if key != name}
+        with self._commit(label_model=None, merged=merged):
+            for table in "images", "typed_labels":
+                query = f"UPDATE {table} SET label = ? WHERE label = ?"
+                self._execute(query, (as_bytes(new), as_bytes(old)))
 
     def add_model(
         self, role: str, structure: Any, arrays: Mapping[str, np.ndarray], covers: int
@@ -140,6 +162,31 @@ class Writer:
         self.state = state
         sweep(self.folder, self.catalog.files())
 
+    def _keep_typed_labels(self, paths: Iterable[str]) -> None:
+        """Follow edits of these images, and let a label whose image went find it again."""
+        if not self.catalog.value("SELECT 1 FROM typed_labels LIMIT 1"):
+            return
+        for number, content, size in self.catalog.rows(
+            "SELECT rowid, content, size FROM typed_labels WHERE image IS NULL"
+        ):
+            self._execute(
+                """UPDATE typed_labels SET image = (
+                    SELECT id FROM images WHERE size = ? AND content = ?
+                        AND NOT EXISTS (SELECT * FROM typed_labels WHERE image = id)
+                ) WHERE rowid = ?""",
+                (size, content, number),
+            )
+        self._execute_many(
+            f"""UPDATE typed_labels SET (content, size) =
+                (SELECT content, size FROM images WHERE id = image) WHERE image = {_IMAGE}""",
+            _paths(paths),
+        )
+        self._execute(
+            """UPDATE images SET label = (SELECT label FROM typed_labels WHERE image = id)
+            WHERE id IN (SELECT image FROM typed_labels AS typed
+                JOIN images AS own ON image = own.id WHERE typed.label IS NOT own.label)"""
+        )
+
     def _forget_unused(self, models: list[str]) -> None:
         marks = ", ".join("?" * len(models))
         self._execute(
@@ -169,12 +216,16 @@ def locked_catalog(folder: Path) -> Iterator[Catalog]:
             f"another process is already updating the index in {folder}; wait for it to finish"
         ) from error
     with lock, catalog_errors(folder), closing(connect(folder, "rwc")) as connection:
-        connection.execute("PRAGMA foreign_keys = ON")
         # The commit is the journal's deletion, which only EXTRA flushes before files are swept.
         connection.execute("PRAGMA synchronous = EXTRA")
-        if not Catalog(folder, connection).format_version:
+        found = Catalog(folder, connection)
+        found.check()  # Files are deleted on the catalog's word.
+        if not found.format_version:
             _check_nothing_stored(folder)
-            connection.executescript(SCHEMA)
+            create(connection)
+        elif found.format_version < FORMAT_VERSION:
+            migrate(connection)
+        connection.execute("PRAGMA foreign_keys = ON")
         catalog = Catalog(folder, connection)
         sweep(folder, catalog.files())
         try:

@@ -1,5 +1,9 @@
+import csv
+import io
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +12,7 @@ import pytest
 
 from one_jax.cli.main import main
 from tests.collection.albums import Album
-from tests.tiny import save_photo
+from tests.tiny import save_photo, scenery
 
 INDEX = "index", "photos", "--index", "index", "--backbone", "tiny"
 
@@ -42,16 +46,16 @@ def test_json_has_one_line_a_query_and_paths_that_open(run):
     [line] = json_lines(run, "classify", "index", "query.png")
     assert [entry["label"] for entry in line["classes"]][:1] == ["scene1"]
     [info] = json_lines(run, "info", "index", "--verify")
-    assert (info["images"], info["format_version"], info["damaged"]) == (9, 1, [])
+    assert (info["images"], info["format_version"], info["damaged"]) == (9, 2, [])
 
 
 def test_text_goes_to_standard_output_and_warnings_do_not(run):
     Path("photos/broken.jpg").write_bytes(b"?")
-    Path("photos/raw.nef").write_bytes(b"?")
+    Path("photos/film.mov").write_bytes(b"?")
     status, output, messages = run(*INDEX, "--labels", "folders")
     assert (status, output) == (0, "9 images in index: 9 described, 1 skipped\n")
     assert "broken.jpg: it is not an image" in messages
-    assert "1 .nef" in messages
+    assert "1 .mov" in messages
     assert "photos/scene1/" in run("search", "index", "query.png")[1].splitlines()[1]
     assert run("classify", "index", "query.png")[1].splitlines()[1].endswith("scene1")
     assert "9 in 3 classes" in run("info", "index")[1]
@@ -100,3 +104,83 @@ def test_text_in_any_script_prints_in_an_ascii_locale(run):
     plain = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     command = [sys.executable, "-m", "one_jax", "info", "index"]
     assert "Zoë".encode() in subprocess.check_output(command, env=plain)
+
+
+def test_csv_stays_text_and_goes_back_in_as_labels(run, monkeypatch):
+    save_photo(Path("photos/=1+1.png"), scene=1, view=7)
+    monkeypatch.chdir("photos")
+    run("index", ".", "--index", "../index", "--backbone", "tiny", "--labels", "folders")
+    output = run("search", "../index", "=1+1.png", "scene1/0.png", "--csv")[1]
+    rows = list(csv.DictReader(io.StringIO(output)))
+    assert "'=1+1.png" in {row["query"] for row in rows} & {row["path"] for row in rows}
+    Path("../guesses.csv").write_text(run("classify", "../index", "--unlabelled", "--csv")[1])
+    assert run("label", "../index", "../guesses.csv")[:2] == (0, "1 relabelled\n")
+    assert run("label", "../index", "--as", "@home", "scene0")[1] == "3 relabelled\n"
+    assert json_lines(run, "info", "../index")[0]["classes"] == {
+        "@home": 3,
+        "scene1": 4,
+        "scene2": 3,
+    }
+
+
+def test_spares_as_paths_and_names_that_would_steer_a_terminal(run):
+    odd = shutil.copy("photos/scene0/0.png", "photos/red\x1b[31m\n.png")
+    Path("photos/broken\x1b[2J.jpg").write_bytes(b"?")
+    printed = [
+        run(*INDEX),
+        run("info", "index"),
+        run("search", "index", "absent\x1b[2J.jpg"),
+        *(run("duplicates", "index", *flags) for flags in ([], ["--csv"], ["--spares"])),
+    ]
+    assert not any("\x1b" in output + messages for _, output, messages in printed)
+    assert all("\\x1b" in output + messages for _, output, messages in printed)
+    assert odd in run("duplicates", "index", "--spares", "-0")[1].split("\0")
+
+
+@pytest.mark.parametrize("piped", [b"query.png\r\n", b"query.png\0", None])
+def test_queries_from_standard_input(run, monkeypatch, piped):
+    run(*INDEX)
+    expected = run("search", "index", "query.png", "--paths")[1]
+    data = piped or Path("query.png").read_bytes()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert run("search", "index", "-", "--paths")[1] == expected != ""
+
+
+def test_the_page_is_written_although_the_reader_has_left(run):
+    run(*INDEX, "--labels", "folders")
+    command = [sys.executable, "-m", "one_jax", "evaluate", "index", "--html", "page.html"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+    assert Path("page.html").exists()
+
+
+def test_ctrl_c_while_jax_is_imported_is_quiet(run):
+    run(*INDEX)
+    command = [sys.executable, "-X", "importtime", "-m", "one_jax", "search", "index", "query.png"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "jaxlib" in line)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+
+
+def test_search_says_whether_it_found_the_source_and_where(run):
+    scenery(1).save("photos/source.png")
+    scenery(1).crop((100, 50, 300, 250)).rotate(90).save("part.png")
+    scenery(2).save("absent.png")
+    run(*INDEX)
+    found, absent = json_lines(run, "search", "index", "part.png", "absent.png", "--found-only")
+    [match] = found["matches"]
+    assert (found["found"], match["path"], match["verified"]) == (True, "photos/source.png", True)
+    assert match["box"] == pytest.approx([100, 50, 300, 250], abs=4)
+    assert match["outline"][0] == pytest.approx(
+        [300 - match["query_outline"][0][1], 50 + match["query_outline"][0][0]], abs=4
+    )
+    assert (absent["found"], absent["matches"]) == (False, [])
+    output = run("search", "index", "part.png", "absent.png", "--html", "page.html")[1]
+    assert "part.png: found\n" in output
+    assert "absent.png: not in this index; nearest look-alikes:\n" in output
+    assert Path("page.html").read_text("utf-8").count('<polygon class="shared"') == 2
+    assert "not verified" in run("search", "index", "part.png", "--no-verify")[1]

@@ -58,6 +58,44 @@ def test_a_large_collection_is_searched_through_its_stored_signatures(classes, l
         return shortlists[-1]
 
     monkeypatch.setattr(search, "shortlist", noted)
-    full = classes.ranking(photo(2, 50), top_k=1, exhaustive=True)
-    assert classes.ranking(photo(2, 50), top_k=1) == pytest.approx(full)
-    assert list(map(len, shortlists)) == [16]
+    full = classes.ranking(photo(2, 50), top_k=1, exhaustive=True, verify=False)
+    assert classes.ranking(photo(2, 50), top_k=1, verify=False) == pytest.approx(full)
+    assert list(map(len, shortlists)) == [16, 16]
+
+
+@pytest.mark.parametrize("class_slem", [True, False])
+def test_a_photos_copies_are_left_out_with_it(tmp_path, class_slem):
+    album = Album.under(tmp_path, scenes=0)
+    for scene in range(24):
+        file = save_photo(album.photos / "ab"[scene % 2] / f"{scene}.png", scene)
+        photo(scene).save(
+            file.with_name(f"{scene} (1).{'jpg' if scene % 3 else 'png'}"), quality=95
+        )
+    album.update(labels="folders", class_slem=class_slem)
+    evaluation = album.open().evaluate()
+    assert evaluation.tested == 48
+    assert evaluation.accuracy < 0.75
+
+
+@pytest.mark.parametrize("class_slem", [True, False])
+def test_the_unlabelled_need_no_backbone(classes, monkeypatch, class_slem):
+    files = [save_photo(classes.photos / f"{scene}.png", scene, 60) for scene in range(4)]
+    classes.update(labels="folders", class_slem=class_slem)
+    expected = classes.open().classify(files)
+    monkeypatch.delattr("one_jax.collection.photos.stored_backbone")
+    for found, asked in zip(classes.open().classify_unlabelled(), expected, strict=True):
+        assert (found.query.name, found.classes[0].label) == (
+            asked.query.name,
+            asked.classes[0].label,
+        )
+        assert found.confidence == pytest.approx(asked.confidence, abs=0.01)
+
+
+def test_a_separate_folder_is_scored(classes, tmp_path):
+    classes.update(labels="folders")
+    for name, scene in ("scene0", 0), ("scene1", 1), ("scene2", 3), ("new", 9):
+        save_photo(tmp_path / "test" / name / "a.png", scene, 70)
+    (tmp_path / "test" / "scene0" / "broken.jpg").write_bytes(b"?")
+    evaluation = classes.open().evaluate(test=tmp_path / "test")
+    assert (evaluation.tested, evaluation.accuracy) == (4, 0.5)
+    assert evaluation.confusion["scene2"] == {"scene3": 1}

@@ -1,11 +1,15 @@
+import os
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
+from benchmarks.lookalikes import FAMILIES, with_moved_part
 from one_jax import InputError
 from tests.collection.albums import Album
-from tests.tiny import photo
+from tests.tiny import photo, scenery
 
 
 def test_copies_are_grouped_and_other_scenes_are_not(tmp_path):
@@ -42,3 +46,99 @@ def test_two_shots_from_one_spot_are_not_copies(data, tmp_path):
     album.update()
     assert album.open().duplicates() == []
     assert len(album.open().duplicates(threshold=0.15)) == 2
+
+
+@pytest.fixture
+def folder(tmp_path):
+    album = Album.under(tmp_path, scenes=0)
+    album.photos.mkdir()
+    return album
+
+
+def groups(album, **options):
+    album.update()
+    found = album.open().duplicates(**options)
+    return [[Path(path).stem for path in group.paths] for group in found]
+
+
+def textured(scene):
+    grain = np.random.default_rng(scene).normal(0, 25, (60, 80, 1)).repeat(4, 0).repeat(4, 1)
+    return Image.fromarray((photo(scene, size=(320, 240)) + grain).clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_lookalikes_are_not_copies(folder, family):
+    for seed, variant in np.ndindex(2, 3):
+        first, *later = FAMILIES[family](seed, variant)
+        first.save(folder.photos / f"{seed}{variant}.png", save_all=True, append_images=later)
+    first.save(folder.photos / "again.tif", save_all=True, append_images=later)
+    assert list(map(sorted, groups(folder))) == [["12", "again"]]
+
+
+def test_a_thumbnail_does_not_join_two_bills(folder):
+    for variant in range(2):
+        (page := FAMILIES["bill"](0, variant)[0]).save(folder.photos / f"{variant}.png")
+    page.reduce(page.width // 80).save(folder.photos / "small.png")
+    assert not any({"0", "1"} <= set(group) for group in groups(folder))
+
+
+def test_links_and_changed_files_are_not_copies(folder, caplog):
+    for scene in range(3):
+        textured(scene).save(folder.photos / f"real{scene}.bmp")
+    (folder.photos / "a.bmp").symlink_to("real0.bmp")
+    os.link(folder.photos / "real0.bmp", folder.photos / "hard-link.bmp")
+    assert groups(folder) == []
+    for scene in range(3):
+        shutil.copy(folder.photos / f"real{scene}.bmp", folder.photos / f"second copy {scene}.bmp")
+    folder.update()
+    (folder.photos / "real1.bmp").unlink()
+    status = (edited := folder.photos / "real2.bmp").stat()
+    textured(9).save(edited)
+    os.utime(edited, ns=(status.st_atime_ns, status.st_mtime_ns))
+    [group] = folder.open().duplicates()
+    assert [Path(path).stem for path in group.paths] == ["real0", "second copy 0"]
+    assert (group.kind, group.spares) == ("identical", group.paths[1:])
+    assert "left out 2 that have changed or gone" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "quality", "reason"),
+    [
+        (lambda image: image.reduce(2), 95, "highest resolution"),
+        (lambda image: image.crop((20, 10, 300, 230)), 95, "highest resolution"),
+        (lambda image: ImageOps.expand(image, (0, 200)), 95, "not padded"),
+        (lambda image: ImageOps.expand(image, 12, "white"), 95, "not padded"),
+        (lambda image: image.resize(image.size, box=(16, 12, 304, 228)), 95, "not cropped"),
+        (lambda image: image, 40, "least compressed"),
+        (lambda image: image.transpose(Image.Transpose.ROTATE_90), 95, "saved from it"),
+    ],
+)
+def test_the_original_is_kept_and_a_preference_overrides_that(folder, change, quality, reason):
+    textured(0).save(original := folder.photos / "original.jpg", quality=80)
+    (folder.photos / "backup").mkdir()
+    change(Image.open(original)).save(folder.photos / "backup" / "a.jpg", quality=quality)
+    assert groups(folder) == [["original", "a"]]
+    [group] = folder.open().duplicates()
+    assert (group.kinds, reason in group.reason) == (["keep", "copy"], True)
+    assert groups(folder, prefer=folder.photos / "backup") == [["a", "original"]]
+    assert groups(folder, under="backup") == []
+
+
+def test_many_copies_make_one_group(folder):
+    for number in range(16):
+        textured(0).reduce(1 + number // 8).save(
+            folder.photos / f"{number}.jpg", quality=95 - number
+        )
+    [group] = groups(folder)
+    assert (len(group), group[0]) == (16, "0")
+
+
+def test_bursts_and_crops_are_similar_and_never_spare(folder):
+    for seed in range(3):
+        scenery(seed).save(folder.photos / f"{seed}.png")
+    with_moved_part(scenery(0), np.random.default_rng(0)).save(folder.photos / "burst.jpg")
+    scenery(1).crop((100, 80, 300, 230)).resize((800, 600)).save(folder.photos / "crop.jpg")
+    assert groups(folder) == []
+    assert groups(folder, similar=True) == [["0", "burst"], ["1", "crop"]]
+    found = folder.open().duplicates(similar=True)
+    assert [(group.kind, group.spares) for group in found] == [("similar", []), ("crop", [])]

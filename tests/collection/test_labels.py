@@ -1,9 +1,12 @@
 import unicodedata
+from types import SimpleNamespace
 
 import pytest
 
 from one_jax import InputError
 from one_jax.collection.labels import read_labels
+from one_jax.collection.roots import Roots
+from one_jax.store.state import Root
 
 PATHS = ["a/1.jpg", "a/two words.jpg", unicodedata.normalize("NFD", "é.jpg")]
 ROWS = [("path", "label"), ("a/1.jpg", "007"), ("a/two words.jpg", "NA"), ("é.jpg", "thé")]
@@ -17,7 +20,13 @@ def sheet(rows=ROWS, delimiter=",", ending="\n"):
 def read(tmp_path, content):
     file = tmp_path / "labels.csv"
     file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_labels(str(file), tmp_path / "photos", PATHS)
+    return labels_from(str(file), tmp_path / "photos", PATHS)
+
+
+def labels_from(source, folder, paths):
+    roots = Roots(SimpleNamespace(folder=folder, sample=lambda _: {}), [Root(1, ".", str(folder))])
+    found = read_labels(source, roots, [f"1/{path}" for path in paths])
+    return {roots.named(path): label for path, label in found.items()}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +42,9 @@ def read(tmp_path, content):
         sheet().replace("path,label", "Path,LABEL").replace("a/", ".\\a\\"),
         sheet().replace("a/", "photos/a/").replace("1.jpg", "1.JPG"),
         sheet() + sheet(),
+        sheet([(*row, '"a note\nof, two, lines"') for row in ROWS]).replace(
+            '"a note\nof, two, lines"', "note", 1
+        ),
     ],
 )
 def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -47,6 +59,9 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, content):
         (sheet() + "a/1.jpg,other\n", "line 5.*both '007' and 'other'"),
         ("path,label\na/1.jpg,red, large\n", "line 2.*quotes"),
         ('path,label\na/1.jpg,"open\né.jpg,x\n', "line 2.*close every quote"),
+        ('path,label,note\na/1.jpg,x,"12 inch\né.jpg,y,z\n', "line 2.*never closes"),
+        ('path,label,note\né.jpg,y,z\na/1.jpg,x,"12 inch', "line 3.*never closes"),
+        ('path,label,note\na/1.jpg,x,"12\né.jpg,y,7"\n', "line 2.*later row"),
         ("path,label\nb/1.jpg,x\n", "such as b/1.jpg on line 2"),
         ("path,label,label\n", "two columns"),
     ],
@@ -57,4 +72,4 @@ def test_an_ambiguous_sheet_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_a_folder_label_is_the_whole_relative_folder(tmp_path):
-    assert read_labels("folders", tmp_path, ["top.jpg", "a/b/c.jpg"]) == {"a/b/c.jpg": "a/b"}
+    assert labels_from("folders", tmp_path, ["top.jpg", "a/b/c.jpg"]) == {"a/b/c.jpg": "a/b"}

@@ -1,3 +1,5 @@
+import datetime
+import os
 import shutil
 from pathlib import Path
 
@@ -88,3 +90,27 @@ def test_ids_last_through_an_update_that_refresh_takes_in(indexed):
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     nearest = (vectors @ vectors.T - 2 * np.eye(7)).argmax(axis=1)
     assert (scenes[nearest] == scenes)[scenes != "scene0"].all()
+
+
+def test_filters_give_the_true_best_of_what_passes(album):
+    (exif := Image.Exif()).get_ifd(0x8769)[36867] = "2019:07:06 23:59:00"
+    photo(1, 3).save(album.photos / "scene1" / "dated.jpg", exif=exif)
+    os.utime(album.path(2, 0), (10**9, 10**9))
+    album.update(labels="folders")
+    every = album.ranking()
+    for options, passes in [
+        ({"under": album.photos / "scene2"}, "scene2/"),
+        ({"label": ["scene1", "scene2"], "under": "scene1"}, "scene1/"),
+        ({"after": "2019-07-06", "before": "2019-07-07"}, "scene1/dated"),
+        ({"before": datetime.date(2002, 1, 1)}, "scene2/0"),
+        ({"after": "2999"}, "nothing"),
+    ]:
+        expected = [path for path in every if path.startswith(passes)][:2]
+        assert list(album.ranking(top_k=2, **options)) == expected
+    for options, cause in [
+        ({"after": "01/02/2024"}, "year first"),
+        ({"label": "scene9"}, "no photo has"),
+        ({"under": "scene"}, "no indexed photo"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            album.ranking(**options)

@@ -153,11 +153,11 @@ def test_photos_and_index_can_be_moved(indexed, tmp_path, moved):
 
 def test_a_corrupt_photo_is_skipped_and_the_rest_keep_their_labels(album, caplog):
     album.path(1, 0).write_bytes(album.path(1, 0).read_bytes()[:300])
-    (album.photos / "raw.CR2").write_bytes(b"II*\0")
+    (album.photos / "film.MOV").write_bytes(b"moov")
     for _ in range(2):
         update = album.update(labels="folders")
         assert (update.images, list(update.skipped)) == (5, ["scene1/0.png"])
-        assert update.unsupported == {".cr2": 1}
+        assert update.unsupported == {".mov": 1}
     assert "scene1/0.png: image file is truncated" in caplog.text
     for scene in range(3):
         [result] = album.open().search(photo(scene, 1), top_k=1)

@@ -29,12 +29,13 @@ def test_any_name_or_suffix_is_found_in_order(root):
 
 def test_litter_is_passed_over_and_other_kinds_are_counted(root):
     save(root, "a.jpg", ".hidden.jpg", "._a.jpg", "@eaDir/a.jpg", ".trash/a.jpg", "index/a.jpg")
+    save(root, "@Recycle/a.jpg", "trip/.@__thumb/a.jpg", "@Recently-Snapshot/GMT/a.jpg")
     save(root, "one.NEF", "two.nef", kind="TIFF")
     (root / "notes.txt").write_text("not a picture")
     os.mkfifo(root / "pipe.jpg")
     listing = find_images(root, avoid=[root / "index", root / "absent"])
-    assert list(listing.images) == ["a.jpg"]
-    assert listing.unsupported == {".nef": 2, ".txt": 1}
+    assert list(listing.images) == ["a.jpg", "one.NEF", "two.nef"]
+    assert listing.unsupported == {".txt": 1}
 
 
 def test_links_are_followed_but_no_folder_is_entered_twice(root, tmp_path):
@@ -44,7 +45,7 @@ def test_links_are_followed_but_no_folder_is_entered_twice(root, tmp_path):
         (root / name).symlink_to(target)
     listing = find_images(root)
     assert list(listing.images) == ["far/far.jpg", "file.jpg", "real/near.jpg"]
-    assert not listing.unreadable
+    assert list(listing.unreadable) == ["dead.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -71,3 +72,15 @@ def test_a_folder_that_cannot_be_read_hides_only_its_own_paths(root, monkeypatch
     assert listing.unreadable == {"shut": "Permission denied"}
     assert listing.hides("shut/a.jpg")
     assert not listing.hides("shutter/gone.jpg")
+
+
+def test_a_drive_that_numbers_every_file_0(root, monkeypatch):
+    save(root, "a/1.jpg", "b/1.jpg", "b/c/1.jpg")
+    (root / "b" / "loop").symlink_to("..")
+
+    def stat(path, real=os.stat, **options):
+        mode, _, *rest = real(path, **options)
+        return os.stat_result((mode, 0, *rest))
+
+    monkeypatch.setattr(os, "stat", stat)
+    assert list(find_images(root, avoid=[root / "a"]).images) == ["b/1.jpg", "b/c/1.jpg"]

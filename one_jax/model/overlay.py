@@ -67,13 +67,14 @@ def rough_overlays(original: Real[Array, "16 16"], copy: Real[Array, "16 16"]) -
     return Overlay(symmetry, box, 1 - fits.max())
 
 
-@functools.partial(jax.jit, static_argnames="sides")
+@functools.partial(jax.jit, static_argnames=("sides", "steps"))
 def refined_overlays(
     originals: Real[Tensor, "pairs side side channels"],
     copies: Real[Tensor, "pairs side side channels"],
     overlays: Overlay,
     *,
     sides: tuple[int, ...],
+    steps: int = _STEPS,
 ) -> Overlay:
     """Slide each box into place at each of `sides` pixels, and measure what still differs.
 
@@ -87,7 +88,7 @@ def refined_overlays(
         box = jnp.asarray(overlay.box)
         for side in sides:
             step = functools.partial(_gauss_newton, first, second, side)
-            box = jax.lax.fori_loop(0, _STEPS, lambda _, box, step=step: step(box), box)
+            box = jax.lax.fori_loop(0, steps, lambda _, box, step=step: step(box), box)
         return Overlay(overlay.symmetry, box, _difference(*_shared(original, copy, sides[-1], box)))
 
     return jax.vmap(refine)(jnp.asarray(originals), jnp.asarray(copies), overlays)

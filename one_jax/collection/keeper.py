@@ -1,0 +1,89 @@
+"""Which of two copies to keep, and why."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from one_jax.collection.files_on_disk import FilesOnDisk
+from one_jax.io.images import read_image
+from one_jax.model.close_up import Comparison
+
+# Sizes within this ratio count as equal.
+_SAME_SIZE = 1.03
+_LOSSLESS = "PNG", "TIFF", "BMP", "PPM"
+_SAMPLED_SIDE = 512
+
+
+def better_copy(disk: FilesOnDisk, first: int, second: int, found: Comparison) -> tuple[int, str]:
+    """By resolution, then by being neither padded nor cropped, then by compression."""
+    pair = first, second
+    raw = [disk.notes(image).format == "RAW" for image in pair]
+    if raw[0] != raw[1]:
+        return pair[raw[1]], "camera RAW"
+    pixels = [
+        math.prod(disk.entries[image].size) * (shared if padded else 1)
+        for image, shared, padded in zip(pair, found.shared, found.padded, strict=True)
+    ]
+    if max(pixels) > _SAME_SIZE * min(pixels):
+        return pair[pixels[1] > pixels[0]], "highest resolution"
+    if found.padded[0] != found.padded[1]:
+        return pair[found.padded[0]], "not padded"
+    if not found.padded[0] and abs(found.shared[0] - found.shared[1]) > _SAME_SIZE - 1:
+        return pair[found.shared[1] < found.shared[0]], "not cropped"
+    coarse, fine = sorted(
+        pair, key=lambda image: (_fineness(disk, image), disk.entries[image].stamp.size)
+    )
+    if disk.notes(coarse).format not in _LOSSLESS and _is_saved_from(disk, fine, coarse):
+        return coarse, "the others were saved from it"
+    return fine, "least compressed"
+
+
+def plainest_name(disk: FilesOnDisk, image: int) -> tuple[bool, int, int, str]:
+    """Orders identical files. Copying adds to a name, as in `IMG (1).jpg`, and renews a date."""
+    file = disk.file(image)
+    return file.is_symlink(), len(file.name), disk.entries[image].stamp.modified_ns, str(file)
+
+
+def _fineness(disk: FilesOnDisk, image: int) -> float:
+    """About the bits a pixel. A JPEG's comes from its tables, since its tags take room too."""
+    if (kind := disk.notes(image).format) in _LOSSLESS:
+        return math.inf
+    if kind in ("JPEG", "MPO"):
+        return 40 / float(np.mean(_jpeg_options(disk.file(image))["qtables"][0]))
+    entry = disk.entries[image]
+    # Newer formats need about two thirds of a JPEG's bits.
+    return (1 if kind == "GIF" else 1.5) * 8 * entry.stamp.size / math.prod(entry.size)
+
+
+def _is_saved_from(disk: FilesOnDisk, fine: int, coarse: int) -> bool:
+    """Saving a JPEG again at a higher quality loses a little more, and brings nothing back."""
+    found = disk.compare(fine, coarse)
+    if found is None or not np.array_equal(found.warp, np.rint(found.warp)):
+        return False
+    pixels, source = (
+        np.asarray(read_image(disk.file(i), max_pixels=math.inf).image) for i in (fine, coarse)
+    )
+    turn = found.warp[:2, :2].astype(int)
+    source = source[:: turn[1].sum(), :: turn[0].sum()].swapaxes(0, int(turn[0, 0] == 0))
+    if source.shape != pixels.shape:
+        return False
+    top, left = (max(0, side - _SAMPLED_SIDE) // 32 * 16 for side in pixels.shape[:2])
+    pixels, source = (x[top:, left:][:_SAMPLED_SIDE, :_SAMPLED_SIDE] for x in (pixels, source))
+    if disk.notes(fine).format not in ("JPEG", "MPO"):
+        return _gap(pixels, source) < 0.3
+    Image.fromarray(source).save(again := io.BytesIO(), "JPEG", **_jpeg_options(disk.file(fine)))
+    return _gap(pixels, np.asarray(Image.open(again))) <= _gap(pixels, source) / 3
+
+
+def _jpeg_options(file: Path) -> dict[str, Any]:
+    with Image.open(file) as image:
+        tables, sampling = image.quantization, JpegImagePlugin.get_sampling(image)  # type: ignore[attr-defined]
+    return {"qtables": list(tables.values()), "subsampling": sampling}
+
+
+def _gap(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.abs(first.astype(np.int16) - second).mean())

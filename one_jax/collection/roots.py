@@ -1,0 +1,176 @@
+"""An index's folders of photos: where each is now, and which of them a run names."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from one_jax.errors import InputError, option
+from one_jax.io.folders import Listing, find_images
+from one_jax.store.catalog import Catalog
+from one_jax.store.state import Root
+
+
+class Roots:
+    """Turns the catalog's paths, which start with the number of a root, into files and back."""
+
+    def __init__(self, catalog: Catalog, roots: Sequence[Root]) -> None:
+        self.roots = list(roots)
+        found = {root.number: _locate(catalog, root) for root in roots}
+        self.folders = {r.number: found[r.number] or Path(r.absolute) for r in roots}
+        self.offline = {number for number, folder in found.items() if folder is None}
+
+    def file(self, path: str) -> Path:
+        number, _, within = path.partition("/")
+        return self.folders[int(number)] / within
+
+    def is_offline(self, path: str) -> bool:
+        return root_of(path) in self.offline
+
+    def paths_of(self, file: str | os.PathLike[str]) -> Iterator[str]:
+        """What the catalog may call a file or folder, as it is written or with links followed."""
+        given = Path(os.path.abspath(file))
+        for spelling in dict.fromkeys(
+            (given.parent.resolve() / given.name, given, given.resolve())
+        ):
+            for number, folder in self.folders.items():
+                if spelling.is_relative_to(folder):
+                    yield "/".join([str(number), *spelling.relative_to(folder).parts])
+
+    def printed(self, path: str) -> str:
+        """A path that opens from the working directory."""
+        whole = self.file(path)
+        return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+
+    def named(self, path: str) -> str:
+        """Within its root if there is only one, and otherwise in full."""
+        return path.partition("/")[2] if len(self.roots) == 1 else str(self.file(path))
+
+    def walk(self, exclude: Sequence[str], index: Path) -> Listing:
+        """All the roots as one listing. One that is offline hides its paths."""
+        whole = Listing()
+        for number, folder in self.folders.items():
+            if number in self.offline:
+                whole.unreadable[str(number)] = "it is offline"
+                continue
+            others = [other for other in self.folders.values() if other != folder]
+            part = find_images(folder, exclude=exclude, avoid=[index, *others])
+            whole.images |= {f"{number}/{path}": stamp for path, stamp in part.images.items()}
+            whole.unreadable |= {f"{number}/{p}".rstrip("/"): r for p, r in part.unreadable.items()}
+            whole.unsupported += part.unsupported
+        return whole
+
+
+def root_of(path: str) -> int:
+    return int(path.partition("/")[0])
+
+
+def count_by_root(paths: Collection[str]) -> Counter[int]:
+    return Counter(map(root_of, paths))
+
+
+def agree_roots(
+    catalog: Catalog,
+    stored: Sequence[Root],
+    named: Sequence[Path],
+    forget: Sequence[Path],
+    prune: bool,
+) -> Roots:
+    """The stored roots and the named ones. A new folder may be an old root that has moved."""
+    known = Roots(catalog, stored)
+    folders, unnamed = dict(known.folders), {root.number: root for root in stored}
+    for folder in forget:
+        if (number := _number_of(known, folder)) is None:
+            listed = ", ".join(map(str, known.folders.values()))
+            raise InputError(
+                f"{folder} is no folder of this index; {option('forget')} one of {listed}"
+            )
+        folders.pop(number, None)
+        unnamed.pop(number, None)
+    new, present = [], set()
+    for folder in dict.fromkeys(folder.resolve() for folder in named):
+        if (number := _number_of(known, folder)) is not None and number in folders:
+            unnamed.pop(number, None)
+            if folder.is_dir():
+                folders[number] = folder
+                present.add(number)
+        elif folder.is_dir():
+            new.append(folder)
+        else:
+            raise no_folder(folder)
+    alone = len(folders) == len(unnamed) == len(new) == 1
+    for folder in new:
+        moved = (
+            n for n, root in unnamed.items() if n in known.offline and _holds(catalog, root, folder)
+        )
+        # One folder given to an index of one has always meant the same photos in a new place.
+        fresh = max([*folders, *known.folders], default=0) + 1
+        number = next(iter(unnamed)) if alone else next(moved, fresh)
+        folders[number] = folder
+        unnamed.pop(number, None)
+        present.add(number)
+    _refuse_overlap(list(folders.values()))
+    away = {root.number: root for root in stored if root.number in known.offline - present}
+    roots = Roots(
+        catalog, [away.get(n) or _stored(n, f, catalog.folder) for n, f in folders.items()]
+    )
+    for number in present:
+        roots.folders[number] = folders[number]
+        # An empty folder among others is where a drive would be mounted.
+        if len(folders) == 1 or prune or _has_entries(folders[number]):
+            roots.offline.discard(number)
+    return roots
+
+
+def no_folder(folder: Path) -> InputError:
+    return InputError(f"there is no folder {folder}; check the path, and that its drive is mounted")
+
+
+def _locate(catalog: Catalog, root: Root) -> Path | None:
+    """The photos may have moved with the index, or it without them."""
+    places = [Path(os.path.normpath(catalog.folder.resolve() / place)) for place in root[1:]]
+    if not (sample := catalog.sample(root)):
+        return next(filter(os.path.isdir, places), None)
+    found = {place: sum(os.path.lexists(place / path) for path in sample) for place in places}
+    if any(found.values()):
+        return max(found, key=found.__getitem__)
+    # Its photos may have been renamed, but a folder with nothing in it is a drive's mount point.
+    return next((place for place in places[1:] if _has_entries(place)), None)
+
+
+def _has_entries(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return any(not entry.name.startswith(".") for entry in entries)
+    except OSError:
+        return False
+
+
+def _holds(catalog: Catalog, root: Root, folder: Path) -> bool:
+    files = {folder / path: size for path, size in catalog.sample(root).items()}
+    return 2 * sum(f.is_file() and f.stat().st_size == size for f, size in files.items()) > len(
+        files
+    )
+
+
+def _number_of(known: Roots, folder: Path) -> int | None:
+    places = (
+        (r.number, place) for r in known.roots for place in (known.folders[r.number], r.absolute)
+    )
+    return next((number for number, place in places if Path(place) == folder.resolve()), None)
+
+
+def _stored(number: int, folder: Path, index: Path) -> Root:
+    same_drive = folder.drive == index.resolve().drive
+    relative = Path(os.path.relpath(folder, index.resolve())) if same_drive else folder
+    return Root(number, relative.as_posix(), str(folder))
+
+
+def _refuse_overlap(folders: list[Path]) -> None:
+    for inner, outer in itertools.permutations(folders, 2):
+        if inner.is_relative_to(outer):
+            raise InputError(
+                f"{inner} lies within {outer}, so its photos would be indexed twice; name only "
+                f"one, and take the other out of an index with {option('forget', 'FOLDER')}"
+            )

@@ -1,0 +1,115 @@
+"""Brings decoded pixels to 8-bit sRGB: their range, their colour profile, their transparency."""
+
+import functools
+import io
+
+import numpy as np
+from PIL import Image, ImageCms, ImageStat
+
+WHITE, GREY = (255, 255, 255), (128, 128, 128)
+
+# Sensors of 10, 12 and 14 bits leave the rest of a 16-bit file's range empty.
+_INTEGER_WHITES = 255, 1023, 4095, 16383, 65535
+# Floats may pass white by this factor, as after sharpening, and a few pixels by any.
+_OVERSHOOT, _BULK = 1.5, 99.5
+_SAMPLED_VALUES = 2**20
+# A profile that moves no colour by more than this many levels is sRGB under another name.
+_SAME_COLOUR = 3
+_NEARLY_WHITE = 225
+
+
+def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """`[height, width, channels]` of any type as uint8, and whether its range was unusual."""
+    if values.dtype == np.uint8:
+        return values, False
+    colours = 1 if values.shape[2] < 3 else 3
+    black, white = _value_range(values[..., :colours])
+    usual = black == 0 and white == (65535 if values.dtype.kind == "u" else 1)
+    scaled = np.empty((*values.shape[:2], min(values.shape[2], colours + 1)), np.uint8)
+    for channel in range(scaled.shape[2]):
+        if channel == colours:
+            black, white = 0, _value_range(values[..., channel])[1]
+        plane = np.nan_to_num(values[..., channel].astype(np.float32)).clip(black, white)
+        scaled[..., channel] = np.rint((plane - black) * (255 / (white - black)))
+    return scaled, not usual or values.dtype.kind == "f"
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
+    """RGB or RGBA, by the picture's ICC profile if it has one."""
+    profile, mode = image.info.get("icc_profile"), _colour_mode(image)
+    translucent = image.convert("RGBA") if image.has_transparency_data else None
+    if not (transform := _transform(profile, mode)):
+        return translucent or image.convert("RGB")
+    converted = transform.apply((translucent or image).convert(mode))
+    if translucent:
+        converted.putalpha(translucent.getchannel("A"))
+    return converted
+
+
+def has_own_colours(image: Image.Image) -> bool:
+    """Whether its profile is other than sRGB. The pixels are not read."""
+    return _transform(image.info.get("icc_profile"), _colour_mode(image)) is not None
+
+
+def backdrop_for(translucent: Image.Image) -> tuple[int, int, int]:
+    """White, unless a white design would vanish on it."""
+    alpha = translucent.getchannel("A")
+    visible = alpha.point(lambda value: 255 * (value > 32))
+    shown = ImageStat.Stat(translucent.convert("L"), visible).h
+    # A page or a screenshot with rounded corners is mostly opaque, and shows well on white.
+    cut_out = ImageStat.Stat(alpha).mean[0] < 0.95 * 255
+    return GREY if cut_out and 2 * sum(shown[_NEARLY_WHITE:256]) > sum(shown[:256]) else WHITE
+
+
+def flattened(translucent: Image.Image, backdrop: tuple[int, int, int]) -> Image.Image:
+    opaque = Image.new("RGB", translucent.size, backdrop)
+    opaque.paste(translucent, mask=translucent)
+    return opaque
+
+
+def _value_range(values: np.ndarray) -> tuple[float, float]:
+    """Files state no black and white, so these are the first usual ones that hold the values."""
+    sample = values[:: max(1, values.size // _SAMPLED_VALUES)]
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0, 1
+    lowest, highest = np.percentile(sample, (100 - _BULK, _BULK)).tolist()
+    if values.dtype.kind != "f":
+        highest = float(values.max())
+        # Eight bits that were widened to sixteen fill the range, however dark they are.
+        if highest > 255 and not (sample % 257).any():
+            return 0, 65535
+    if lowest < -0.25 * abs(highest):  # Measurements, such as heights, and no photograph.
+        return lowest, max(highest, lowest + 1e-6)
+    if values.dtype.kind == "f" and highest < 16:
+        return 0, 1 if highest <= _OVERSHOOT else highest
+    slack = 1.1 if values.dtype.kind == "f" else 1
+    return 0, next((white for white in _INTEGER_WHITES if highest <= white * slack), highest)
+
+
+def _colour_mode(image: Image.Image) -> str:
+    if image.mode == "CMYK":
+        return "CMYK"
+    return "L" if image.mode.startswith(("L", "1", "I", "F")) and image.mode != "LAB" else "RGB"
+
+
+@functools.lru_cache(32)
+def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+    if not profile:
+        return None
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            ImageCms.Intent.RELATIVE_COLORIMETRIC,
+            # Without its cache, a transform can be shared by threads.
+            flags=ImageCms.Flags.BLACKPOINTCOMPENSATION | ImageCms.Flags.NOCACHE,
+        )
+    except ImageCms.PyCMSError:  # A viewer too shows the pixels beside a broken profile.
+        return None
+    noise = np.random.default_rng(0).integers(32, 224, 64 * len(mode), np.uint8)
+    trial = Image.frombytes(mode, (8, 8), noise.tobytes())
+    moved = np.asarray(transform.apply(trial), int) - np.asarray(trial.convert("RGB"))
+    return transform if np.abs(moved).max() > _SAME_COLOUR else None

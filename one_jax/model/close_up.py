@@ -1,0 +1,268 @@
+"""Confirms a copy on its pixels, where even one changed digit of a bill must show."""
+
+import functools
+import itertools
+from contextlib import suppress
+from typing import NamedTuple
+
+import cv2
+import jax
+import numpy as np
+from PIL import Image
+
+from one_jax.engine.blocks import pad_rows
+from one_jax.model.overlay import CLOSE_UP_SIDE, Overlay, refined_overlays, rough_overlays, sketch
+
+# Pictures are compared at up to this many pixels along their longer side.
+SIDE = 1400
+Corners = tuple[int, int, int, int]
+
+# Levels by which a border's pixels may stray, and the share of them that may stray further.
+_FLAT, _STRAY = 14, 0.02
+_LEAST_CONTENT = 0.1
+_TRIED_OVERLAYS, _ROUGH_LIMIT, _HOPELESS = 2, 0.4, 0.3
+_ALIGNED_SIDE = 400
+# A spot must stand out by this many levels, plus this many times the noise along edges.
+_SPOT_LEVELS, _SPOT_NOISE, _MOST_NOISE = 11.0, 5.0, 5.0
+_COLOUR_SHARE = 0.4
+# Strips narrower than this share of a picture are an error of alignment.
+_NARROW = 0.008
+
+
+class Comparison(NamedTuple):
+    """Two pictures, laid over each other. The last three fields have a value for each.
+
+    Attributes:
+        distance: 0 for equal pictures, and about 1 where their edges have nothing in common.
+        spot: the largest local difference, as a multiple of what compression would explain.
+        warp: the 2 x 3 map from fractions of the first picture to fractions of the second.
+        shared: the share of each picture's area that the other shows too.
+        padded: whether all the rest of each is a plain border.
+    """
+
+    distance: float
+    spot: float
+    warp: np.ndarray
+    shared: tuple[float, float]
+    padded: tuple[bool, bool]
+
+    @property
+    def nested(self) -> bool:
+        """Whether one shows all of the other, so that nothing is lost with that other."""
+        return any(self.padded) or max(self.shared) > 1 - 2 * _NARROW
+
+
+class CloseUp:
+    """A picture, and its views: the whole of it and, if it has bars or a border, what is inside."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self.image = image.copy()
+        self.image.thumbnail((SIDE, SIDE), Image.Resampling.LANCZOS)
+        self.pixels = np.asarray(self.image)
+        self.views = list(dict.fromkeys([(0, 0, *self.image.size), _inside_border(self.pixels)]))
+
+    @functools.cached_property
+    def sketches(self) -> list[np.ndarray]:
+        return [sketch(self.image.crop(view)) for view in self.views]
+
+
+def compare(first: CloseUp, second: CloseUp) -> Comparison | None:
+    """None if no turn and cut brings them near each other."""
+    found = []
+    for distance, warp in _overlays(first, second):
+        if distance < _HOPELESS:
+            warp = _aligned(first.pixels, second.pixels, warp)
+            (a, b), boxes = _on_one_grid(first.pixels, second.pixels, warp), _shared_boxes(warp)
+            areas = [float(np.prod(box[1] - box[0])) for box in boxes]
+            pads = [
+                _is_padded(side.pixels, box)
+                for side, box in zip((first, second), boxes, strict=True)
+            ]
+            # Two shots never have exactly one frame. Where two files do, their finest detail
+            # may differ, by the filter or the compression that each went through.
+            uncut = all(
+                pad or area > 1 - 2 * _NARROW for pad, area in zip(pads, areas, strict=True)
+            )
+            distance = min(distance, _coarse_distance(a, b)) if uncut else distance
+            found.append(
+                Comparison(distance, _spot(a, b), warp, (areas[0], areas[1]), (pads[0], pads[1]))
+            )
+            if found[-1].spot < 1 and distance < 0.02:
+                break
+    return min(found, key=lambda one: (one.spot > 1, one.distance), default=None)
+
+
+def spot_between(first: Image.Image, second: Image.Image, warp: np.ndarray) -> float:
+    """`Comparison.spot` of two other frames, which lie on each other in the same way."""
+    return _spot(*_on_one_grid(CloseUp(first).pixels, CloseUp(second).pixels, warp))
+
+
+def _overlays(first: CloseUp, second: CloseUp) -> list[tuple[float, np.ndarray]]:
+    """The likeliest ways to lay a view of one on a view of the other, with their distances."""
+    ways = [
+        (pair, views)
+        for pair in ((first, second), (second, first))
+        for views in itertools.product(*(range(len(side.views)) for side in pair))
+    ]
+    sketches = np.array([[s.sketches[v] for s, v in zip(*way, strict=True)] for way in ways])
+    rough = jax.device_get(rough_overlays(*pad_rows(sketches, 8).swapaxes(0, 1)))
+    found: list[tuple[float, np.ndarray]] = []
+    for number in np.argsort(rough.distance[: len(ways)], kind="stable")[:_TRIED_OVERLAYS]:
+        if rough.distance[number] > _ROUGH_LIMIT or (found and found[0][0] < 0.02):
+            break
+        pair, views = ways[number]
+        cuts = [side.image.crop(side.views[view]) for side, view in zip(pair, views, strict=True)]
+        # Both are brought down to the smaller one's sharpness.
+        side = min(CLOSE_UP_SIDE, *cuts[0].size, *cuts[1].size)
+        squares = (np.asarray(_square(_square(cut, side), CLOSE_UP_SIDE))[None] for cut in cuts)
+        start = Overlay(*(part[[number]] for part in rough))
+        symmetry, box, distance = jax.device_get(refined_overlays(*squares, start, sides=(24, 64)))
+        frames = [
+            _frame(np.divide(s.views[v], s.image.size * 2))
+            for s, v in zip(pair, views, strict=True)
+        ]
+        copy_to_original = (
+            frames[0] @ _frame(box[0]) @ _turn(int(symmetry[0])) @ np.linalg.inv(frames[1])
+        )
+        warp = np.linalg.inv(copy_to_original) if pair[0] is first else copy_to_original
+        found.append((float(distance[0]), warp))
+    return sorted(found, key=lambda one: one[0])
+
+
+def _square(picture: Image.Image, side: int) -> Image.Image:
+    return picture.resize((side, side), Image.Resampling.BICUBIC)
+
+
+def _frame(box: np.ndarray) -> np.ndarray:
+    """Maps the unit square onto a box."""
+    x0, y0, x1, y1 = box
+    return np.array([[x1 - x0, 0, x0], [0, y1 - y0, y0], [0, 0, 1]], float)
+
+
+def _turn(symmetry: int) -> np.ndarray:
+    """Where a point goes under a mirror image, if any, and then quarter turns anticlockwise."""
+    mirror, quarter = (
+        np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]]),
+        [[0, 1, 0], [-1, 0, 1], [0, 0, 1]],
+    )
+    return np.linalg.matrix_power(quarter, symmetry % 4) @ (mirror if symmetry >= 4 else np.eye(3))
+
+
+def _shared_boxes(warp: np.ndarray) -> list[np.ndarray]:
+    """What both show, as `[[x0, y0], [x1, y1]]` in fractions of each."""
+    corners = np.array([[0, 0, 1], [1, 1, 1]])
+    return [np.sort((corners @ m.T)[:, :2], axis=0).clip(0, 1) for m in (np.linalg.inv(warp), warp)]
+
+
+def _on_one_grid(
+    first: np.ndarray, second: np.ndarray, warp: np.ndarray, longest: int = SIDE
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shared part of both, as the first lies, with no more pixels than either has of it."""
+    grid, to_first = _grid(first, second, warp, longest)
+    return _resampled(first, to_first, grid), _resampled(second, warp @ to_first, grid)
+
+
+def _grid(
+    first: np.ndarray, second: np.ndarray, warp: np.ndarray, longest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    to_first = _frame(_shared_boxes(warp)[0].ravel())
+    spans = [_spans(first, to_first), _spans(second, warp @ to_first)]
+    size = np.minimum(*spans)
+    return np.rint(size * min(1, longest / max(size.max(), 1))).clip(8).astype(int), to_first
+
+
+def _spans(pixels: np.ndarray, to_picture: np.ndarray) -> np.ndarray:
+    """How many of a picture's pixels lie along each side of the grid."""
+    return np.linalg.norm(to_picture[:2, :2] * np.array(pixels.shape[1::-1])[:, None], axis=0)
+
+
+def _resampled(pixels: np.ndarray, to_picture: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    if (excess := float((_spans(pixels, to_picture) / grid).min())) > 1.1:
+        size = np.rint(np.array(pixels.shape[1::-1]) / excess).clip(1).astype(int)
+        pixels = np.asarray(Image.fromarray(pixels).resize(tuple(size), Image.Resampling.BICUBIC))
+    to_pixels = _in_pixels(pixels.shape[1::-1]) @ to_picture @ np.linalg.inv(_in_pixels(grid))
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, to_pixels[:2], grid.tolist(), None, flags, cv2.BORDER_REPLICATE)
+
+
+def _in_pixels(size: np.ndarray | tuple[int, ...]) -> np.ndarray:
+    """From fractions to OpenCV's coordinates, which count from a pixel's centre."""
+    return _frame(np.array([0, 0, *size]) - 0.5)
+
+
+def _aligned(first: np.ndarray, second: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """To a fraction of a pixel. Most copies are not cut at all, and then exactly."""
+    whole = np.rint(warp)
+    if np.abs(warp - whole).max() < _NARROW:
+        return whole
+    for longest in _ALIGNED_SIDE, SIDE:
+        grid, to_first = _grid(first, second, warp, longest)
+        greys = [
+            cv2.cvtColor(side, cv2.COLOR_RGB2GRAY)
+            for side in _on_one_grid(first, second, warp, longest)
+        ]
+        with suppress(cv2.error):  # It does not converge on a blank picture.
+            stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-5
+            shift = cv2.findTransformECC(*greys, np.eye(2, 3, dtype="f4"), cv2.MOTION_AFFINE, stop)[
+                1
+            ]
+            to_grid = _in_pixels(grid) @ np.linalg.inv(to_first)
+            warp = warp @ np.linalg.inv(to_grid) @ np.vstack([shift, (0, 0, 1)]) @ to_grid
+        if grid.max() < longest:
+            break
+    return warp
+
+
+def _coarse_distance(first: np.ndarray, second: np.ndarray) -> float:
+    side = max(4, min(CLOSE_UP_SIDE, *first.shape[:2]) // 3)
+    squares = (_square(_square(Image.fromarray(x), side), CLOSE_UP_SIDE) for x in (first, second))
+    whole = Overlay(np.zeros(1, np.int32), np.array([[0, 0, 1, 1]], "f4"), np.zeros(1, "f4"))
+    pair = (np.asarray(square)[None] for square in squares)
+    return float(refined_overlays(*pair, whole, sides=(64,), steps=0).distance[0])
+
+
+def _spot(first: np.ndarray, second: np.ndarray) -> float:
+    """Compression leaves a little noise along every edge. An edit leaves much, in one place."""
+    a, b = (cv2.cvtColor(side, cv2.COLOR_RGB2YCrCb).astype(np.float32) for side in (first, second))
+    inner = (slice(3, -3),) * 2
+    mean = cv2.GaussianBlur((a[..., 0] + b[..., 0]) / 2, (0, 0), 1)
+    gap = cv2.GaussianBlur(a[..., 0] - b[..., 0], (0, 0), 1)[inner].ravel()
+    slopes = [cv2.Sobel(mean, -1, x, y, ksize=1) for x, y in ((1, 0), (0, 1), (2, 0), (0, 2))]
+    # A slight shift, and a sharper or softer filter, explain some of the gap.
+    causes = np.stack([cause[inner].ravel() for cause in slopes])
+    normal = (causes @ causes.T).astype(float) + np.eye(len(causes))
+    gap = np.abs(gap - np.linalg.solve(normal, causes @ gap).astype("f4") @ causes)
+    steepness = np.hypot(*causes[:2])
+    along_edges = gap[steepness >= np.percentile(steepness[::7], 99) / 3]
+    noise = max(np.median(along_edges), np.median(gap[::7]))
+    allowed = _SPOT_LEVELS + _SPOT_NOISE * min(float(noise), _MOST_NOISE)
+    tint = np.abs(cv2.GaussianBlur(a[..., 1:] - b[..., 1:], (0, 0), 3))[inner].max()
+    return float(max(gap.max(), _COLOUR_SHARE * tint) / allowed)
+
+
+def _inside_border(pixels: np.ndarray) -> Corners:
+    near, far = np.zeros(2, int), np.array(pixels.shape[:2])
+    # Twice, for a frame around a mat, or bars around a border.
+    for _, axis in itertools.product(range(2), range(2)):
+        lines = pixels[near[0] : far[0], near[1] : far[1]].swapaxes(0, axis)
+        before, after = _plain_lines(lines), _plain_lines(lines[::-1])
+        if len(lines) - before - after >= max(8, _LEAST_CONTENT * pixels.shape[axis]):
+            near[axis], far[axis] = near[axis] + before, far[axis] - after
+    return (*near[::-1].tolist(), *far[::-1].tolist())
+
+
+def _plain_lines(lines: np.ndarray) -> int:
+    """How many lines from the start have the first one's colour."""
+    sample = lines[:, :: max(1, lines.shape[1] // 128)].astype(np.int16)
+    strays = np.abs(sample - np.median(sample[0], axis=0)).max(axis=2) > _FLAT
+    return int(np.argmax(np.append(strays.mean(axis=1) > _STRAY, True)))
+
+
+def _is_padded(pixels: np.ndarray, shared: np.ndarray) -> bool:
+    size = np.array(pixels.shape[1::-1])
+    outside, inside = np.r_[shared[0], 1 - shared[1]], np.reshape(_inside_border(pixels), (2, 2))
+    plain = np.r_[inside[0], size - inside[1]] / np.tile(size, 2)
+    # Compression smears a few pixels of the picture into its border.
+    slack = _NARROW + 6 / np.tile(size, 2)
+    wide = outside > _NARROW
+    return bool(wide.any() and (plain > 0)[wide].all() and (outside <= plain + slack).all())

@@ -1,0 +1,93 @@
+"""A format 1 index is read as it is, and becomes format 2 when it is written."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from one_jax import InputError
+from one_jax.store.writer import locked_catalog
+from tests.collection.albums import Album
+from tests.tiny import photo
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def old(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "released" / "format-1", tmp_path / "old")
+    return Album(folder / "photos", folder / "exact")
+
+
+def test_reading_changes_nothing_and_writing_describes_nothing(old):
+    stored, before = (old.index / "catalog.sqlite").read_bytes(), old.ranking()
+    ids = old.open().ids().tolist()
+    assert len(old.ranking(under=old.photos / "scene1", after="1990")) == 7
+    assert ((old.index / "catalog.sqlite").read_bytes(), old.info()["format_version"]) == (
+        stored,
+        1,
+    )
+    assert old.update().described == 0
+    assert (old.info()["format_version"], old.info(verify=True)["damaged"]) == (2, [])
+    assert (old.ranking(), old.open().ids().tolist()) == (before, ids)
+
+
+_KILLED = """
+import os, signal, sqlite3, sys
+from pathlib import Path
+from one_jax.store import writer
+
+def connect(*arguments, real=writer.connect):
+    connection = real(*arguments)
+    connection.execute("PRAGMA cache_size = 1")  # So that half-done work reaches the file.
+    def watch(statement):
+        if statement.strip().startswith(sys.argv[2]):
+            os.kill(os.getpid(), signal.SIGKILL)
+    connection.set_trace_callback(watch)
+    return connection
+
+writer.connect = connect
+with writer.locked_catalog(Path(sys.argv[1])):
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    "step", ["DROP", "ALTER", "UPDATE state", "PRAGMA user_version =", "COMMIT"]
+)
+def test_a_kill_during_the_migration_leaves_format_1(old, step):
+    before, command = old.ranking(), [sys.executable, "-c", _KILLED, old.index, step]
+    assert subprocess.run(command, cwd=ROOT).returncode == -signal.SIGKILL
+    assert (old.info()["format_version"], old.ranking()) == (1, before)
+    assert old.update().described == 0
+    assert old.ranking() == before
+
+
+def test_only_what_is_now_read_differently_is_described_again(album):
+    Image.new("RGBA", (40, 40), (255, 255, 255, 99)).save(album.photos / "white.png")
+    Image.new("RGBA", (40, 40), (0, 0, 0, 99)).save(album.photos / "black.png")
+    (exif := Image.Exif())[306] = "2001:02:03 04:05:06"
+    photo(5).save(album.photos / "dated.jpg", exif=exif)
+    album.update()
+    with locked_catalog(album.index) as catalog:
+        catalog.connection.execute("UPDATE images SET reading = 1, taken = NULL")
+    for described in 1, 0:
+        assert list(album.ranking(before="2002")) == ["dated.jpg"]
+        assert album.update().described == described
+
+
+@pytest.mark.parametrize("harm", ["zeroed", "truncated"])
+def test_damage_to_any_page_of_the_catalog_is_named(indexed, harm):
+    whole = (file := indexed.index / "catalog.sqlite").read_bytes()
+    segments = set(indexed.index.rglob("*.npy"))
+    for start in [100, *range(4096, len(whole), 4096)]:
+        rest = b"" if harm == "truncated" else bytes(4096) + whole[start + 4096 :]
+        file.write_bytes((whole[:start] + rest)[: len(whole)])
+        for use in indexed.ranking, indexed.info, indexed.update:
+            with pytest.raises(InputError, match=r"damaged.*restore the index"):
+                use()
+    assert set(indexed.index.rglob("*.npy")) == segments
