@@ -95,7 +95,9 @@ class CopyFinder:
         copies = [image for image in images if image != keeper and self._is_copy(keeper, image)]
         found = [one for image in copies if (one := self.disk.compare(keeper, image))]
         verdicts = [self._better(keeper, image) for image in copies]
-        reasons = dict.fromkeys(why if best == keeper else PREFERRED for best, why in verdicts)
+        reasons = dict.fromkeys(why for best, why in verdicts if best == keeper)
+        if favoured and any(best != keeper for best, _ in verdicts):
+            reasons = {PREFERRED: None} | reasons
         distance = max((one.distance for one in found), default=0.0)
         members = [image for image in images if image != keeper] if self._loose else copies
         return Group([keeper, *members], "; ".join(reasons), distance)

@@ -25,6 +25,7 @@ _ALIGNED_SIDE = 400
 # A spot must stand out by this many levels, plus this many times the noise along edges.
 _SPOT_LEVELS, _SPOT_NOISE, _MOST_NOISE = 11.0, 5.0, 5.0
 _COLOUR_SHARE = 0.4
+_SPECK_RATIO = 8
 # Strips narrower than this share of a picture are an error of alignment.
 _NARROW = 0.008
 
@@ -226,7 +227,7 @@ def _spot(first: np.ndarray, second: np.ndarray) -> float:
     a, b = (cv2.cvtColor(side, cv2.COLOR_RGB2YCrCb).astype(np.float32) for side in (first, second))
     inner = (slice(3, -3),) * 2
     mean = cv2.GaussianBlur((a[..., 0] + b[..., 0]) / 2, (0, 0), 1)
-    gap = cv2.GaussianBlur(a[..., 0] - b[..., 0], (0, 0), 1)[inner].ravel()
+    gap = cv2.GaussianBlur(_without_specks(a[..., 0] - b[..., 0]), (0, 0), 1)[inner].ravel()
     slopes = [cv2.Sobel(mean, -1, x, y, ksize=1) for x, y in ((1, 0), (0, 1), (2, 0), (0, 2))]
     # A slight shift, and a sharper or softer filter, explain some of the gap.
     causes = np.stack([cause[inner].ravel() for cause in slopes])
@@ -238,6 +239,12 @@ def _spot(first: np.ndarray, second: np.ndarray) -> float:
     allowed = _SPOT_LEVELS + _SPOT_NOISE * min(float(noise), _MOST_NOISE)
     tint = np.abs(cv2.GaussianBlur(a[..., 1:] - b[..., 1:], (0, 0), 3))[inner].max()
     return float(max(gap.max(), _COLOUR_SHARE * tint) / allowed)
+
+
+def _without_specks(gap: np.ndarray) -> np.ndarray:
+    """A lone hot or dead pixel is no edit. Even a full stop has a soft edge."""
+    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+    return np.where(np.abs(gap) > _SPECK_RATIO * (1 + cv2.dilate(np.abs(gap), ring)), 0, gap)
 
 
 def _inside_border(pixels: np.ndarray) -> Corners:

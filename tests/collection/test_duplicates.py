@@ -30,6 +30,20 @@ def test_copies_are_grouped_and_other_scenes_are_not(tmp_path):
     assert len(album.open().duplicates(threshold=0)) < 5
 
 
+def test_a_hot_pixel_is_no_edit_and_overlapping_cuts_are_no_copies(tmp_path):
+    album = Album.under(tmp_path, scenes=0)
+    album.photos.mkdir()
+    (picture := photo(0, size=(320, 240))).save(album.photos / "clean.png")
+    picture.putpixel((100, 100), (255, 255, 255))
+    picture.save(album.photos / "hot.png")
+    for left in 0, 20:
+        scenery(1).crop((left, 0, left + 380, 300)).save(album.photos / f"cut{left}.png")
+    album.update()
+    [group] = album.open().duplicates()
+    assert sorted(map(album.relative, group.paths)) == ["clean.png", "hot.png"]
+    assert "preferred" not in group.reason
+
+
 def test_one_photo_has_no_copies(tmp_path):
     album = Album.under(tmp_path, scenes=1, views=1)
     album.update()

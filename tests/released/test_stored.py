@@ -1,4 +1,4 @@
-"""What format version 1 stored opens whole, and gives the answers that it gave then."""
+"""What each format version stored opens whole, and gives the answers that it gave then."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.collection.summary import summarise
-from tests.tiny import save_photo
+from tests.tiny import photo, save_photo
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -58,6 +58,26 @@ def test_a_collection_answers_and_can_be_updated(stored, kind):
     assert (update.images, update.described) == (22, 1)
     [found] = oj.Collection(stored / kind).search(save_photo(stored / "new.png", scene=7, view=1))
     assert found.matches[0].path == str(added)
+
+
+def test_format_2_keeps_its_roots_and_typed_labels(tmp_path):
+    stored = shutil.copytree(STORED.with_name("format-2"), tmp_path / "copy")
+    summary = summarise(stored / "index", verify=True)
+    assert (summary["format_version"], summary["damaged"], summary["typed_labels"]) == (2, [], 1)
+    roots = [(root["online"], root["images"]) for root in summary["roots"]]
+    assert roots == [(True, 4), (False, 2)]
+    [found] = oj.Collection(stored / "index").search(photo(2, view=5), top_k=3, verify=False)
+    answers = json.loads((stored / "answers.json").read_text())
+    assert [[m.id, m.label, m.offline] for m in found.matches] == answers["matches"]
+    assert [m.distance for m in found.matches] == pytest.approx(answers["distances"], abs=2e-3)
+    save_photo(stored / "photos" / "scene1" / "2.png", scene=1, view=2)
+    assert oj.index_folder(stored / "photos", stored / "index", progress=False).described == 1
+    assert summarise(stored / "index")["classes"] == {
+        "typed": 1,
+        "scene0": 1,
+        "merged": 3,
+        "scene2": 2,
+    }
 
 
 def test_a_checkpoint_answers(stored):
