@@ -43,7 +43,8 @@ _FIRST_CHECKED, _CHECKED_A_VIEW = 6, 2
 # After a match, checking ends with this many misses in a row: few once the picture itself is found.
 _PATIENCE, _PATIENCE_FOR_VIEWS, _SAME_PICTURE = 2, 8, 0.93
 # Matches at least this close go by their closeness and by how much of the query they explain.
-_SAME_SCENE, _EXPLAINED_WEIGHT, _SCORE_STEP = 0.8, 0.08, 0.004
+# What is left unexplained counts by its logarithm, down to the noise of resampling.
+_SAME_SCENE, _EXPLAINED_WEIGHT, _NOISE = 0.8, 1.5, 0.002
 
 Describe = Callable[[list[Image.Image]], Rows]
 
@@ -216,8 +217,8 @@ class PictureSearch:
                 return 0, distances[image]
             in_query = mapped(np.linalg.inv(found.warp), found.outline).astype(np.float32)
             explained = cv2.contourArea(in_query) * found.pixels.agreement
-            score = found.pixels.closeness + _EXPLAINED_WEIGHT * math.log1p(explained)
-            return -(score // _SCORE_STEP), distances[image]
+            residual = math.log(1 - found.pixels.closeness + _NOISE)
+            return residual - _EXPLAINED_WEIGHT * math.log1p(explained), distances[image]
 
         order = [*sorted(matches, key=merit), *(image for image in ranked if image not in matches)]
         ascending = np.minimum.accumulate([distances[image] for image in reversed(order)])[::-1]
