@@ -19,7 +19,7 @@ from benchmarks import timing
 from benchmarks.photographs import add_data_flag, required_data
 from experiments import flower102, landuse21
 from experiments.harness.datasets import LabelledImages, Split
-from experiments.harness.scoring import margin
+from experiments.harness.intervals import margin
 from experiments.harness.splits import place_in_class, thinned
 from experiments.harness.workspace import Workspace
 from one_jax.core.metrics import calibration_error

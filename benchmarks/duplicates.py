@@ -89,6 +89,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             kind: np.mean([pair in either for pair, own in kind_of.items() if own == kind])
             for kind in dict.fromkeys(kind_of.values())
         },
+        "original_first_by_kind": {
+            kind: np.mean([pair in found for pair in right if kind_of[pair] == kind])
+            for kind in dict.fromkeys(map(kind_of.get, right))
+        },
         "false_pairs": sorted(p for p in found if p not in kind_of and p[::-1] not in kind_of),
         "copies": len(kind_of),
         "images": images,

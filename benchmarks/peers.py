@@ -6,16 +6,18 @@ import torch
 import transformers
 from torch import nn
 
-_VGG_STAGES = (64, 2), (128, 2), (256, 4), (512, 4), (512, 4)
 
-
-class Vgg19(nn.Module):
+class Vgg(nn.Module):
     """To fc7 before its ReLU, with torchvision's names for the tensors."""
 
-    def __init__(self) -> None:
+    def __init__(self, late_layers: int) -> None:
         super().__init__()
         self.features, inputs = nn.Sequential(), 3
-        for channels, count in _VGG_STAGES:
+        for channels, count in (
+            (64, 2),
+            (128, 2),
+            *((wide, late_layers) for wide in (256, 512, 512)),
+        ):
             for _ in range(count):
                 self.features.extend([nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU(True)])
                 inputs = channels
@@ -47,8 +49,8 @@ def torch_backbone(name: str, repository: str | None = None) -> Any:
     torch.manual_seed(0)
     if repository:
         return Pooled(transformers.AutoModel.from_pretrained(repository)).eval()
-    if name == "vgg19":
-        return Vgg19().eval()
+    if name in ("vgg16", "vgg19"):
+        return Vgg(3 if name == "vgg16" else 4).eval()
     if name == "resnet50":
         return Pooled(transformers.ResNetModel(transformers.ResNetConfig())).eval()
     config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)

@@ -14,24 +14,39 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.photographs import add_source_flags, chosen_backbone, many_regions, photographs
+from benchmarks.photographs import (
+    REGIONS,
+    add_source_flags,
+    chosen_backbone,
+    many_regions,
+    photographs,
+)
 from one_jax.core.pq import decode_pq
 from one_jax.engine.pca import project
 from one_jax.engine.pq import encode_pq, fit_pq
-from one_jax.model.compression import fit_projection
+from one_jax.model.compression import MAX_TRAINING_VECTORS, fit_projection
 from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
-_IMAGES, _HELD_OUT, _ITERATIONS = 1056, 2**13, 25
+_MIN_IMAGES, _HELD_OUT, _ITERATIONS = 1056, 2**13, 25
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    recipe, pictures = preset("fast"), photographs(options, _IMAGES)
+    """The first size's figures, with every size's under `sizes`."""
+    sizes = {str(count): _measure(options, count) for count in options.vectors}
+    first, *others = sizes.values()
+    ratios = {f"pq_{own['shape']['vectors']}": own["ratios"]["pq"] for own in others}
+    return first | {"ratios": first["ratios"] | ratios, "sizes": sizes}
+
+
+def _measure(options: argparse.Namespace, count: int) -> dict[str, Any]:
+    images = max(_MIN_IMAGES, -(-(count + _HELD_OUT) // REGIONS))
+    recipe, pictures = preset("fast"), photographs(options, images)
     backbone = chosen_backbone(recipe, options)
     described = describe_cached(backbone, pictures.images, many_regions(), progress=True)
     vectors = project(fit_projection(recipe, described, quantized=True), described)
     vectors = np.random.default_rng(0).permutation(np.reshape(vectors, (-1, vectors.shape[-1])))
-    held_out, training = vectors[:_HELD_OUT], vectors[_HELD_OUT:][: options.vectors]
+    held_out, training = vectors[:_HELD_OUT], vectors[_HELD_OUT:][:count]
     segments, codewords, dim = options.segments, 2**options.bits, vectors.shape[1]
     order = np.arange(dim).reshape(-1, segments).T.ravel()
     in_runs, fitted = np.ascontiguousarray(training[:, order]), dict[str, Any]()
@@ -71,7 +86,8 @@ def _error(vectors: np.ndarray, decoded: Any) -> float:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_source_flags(parser)
-    parser.add_argument("--vectors", type=timing.positive, default=2**15, help="to train on")
+    sizes, about = (2**15, MAX_TRAINING_VECTORS), "to train on; an index takes up to 2^18"
+    parser.add_argument("--vectors", type=timing.positive, nargs="+", default=sizes, help=about)
     parser.add_argument("--segments", type=timing.positive, default=32)
     parser.add_argument("--bits", type=timing.positive, default=12, help="of each code")
     timing.run_benchmark(measure, parser.parse_args())

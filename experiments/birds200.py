@@ -2,7 +2,7 @@
 
     python -m experiments.birds200 [--data DIR] [--method one|svm|bovw|fused] [--json]
 
-No score has been measured. DIR holds images/, images.txt and train_test_split.txt.
+DIR holds images/, images.txt and train_test_split.txt.
 """
 
 from pathlib import Path

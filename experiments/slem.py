@@ -1,12 +1,15 @@
 """The SLEM slides' table: eleven rows for each base feature.
 
-    python -m experiments.slem --data DIR --negatives DIR [--features global spoc vlad FILE.npz]
+    python -m experiments.slem --data DIR --negatives DIR [--features vlad spoc netvlad FILE.npz]
 
+alexnet=FILE and netvlad=FILE take weights in safetensors; netvlad alone is untrained.
 Each row's lambda and gamma are chosen on images that are not test queries.
 """
 
 import argparse
 import json
+import re
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -14,13 +17,30 @@ from typing import Any, get_args
 import numpy as np
 
 from experiments.harness.catalogue import FOLDER, RETRIEVAL, find_benchmark
-from experiments.harness.datasets import LabelledImages, Query, RetrievalSet, with_distractors
-from experiments.harness.features import BUILT_IN, FeatureFile, Named, base_features
+from experiments.harness.datasets import (
+    Benchmark,
+    LabelledImages,
+    Query,
+    RetrievalSet,
+    with_distractors,
+)
+from experiments.harness.features import (
+    BUILT_IN,
+    WITH_WEIGHTS,
+    Named,
+    base_features,
+    check_feature,
+    compacted,
+    feature_title,
+)
+from experiments.harness.intervals import margin, paired_bootstrap, query_groups
 from experiments.harness.negatives import MAX_NEGATIVES, read_negatives
-from experiments.harness.options import load_data, make_workspace, shared_parser
-from experiments.harness.report import data_reductions, markdown_table
-from experiments.harness.scoring import margin, query_scores, ranking_depth
-from experiments.harness.slides import Table
+from experiments.harness.options import load_data, make_workspace, print_images, shared_parser
+from experiments.harness.provenance import provenance
+from experiments.harness.report import data_reductions
+from experiments.harness.saving import TABLES, check_targets, markdown_table, save_result
+from experiments.harness.scoring import query_scores, ranking_depth
+from experiments.harness.slides import SLIDES, Table
 from experiments.harness.splits import as_retrieval, query_images, query_names, validation_set
 from one_jax.cli.options import positive_int
 from one_jax.cli.running import run_command
@@ -28,10 +48,11 @@ from one_jax.engine.kernel_slem import LowRank
 from one_jax.progress import track
 
 _ROW_COUNT = 11
-# The slides' Holidays and Oxford5k columns for SPoC, the feature that is nearest to ours.
-_SLIDES_SPOC = {
-    "holidays": (76.5, 81.7, 82.2, 84.0, 82.3, 80.3, 81.7, 86.2, 82.3, 82.4, 86.3),
-    "oxford5k": (54.4, 63.7, 62.2, 62.1, 64.1, 63.0, 63.1, 64.9, 63.6, 63.6, 64.8),
+_MARKS = {
+    "roxford5k": "gnd_roxford5k.pkl",
+    "rparis6k": "gnd_rparis6k.pkl",
+    "oxford5k": "*_query.txt",
+    "ukbench": "ukbench00000.*",
 }
 
 
@@ -39,38 +60,46 @@ def main(argv: list[str] | None = None) -> int:
     parser = shared_parser("slem", __doc__)
     add = parser.add_argument_group("table").add_argument
     add("--dataset", choices=(*RETRIEVAL, FOLDER), help="default: by the files in DIR")
-    add("--features", nargs="+", default=["global"], help=f"{', '.join(BUILT_IN)} or FILE.npz")
+    add(
+        "--features",
+        nargs="+",
+        default=["global"],
+        help=f"{', '.join(BUILT_IN + WITH_WEIGHTS)} or FILE.npz",
+    )
     add("--distractors", type=Path, metavar="DIR", help="more images for the database")
     add("--low-rank", choices=get_args(LowRank), default="kpca", help="for ranks 16 and 32")
     add("--max-negatives", type=positive_int, default=MAX_NEGATIVES, metavar="N")
     arguments = parser.parse_args(argv)
 
     def command() -> None:
+        if arguments.list_images:
+            return print_images(_benchmark(arguments), arguments)
         report = run(arguments)
-        print(json.dumps(report) if arguments.json else _as_text(report))
+        return print(json.dumps(report) if arguments.json else _as_text(report))
 
     return run_command(command)
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
-    benchmark = find_benchmark(arguments.dataset or _recognise(arguments.data))
-    workspace, loaded = make_workspace(arguments), load_data(benchmark, arguments)
+    benchmark, workspace = _benchmark(arguments), make_workspace(arguments)
+    loaded = load_data(benchmark, arguments, workspace)
     workspace.check()
-    for kind in set(arguments.features) - set(BUILT_IN):
-        FeatureFile(Path(kind))  # A bad file is refused now, not after the other columns.
+    check_targets(arguments.save, TABLES)
+    for kind in arguments.features:
+        check_feature(kind)
     genuine = as_retrieval(loaded) if isinstance(loaded, LabelledImages) else loaded
     data = with_distractors(genuine, arguments.distractors)
-    metric = "map" if benchmark.metric == "accuracy" else benchmark.metric
+    metric = benchmark.metric_of(data)
     negatives = Named(*read_negatives(arguments.negatives, genuine.images, arguments.max_negatives))
     cut = Named(query_images(data, data.queries), query_names(data, data.queries))
     columns = {}
     for kind in arguments.features:
-        outside, database, queries = base_features(
-            kind, workspace, negatives, Named(data.images, data.names), cut
+        outside, database, queries = compacted(
+            *base_features(kind, workspace, negatives, Named(data.images, data.names), cut)
         )
         table = Table(outside, database, arguments.low_rank)
-        columns[kind] = _column(table, data, database, queries, metric)
-    return {
+        columns[feature_title(kind)] = _column(table, data, database, queries, metric)
+    report = {
         "dataset": benchmark.name,
         "metric": metric,
         "features": columns,
@@ -83,7 +112,16 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             "negatives": len(negatives.names),
             "low_rank": arguments.low_rank,
         },
+        "provenance": provenance(arguments, workspace, data),
     }
+    numbers = [["feature", "method", metric, "margin", "seconds"]] + [
+        [kind, name, row[metric], row["margin"], row["seconds"]]
+        for kind, column in columns.items()
+        for name, row in column.items()
+    ]
+    for file in arguments.save:
+        save_result(file, report, _table(report), numbers, "; ".join(_notes(report)))
+    return report
 
 
 def _column(
@@ -93,41 +131,56 @@ def _column(
         rank, depth = table.ranker(vectors), ranking_depth(metric)
         return lambda stages: query_scores(metric, rank(stages).ids[:, :depth], asked)
 
-    validation, test, column = validation_set(data).queries, scorer(queries, data.queries), {}
+    validation, test = validation_set(data).queries, scorer(queries, data.queries)
+    column: dict[str, dict[str, Any]] = {}
     validate = scorer(database[[q.image for q in validation]], validation) if validation else None
+    groups, baseline = query_groups(data.queries), None
     for name, settings, stages in track(table, _ROW_COUNT, "solving", show=True, unit="row"):
         setting = settings[0]
         if validate and len(settings) > 1:
             setting = settings[int(np.argmax([validate(stages(s)).mean() for s in settings]))]
-        found = test(stages(setting))
-        column[name] = {metric: float(found.mean()), "margin": margin(found), **setting}
+        table.forget()
+        started, found = time.perf_counter(), test(stages(setting))
+        seconds, baseline = time.perf_counter() - started, found if baseline is None else baseline
+        column[name] = {metric: float(found.mean()), "margin": margin(found, groups), **setting}
+        column[name] |= {"seconds": seconds, "lead": paired_bootstrap(found, baseline, groups, 0)}
     return column
 
 
-def _recognise(folder: Path | None) -> str:
-    marks = {"oxford5k": "*_query.txt", "ukbench": "ukbench00000.*"}
-    found = (name for name, glob in marks.items() if folder and any(folder.rglob(glob)))
-    return next(found, "holidays")
+def _benchmark(arguments: argparse.Namespace) -> Benchmark:
+    folder = arguments.data
+    found = (name for name, glob in _MARKS.items() if folder and any(folder.rglob(glob)))
+    return find_benchmark(arguments.dataset or next(found, "holidays"))
 
 
 def _as_text(report: dict[str, Any]) -> str:
-    metric, columns, config = report["metric"], report["features"], report["config"]
+    return "\n".join([*_notes(report), "", markdown_table(_table(report))])
+
+
+def _table(report: dict[str, Any]) -> list[list[str]]:
+    """With the slides' column beside each feature that they have, or else their SPoC."""
+    metric, columns = report["metric"], report["features"]
     style = "{:.3f}" if metric == "ns_score" else "{:.1%}"
     table = [["", *columns]]
     for name in next(iter(columns.values())):
         cells = (style.format(column[name][metric]).rstrip("%") for column in columns.values())
         table.append([name, *cells])
-    if slides := _SLIDES_SPOC.get(report["dataset"]):
-        for row, cell in zip(table, ("slides, SPoC", *slides), strict=True):
+    slides, ours = SLIDES.get(report["dataset"], {}), {re.split("[ =]", c)[0] for c in columns}
+    for feature in [name for name in slides if name.lower() in ours] or slides.keys() & {"SPoC"}:
+        for row, cell in zip(table, (f"slides, {feature}", *slides[feature]), strict=True):
             row.append(str(cell))
+    return table
+
+
+def _notes(report: dict[str, Any]) -> list[str]:
+    config = report["config"]
     tuning = f"settings chosen on {config['validation_queries']} images that are not test queries"
-    notes = [
-        f"{report['dataset']} {metric}: {config['queries']} queries, {config['images']} images, "
-        f"{config['negatives']} negatives, backbone {config['backbone']}",
+    return [
+        f"{report['dataset']} {report['metric']}: {config['queries']} queries, {config['images']} "
+        f"images, {config['negatives']} negatives, backbone {config['backbone']}",
         tuning if config["validation_queries"] else "default settings: no images to choose them on",
         *(f"reduced copy: {reduction}" for reduction in report["reduced_data"]),
     ]
-    return "\n".join([*notes, "", markdown_table(table)])
 
 
 if __name__ == "__main__":

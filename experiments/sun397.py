@@ -1,9 +1,9 @@
 """SUN-397 (Xiao et al., 2010): ten partitions with 50 training and 50 test images a class.
 
-    python -m experiments.sun397 [--data DIR] [--method one|svm|bovw|fused] [--json]
+    python -m experiments.sun397 --data DIR [--method one|svm|bovw|fused] [--json]
 
 No score has been measured. DIR holds SUN397/<letter>/<class>/ and, from Partitions.zip,
-Training_NN.txt and Testing_NN.txt.
+Training_NN.txt and Testing_NN.txt. The official addresses no longer serve them.
 """
 
 from pathlib import Path
@@ -51,15 +51,18 @@ BENCHMARK = Benchmark(
     paper={"one": 0.5447, "svm": 0.5300, "fused": 0.5487},
     train_per_class=50,
     test_per_class=50,
-    tfds="sun397",
+    # The default configuration is a random split.
+    tfds="sun397/standard-part1-120k",
     downloads=[
         Download(
             f"{_SITE}/download/Partitions.zip",
             "e3311ea5f812d4cc6faef194688343d1111f6cd6f70f2c62f393c2b8d6ba1ec9",
+            gone=True,
         ),
         Download(
             f"{_SITE}/SUN397.tar.gz",
             "f404130965a7ad77bed5ececc71e720ab50f3cc1e1bb257257610d38f3b928ec",
+            gone=True,
         ),
     ],
 )

@@ -13,6 +13,7 @@ From Python:
 import argparse
 import dataclasses
 import json
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,14 +24,25 @@ from experiments.ablation.cells import Scorer
 from experiments.ablation.results import SweepResult
 from experiments.harness.catalogue import FOLDER, NAMES, find_benchmark
 from experiments.harness.datasets import LabelledImages
-from experiments.harness.options import choose_splits, load_data, make_workspace, shared_parser
+from experiments.harness.intervals import margin, paired_bootstrap, query_groups
+from experiments.harness.options import (
+    as_arguments,
+    choose_splits,
+    load_data,
+    make_workspace,
+    print_images,
+    shared_parser,
+)
+from experiments.harness.provenance import provenance
 from experiments.harness.report import data_reductions
-from experiments.harness.scoring import margin
-from experiments.harness.splits import as_retrieval
+from experiments.harness.saving import FIGURES, TABLES, check_targets
+from experiments.harness.splits import fits_on_queries
 from one_jax.cli.running import run_command
 from one_jax.errors import InputError, import_extra
 from one_jax.progress import track
 from one_jax.settings import check_choice
+
+log = logging.getLogger("experiments.sweep")
 
 
 def sweep(
@@ -44,13 +56,10 @@ def sweep(
         data: a folder with one subfolder a class or, with `dataset=`, a benchmark's folder.
         axes: the name of one of the paper's sweeps, or the values that each setting takes.
         options: the command's flags, as in `dataset="holidays"`, `pq=True` or `out="sweeps"`.
-            Files are written only if `out` is given.
+            Files are written only if `out` or `save` is given. `backbone` may also be a `Backbone`,
+            or a pair of a function `(params, pixels)` and its parameters.
     """
-    arguments = _parser().parse_args([])
-    arguments.out, arguments.data = None, None if data is None else Path(data)
-    for name, value in options.items():
-        check_choice("option", name, vars(arguments))
-        setattr(arguments, name, Path(value) if name in ("negatives", "out") else value)
+    arguments = as_arguments(_parser(), **{"out": None, "data": data, **options})
     if isinstance(axes, str):
         arguments.name = axes
     return _run(arguments, {} if isinstance(axes, str) else axes)
@@ -60,9 +69,13 @@ def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
 
     def command() -> None:
+        if arguments.list_images:
+            return print_images(find_benchmark(arguments.dataset), arguments)
         axes = {name.replace("-", "_"): values for name, *values in arguments.vary}
         result = _run(arguments, axes)
-        print(json.dumps(dataclasses.asdict(result)) if arguments.json else result.markdown())
+        return print(
+            json.dumps(dataclasses.asdict(result)) if arguments.json else result.markdown()
+        )
 
     return run_command(command)
 
@@ -80,7 +93,6 @@ def _parser() -> argparse.ArgumentParser:
         help=f"an axis and its values; one of: {', '.join(PARSERS)}",
     )
     add("--dataset", choices=NAMES, default=FOLDER, help="default: one subfolder of DIR a class")
-    add("--retrieval", action="store_true", help="let one image of each class seek the others")
     add("--out", type=Path, default=Path("sweeps"), metavar="DIR", help="default: ./sweeps")
     return parser
 
@@ -88,35 +100,44 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace, axes: Mapping[str, Sequence[Any]]) -> SweepResult:
     if arguments.out:
         import_extra("matplotlib", extra="plots")  # Now, not after the work.
+    check_targets(arguments.save, TABLES + FIGURES)
     if arguments.name:
         check_choice("sweep", arguments.name, NAMED)
         axes = {**NAMED[arguments.name].axes, **axes}
     workspace = make_workspace(arguments, NAMED[arguments.name].settings if arguments.name else {})
     cells, benchmark = list_cells(axes, workspace.recipe.layers), find_benchmark(arguments.dataset)
-    data = load_data(benchmark, arguments)
-    reductions, metric, splits = data_reductions(benchmark, data), benchmark.metric, []
-    if isinstance(data, LabelledImages) and arguments.retrieval:
-        data, metric = as_retrieval(data), "map"
+    data = load_data(benchmark, arguments, workspace)
+    reductions, metric = data_reductions(benchmark, data), benchmark.metric_of(data)
     if isinstance(data, LabelledImages):
-        splits = choose_splits(benchmark, data, arguments)[1]
+        splits, groups = choose_splits(benchmark, data, arguments)[1], None
+    else:
+        splits, groups = [], query_groups(data.queries)
     scored = Scorer(workspace, data, splits, metric, arguments.negatives).scores(cells)
     found = list(track(scored, len(cells), "sweeping", show=True, unit="cell"))
     found.sort(key=lambda pair: cells.index(pair[0]))
-    rows = [
-        cell | {"score": float(values.mean()), "margin": margin(values)}
-        for cell, values in found
-        if values is not None
-    ]
-    if not rows:
+    if not (kept := [(cell, values) for cell, values in found if values is not None]):
         raise InputError("the data is too small for every cell; use smaller sizes or more images")
+    rows = [c | {"score": float(v.mean()), "margin": margin(v, groups)} for c, v in kept]
+    leads = [paired_bootstrap(v, kept[0][1], groups, workspace.seed) for _, v in kept]
     recipe = workspace.recipe
     held = [getattr(recipe, name) for name in ("backbone", "mode") if name not in axes]
     over = f"{len(splits)} splits" if len(splits) > 1 else "queries"
     caption = f"{benchmark.title}: {', '.join([metric, *held])}; 95% intervals over {over}"
     reduced = f"; reduced copy ({'; '.join(reductions)})" if reductions else ""
-    result = SweepResult(list(axes), rows, metric, caption + reduced)
+    fitted = "; fitted to the queries" if fits_on_queries(data) else ""
+    result = SweepResult(
+        list(axes),
+        rows,
+        metric,
+        caption + reduced + fitted,
+        leads,
+        provenance(arguments, workspace, data),
+    )
+    for file in arguments.save:
+        result.save(file)
     if arguments.out:
-        result.write(arguments.out, f"{benchmark.name}-{arguments.name or '-'.join(axes)}")
+        files = result.write(arguments.out, f"{benchmark.name}-{arguments.name or '-'.join(axes)}")
+        log.info("wrote %s", files[0].with_suffix(".*"))
     return result
 
 

@@ -2,8 +2,8 @@
 
     python -m experiments.ukbench [--data DIR] [--method one|bovw|fused] [--json]
 
-No score has been measured. DIR holds full/ukbench00000.jpg and so on. Every image is a query,
-and counts among its own results.
+DIR holds full/ukbench00000.jpg and so on. Every image is a query,
+and counts among its own results. So the PCA is fitted to the queries, unless --fit-on gives others.
 """
 
 from pathlib import Path

@@ -1,6 +1,6 @@
 """The table of published backbones. It imports no network, so settings and help can read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from one_jax.errors import InputError, option
 
@@ -14,7 +14,7 @@ class BackboneSpec:
 
     Attributes:
         name: what users call it.
-        repository: where Hugging Face has its weights.
+        repository: where Hugging Face has its weights; None if the user must bring them.
         architecture: its Flax module, as `file.Class` within `one_jax.backbones`.
         shape: that module's arguments.
         sizes: the sides that its input may have.
@@ -31,7 +31,7 @@ class BackboneSpec:
     """
 
     name: str
-    repository: str
+    repository: str | None
     architecture: str
     shape: tuple[object, ...] = ()
     sizes: range = range(224, 225)
@@ -95,6 +95,21 @@ SPECS = (
     ),
     _vgg(3, 30.9),
     _vgg(4, 39.3, stand_in="vgg16"),
+    BackboneSpec(
+        name="alexnet",
+        repository=None,
+        architecture="alexnet.AlexNet",
+        interpolation="bilinear",
+        descriptor_width=4096,
+        map_width=256,
+        gflop=1.4,
+        cpu_batch=16,
+        float32_layers=("conv1",),
+    ),
+)
+# NetVLAD's, which is no backbone for regions.
+VGG16_TRUNK = replace(
+    _vgg(3, 30.7), name="vgg16 conv5_3", architecture="vgg.VggTrunk", descriptor_width=14 * 14 * 512
 )
 BACKBONE_NAMES = ", ".join(spec.name for spec in SPECS)
 

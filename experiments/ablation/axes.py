@@ -59,6 +59,7 @@ class NamedSweep(NamedTuple):
 
 
 _FULL_GRID = {"layers": 5, "rotated_layers": 5}
+_CODED = _FULL_GRID | {"dim": 1024, "segments": 32, "codewords": 4096}
 NAMED = {
     "table1": NamedSweep({"rotated_layers": range(6), "layers": range(1, 6)}, {}),
     "figure3": NamedSweep(
@@ -66,8 +67,8 @@ NAMED = {
         _FULL_GRID,
     ),
     "figure4": NamedSweep({"dim": (16, 32, 64, 128, 256, 384, 512, 1024, 2048)}, _FULL_GRID),
-    "figure5": NamedSweep({"segments": (8, 16, 32, 64, 128)}, _FULL_GRID | {"dim": 1024}),
-    "figure6": NamedSweep({"codewords": (16, 64, 256, 1024, 4096)}, _FULL_GRID | {"dim": 1024}),
+    "figure5": NamedSweep({"segments": (8, 16, 32, 64, 128)}, _CODED),
+    "figure6": NamedSweep({"codewords": (16, 64, 256, 1024, 4096)}, _CODED),
 }
 
 

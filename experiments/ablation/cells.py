@@ -75,8 +75,11 @@ class Scorer:
             check_parameter("gamma", cell.get("gamma", 1), allow_zero=True)
             if cell.get("rank", "full") != "full":
                 check_positive("rank", cell["rank"])
-        for describing, _ in grouped(cells, {"backbone": None, "image_size": None}):
-            _ = _varied(self.workspace, describing).backbone
+        if not self.workspace.descriptors:
+            for describing, _ in grouped(cells, {"backbone": None, "image_size": None}):
+                _ = _varied(self.workspace, describing).backbone
+        elif needless := sorted(cells[0].keys() & {*DESCRIBING, "layers", "rotated_layers"}):
+            raise InputError(f"given descriptors have no {needless[0]} to vary; take another axis")
         if RERANKING.keys() & cells[0].keys():
             if isinstance(self.data, LabelledImages):
                 raise InputError(f"SLEM re-ranks retrieved images; add {option('retrieval', True)}")
@@ -192,7 +195,7 @@ def _varied(workspace: Workspace, changes: Cell) -> Workspace:
     return dataclasses.replace(
         workspace,
         recipe=adjusted(workspace.recipe, **settings),
-        fixed={*workspace.fixed, *(FITTING.keys() & changes.keys())},
+        fixed={*workspace.fixed, *({*FITTING, "image_size"} & changes.keys())},
         quantized=workspace.quantized or bool(QUANTISING.keys() & changes.keys()),
         proposals=changes.get("proposals", workspace.proposals),
     )

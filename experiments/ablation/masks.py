@@ -13,7 +13,7 @@ def region_mask(cell: Cell, regions: Regions, recipe: Recipe, seed: int) -> np.n
     whole = (np.atleast_2d(regions.layers) == GLOBAL_LAYER).any(axis=0)
     # Proposals have no layers, so a box's place in its turn stands in, as it would in the grid.
     place = np.array([(~whole & (turns == turn))[: n + 1].sum() for n, turn in enumerate(turns)])
-    layer = np.searchsorted(np.cumsum(np.arange(1, recipe.layers + 1) ** 2), place) + 1
+    layer = np.searchsorted(np.cumsum(np.arange(1, recipe.layers) ** 2), place) + 1
     layers = cell.get("layers", recipe.layers)
     rotated = min(layers, cell.get("rotated_layers", recipe.rotated_layers))
     mask = (layer <= np.where(turns == 0, layers, rotated)) | np.atleast_2d(regions.tiles).any(0)

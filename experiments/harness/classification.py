@@ -1,26 +1,29 @@
-"""The rows of the paper's Table 2, with class SLEM and the plain nearest neighbour."""
+"""The rows of the paper's Table 2, with class SLEM and the usual baselines."""
 
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from experiments.harness.datasets import LabelledImages, Split
-from experiments.harness.scoring import margin
-from experiments.harness.splits import place_in_class
-from experiments.harness.words import vocabulary_of, word_counts
-from experiments.harness.workspace import Workspace
+from experiments.harness.features import Named, base_features
+from experiments.harness.intervals import margin
+from experiments.harness.outcome import Outcome
+from experiments.harness.splits import held_out_split
+from experiments.harness.words import fisher_vectors, vocabulary_of, word_counts
+from experiments.harness.workspace import Described, Workspace
+from one_jax.baselines import global_vectors
 from one_jax.baselines.bovw import Idf, build_inverted_file, tf_idf
 from one_jax.baselines.fusion import FUSION_WEIGHTS, fuse
 from one_jax.baselines.svm import fit_svm, svm_scores
 from one_jax.core.regions import GLOBAL_LAYER
 from one_jax.engine.metrics import mean_class_accuracy
 from one_jax.lazy import select
-from one_jax.model.ask import classify_model
+from one_jax.model.ask import classify_model, search_model
 from one_jax.model.fit import fit_labels, plain_model
 from one_jax.model.model import Model
 from one_jax.progress import track
@@ -29,17 +32,11 @@ from one_jax.settings import adjusted
 log = logging.getLogger(__name__)
 
 _QUERIES_PER_STEP = 256
-_HELD_OUT_SHARE = 0.25
+BASELINES = "nearest", "knn", "class-mean", "linear-probe", "gem"
 
+Setting = TypeVar("Setting")
 # Distances from each test image to each class, for each row of the report.
 Rows = dict[str, np.ndarray]
-
-
-class Outcome(NamedTuple):
-    """Each row's measures, the method's own last, and the settings chosen on held-out data."""
-
-    scores: dict[str, dict[str, Any]]
-    chosen: dict[str, Any]
 
 
 @dataclass
@@ -51,31 +48,38 @@ class Classifier:
     words: int
     idf: Idf
 
-    def run(self, method: str, splits: Sequence[Split]) -> Outcome:
+    def run(self, method: str, splits: Sequence[Split], baselines: Sequence[str] = ()) -> Outcome:
         used = np.unique(np.concatenate([part for split in splits for part in split]))
-        images, names = select(self.data.images, used), select(self.data.names, used)
+        self._images = Named(select(self.data.images, used), select(self.data.names, used))
         self._labels, self._chosen = self.data.labels[used], dict[str, Any]()
         self._fitted: tuple[np.ndarray, Model] | None = None
-        if method == "bovw":
-            self._sifts = self.workspace.sift(images)
-        else:
-            self._described = self.workspace.describe(images, names)
-        wanted = [method.replace("-", "_")]
+        wanted = [*(name for name in baselines if name != method), method]
         if method == "one" and self.workspace.recipe.class_slem:
-            wanted.append("class_slem")
+            wanted.append("class-slem")
         if method == "class-slem":
             self.workspace.recipe = adjusted(self.workspace.recipe, class_slem=True)
-        results = []
+        results, right, tested = [], [], []
         for number, split in enumerate(splits, start=1):
             if len(splits) > 1:
                 log.info("split %d of %d", number, len(splits))
             local = Split(*(np.searchsorted(used, part) for part in split))
             rows: Rows = {}
             for row in wanted:
-                rows |= getattr(self, f"_{row}")(local)
+                rows |= getattr(self, "_" + row.replace("-", "_"))(local)
             results.append({row: self._measures(rows[row], local.test) for row in rows})
+            right.append({row: self._right(rows[row], local.test) for row in rows})
+            tested.append(local.test)
         scores = {row: _averaged([result[row] for result in results]) for row in results[0]}
-        return Outcome(scores, self._chosen)
+        answers = {row: np.concatenate([own[row] for own in right]) for row in scores}
+        return Outcome(scores, self._chosen, answers, np.concatenate(tested))
+
+    @functools.cached_property
+    def _described(self) -> Described:
+        return self.workspace.describe(*self._images)
+
+    @functools.cached_property
+    def _sifts(self) -> Sequence[np.ndarray]:
+        return self.workspace.sift(self._images.images)
 
     def _model(self, train: np.ndarray) -> Model:
         """The rows of one split share a model."""
@@ -124,10 +128,45 @@ class Classifier:
         with self.workspace.costs.stage("query"):
             return {"class_slem": self._distances(model, test.descriptors, regions=test.regions)}
 
+    @functools.cached_property
+    def _gems(self) -> np.ndarray:
+        return base_features("gem", self.workspace, self._images)[0]
+
     def _nearest(self, split: Split) -> Rows:
-        model = plain_model(self._embeddings[split.train], self._labels[split.train])
+        train, test = (self._embeddings[part] for part in split)
+        return {"nearest": self._to_nearest(train, self._labels[split.train], test)}
+
+    def _gem(self, split: Split) -> Rows:
+        train, test = (self._gems[part] for part in split)
+        return {"gem": self._to_nearest(train, self._labels[split.train], test)}
+
+    def _class_mean(self, split: Split) -> Rows:
+        train, test = (self._embeddings[part] for part in split)
+        means = global_vectors.class_means(train, self._labels[split.train])
+        return {"class_mean": self._to_nearest(*means, test)}
+
+    def _to_nearest(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
         with self.workspace.costs.stage("query"):
-            return {"nearest": self._distances(model, self._embeddings[split.test][:, None])}
+            return self._distances(plain_model(train, labels), test[:, None])
+
+    def _knn(self, split: Split) -> Rows:
+        def votes(split: Split, count: int) -> np.ndarray:
+            train, test = (self._embeddings[part] for part in split)
+            found = search_model(plain_model(train), test[:, None], top_k=count)
+            labels = self._labels[split.train]
+            return global_vectors.neighbour_votes(found, labels, self.data.classes)
+
+        count = self._choose("neighbours", global_vectors.NEIGHBOURS, votes, split.train)
+        return {"knn": votes(split, count)}
+
+    def _linear_probe(self, split: Split) -> Rows:
+        def probe(split: Split, penalty: float) -> np.ndarray:
+            train, test = (self._embeddings[part] for part in split)
+            labels = self._labels[split.train]
+            return global_vectors.linear_probe(train, labels, test, self.data.classes, penalty)
+
+        penalty = self._choose("probe_c", global_vectors.PROBE_PENALTIES, probe, split.train)
+        return {"linear_probe": probe(split, penalty)}
 
     def _svm(self, split: Split) -> Rows:
         train, test = (self._embeddings[part] for part in split)
@@ -142,6 +181,11 @@ class Classifier:
         vectors = [_narrow_indices(tf_idf(part, idf)) for part in counts]
         return {"bovw": self._svm_distances(vectors[0], vectors[1], split)}
 
+    def _fisher(self, split: Split) -> Rows:
+        sifts = [select(self._sifts, part) for part in split]
+        train, test = fisher_vectors(self.workspace, sifts[0], *sifts)
+        return {"fisher": self._svm_distances(train, test, split)}
+
     def _svm_distances(self, train: Any, test: Any, split: Split) -> np.ndarray:
         with self.workspace.costs.stage("fit"):
             model = fit_svm(train, self._labels[split.train])
@@ -149,24 +193,32 @@ class Classifier:
             return -svm_scores(model, test, self.data.classes)
 
     def _fused(self, split: Split) -> Rows:
-        weight = self._fusion_weight(split.train)
-        self._chosen.setdefault("fusion_weights", []).append(weight)
-        rows = self._one(split) | self._svm(split)
-        return rows | {"fused": fuse(rows["one"], -rows["svm"], weight)}
+        parts: dict[int, Rows] = {}
 
-    def _fusion_weight(self, train: np.ndarray) -> float:
-        """Chosen on a quarter of the training images, held out from the rest."""
-        labels = self._labels[train]
-        place = place_in_class(labels, np.random.default_rng(self.workspace.seed))
-        held_out = place < (np.bincount(labels)[labels] * _HELD_OUT_SHARE).astype(int)
-        if not held_out.any():
-            return FUSION_WEIGHTS[0]
-        inner = Split(train[~held_out], train[held_out])
-        one, svm = self._one(inner)["one"], self._svm(inner)["svm"]
-        return max(
-            FUSION_WEIGHTS,
-            key=lambda weight: self._measures(fuse(one, -svm, weight), inner.test)["accuracy"],
-        )
+        def fused(split: Split, weight: float) -> np.ndarray:
+            if (size := len(split.train)) not in parts:
+                parts[size] = self._one(split) | self._svm(split)
+            return fuse(parts[size]["one"], -parts[size]["svm"], weight)
+
+        own = fused(split, self._choose("fusion_weights", FUSION_WEIGHTS, fused, split.train))
+        return parts[len(split.train)] | {"fused": own}
+
+    def _choose(
+        self,
+        name: str,
+        settings: Sequence[Setting],
+        distances: Callable[[Split, Setting], np.ndarray],
+        train: np.ndarray,
+    ) -> Setting:
+        """The best on some training images that are held out, or the first if there are too few."""
+        inner, best = held_out_split(self._labels, train, self.workspace.seed), settings[0]
+        if len(inner.test):
+            best = max(settings, key=lambda s: self._right(distances(inner, s), inner.test).sum())
+        self._chosen.setdefault(name, []).append(best)
+        return best
+
+    def _right(self, distances: np.ndarray, images: np.ndarray) -> np.ndarray:
+        return (distances.argmin(axis=1) == self._labels[images]) * 1.0
 
     def _measures(self, distances: np.ndarray, images: np.ndarray) -> dict[str, float]:
         predicted, labels = distances.argmin(axis=1), self._labels[images]

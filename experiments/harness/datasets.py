@@ -34,12 +34,28 @@ class LabelledImages:
 
 
 class Query(NamedTuple):
-    """An image of the set, perhaps cut to a box, with its right answers and those to ignore."""
+    """A picture to search with.
+
+    Attributes:
+        image: its number in the set, or -1 if it is not in the database.
+        positives: its right answers.
+        ignored: images that are taken out of its ranking.
+        box: the part that it is cut to.
+        picture: its file, if it is not in the database.
+        hard: the right answers that alone count in a Hard protocol, if there is one.
+    """
 
     image: int
     positives: np.ndarray
     ignored: np.ndarray
     box: Box | None = None
+    picture: Path | None = None
+    hard: np.ndarray | None = None
+
+    @property
+    def apart(self) -> bool:
+        """Whether it differs from every image of the set, and so has to be described."""
+        return bool(self.box or self.picture)
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,7 @@ class Benchmark:
         test_per_class: likewise; None means all the other images.
         metric: `accuracy`, `map` or `ns_score`.
         downloads: the official files, where their addresses are known.
-        tfds: its name in tensorflow-datasets, if it is there.
+        tfds: its name in tensorflow-datasets, with any configuration after a slash.
     """
 
     name: str
@@ -81,6 +97,12 @@ class Benchmark:
     metric: str = "accuracy"
     downloads: Sequence[Download] = ()
     tfds: str | None = None
+
+    def metric_of(self, data: LabelledImages | RetrievalSet) -> str:
+        """Classes that are searched, and not classified, are scored by mAP."""
+        return (
+            "map" if self.metric == "accuracy" and isinstance(data, RetrievalSet) else self.metric
+        )
 
 
 def locate(folder: Path, name: str) -> Path:

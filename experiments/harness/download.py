@@ -23,13 +23,15 @@ log = logging.getLogger(__name__)
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**16
+_GONE = http.HTTPStatus.NOT_FOUND, http.HTTPStatus.GONE
 
 
 class Download(NamedTuple):
-    """A file's address and, where one is published, its SHA-256."""
+    """A file's address, its SHA-256 where one is published, and whether it is known to be gone."""
 
     url: str
     sha256: str | None = None
+    gone: bool = False
 
     @property
     def name(self) -> str:
@@ -38,6 +40,10 @@ class Download(NamedTuple):
 
 def fetch_all(downloads: Sequence[Download], folder: Path) -> Path:
     """Download and unpack whatever `folder` still lacks."""
+    for download in downloads:
+        at_hand = (folder / name for name in (download.name, f".{download.name}.done"))
+        if download.gone and not any(map(Path.exists, at_hand)):
+            raise _gone(download)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         for download in downloads:
@@ -46,6 +52,13 @@ def fetch_all(downloads: Sequence[Download], folder: Path) -> Path:
                 _unpack(_fetch(download, folder), folder)
                 done.touch()
     return folder
+
+
+def _gone(download: Download) -> InputError:
+    return InputError(
+        f"{download.url} is no longer served; get the data set elsewhere, and give its "
+        f"folder with {option('data', 'DIR')}"
+    )
 
 
 def _fetch(download: Download, folder: Path) -> Path:
@@ -77,6 +90,8 @@ def _transfer(download: Download, partial: Path) -> None:
         try:
             return _continue(download, partial)
         except (OSError, http.client.HTTPException) as error:
+            if isinstance(error, urllib.error.HTTPError) and error.code in _GONE:
+                raise _gone(download) from error
             size = partial.stat().st_size
             failures, furthest = (0, size) if size > furthest else (failures + 1, furthest)
             if failures == _ATTEMPTS or isinstance(error, urllib.error.HTTPError):

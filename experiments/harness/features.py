@@ -1,26 +1,34 @@
-"""One unit vector an image: the base features of the SLEM slides."""
+"""One unit vector an image: the base features of the SLEM slides, and GeM."""
 
-import functools
-import zipfile
+import dataclasses
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from experiments.harness.words import vocabulary_of
+from experiments.harness.feature_file import FeatureFile
+from experiments.harness.words import fisher_vectors, vocabulary_of
 from experiments.harness.workspace import Workspace
+from one_jax.backbone_specs import VGG16_TRUNK
+from one_jax.backbones.backbone import Backbone
+from one_jax.baselines.gem import with_gem
+from one_jax.baselines.netvlad import encode_netvlad, load_trunk, read_netvlad, untrained_netvlad
 from one_jax.baselines.spoc import with_spoc
 from one_jax.baselines.vlad import VLAD_WORDS, encode_vlad
 from one_jax.core.linalg import unit_length
-from one_jax.engine.checks import require_finite
-from one_jax.engine.grid import grid_regions
 from one_jax.errors import InputError
-from one_jax.io.folders import IMAGE_SUFFIXES
 from one_jax.io.images import ImageSource
-from one_jax.model.describe_cached import describe_cached
+from one_jax.io.weights import load_backbone
+from one_jax.settings import adjusted
 
-BUILT_IN = ("global", "spoc", "vlad")
+BUILT_IN = ("global", "spoc", "gem", "vlad", "fisher", "netvlad")
+WITH_WEIGHTS = ("alexnet=FILE", "netvlad=FILE")
+
+_NETVLAD_IMAGES, _NETVLAD_CELLS = 500, 100
+# SLEM factorises a square matrix of this side.
+_MAX_DIM = 8192
 
 
 class Named(NamedTuple):
@@ -28,68 +36,85 @@ class Named(NamedTuple):
     names: Sequence[str]
 
 
-def base_features(
-    kind: str, workspace: Workspace, negatives: Named, *others: Named
-) -> list[np.ndarray]:
-    """Features of the negatives, then of each other group. `kind` is built in, or a file."""
-    groups = negatives, *others
-    if kind == "vlad":
+def feature_title(kind: str) -> str:
+    return "netvlad (untrained)" if kind == "netvlad" else kind
+
+
+def check_feature(kind: str) -> None:
+    """Refuse a bad file now, and not after other columns have been described."""
+    name, _, weights = kind.partition("=")
+    if name == "alexnet" and not weights:
+        raise InputError("AlexNet has no weights to download; give torchvision's as alexnet=FILE")
+    if name == "alexnet":
+        load_backbone(name, weights=weights)
+    elif name == "netvlad" and weights:
+        read_netvlad(weights)
+    elif kind not in BUILT_IN:
+        if not Path(kind).exists():
+            known = ", ".join((*BUILT_IN, *WITH_WEIGHTS))
+            raise InputError(f"cannot read features from {kind}; use {known}, or FILE.npz")
+        FeatureFile(Path(kind))
+
+
+def base_features(kind: str, workspace: Workspace, *groups: Named) -> list[np.ndarray]:
+    """Features of each group. Anything that they need fitted is fitted to the first."""
+    name, _, weights = kind.partition("=")
+    if kind in ("vlad", "fisher"):
         sifts = [workspace.sift(group.images) for group in groups]
+        if kind == "fisher":
+            return fisher_vectors(workspace, sifts[0], *sifts)
         vocabulary = vocabulary_of(workspace, sifts[0], VLAD_WORDS)
-        found = [[encode_vlad(vocabulary, sift) for sift in some] for some in sifts]
-    elif kind == "global":
-        found = [list(workspace.describe(*group).global_vectors()) for group in groups]
-    elif kind == "spoc":
-        spoc, whole = with_spoc(workspace.backbone), grid_regions(layers=1)
-        describe = functools.partial(
-            describe_cached, checkpoints=workspace.checkpoints, progress=True
-        )
-        found = [list(describe(spoc, group.images, whole)[:][:, 0]) for group in groups]
+        return [np.array([encode_vlad(vocabulary, sift) for sift in some]) for some in sifts]
+    if kind == "global":
+        return [workspace.describe(*group).global_vectors() for group in groups]
+    if name == "netvlad":
+        return _netvlad(workspace, weights or None, groups)
+    if name == "alexnet":
+        return _embedded(workspace, load_backbone(name, weights=weights), groups)
+    if kind in ("spoc", "gem"):
+        last_layer = dataclasses.replace(workspace, recipe=adjusted(workspace.recipe, taps=()))
+        pooled = with_spoc if kind == "spoc" else with_gem
+        return _embedded(workspace, pooled(last_layer.backbone), groups)
+    stored = FeatureFile(Path(kind))
+    return [_unit([stored[name][0] for name in group.names]) for group in groups]
+
+
+def compacted(negatives: np.ndarray, database: np.ndarray, queries: np.ndarray) -> list[np.ndarray]:
+    """Long vectors in a basis of their own span, which changes no inner product.
+
+    With more than 8,192 of them, the span is that of a sample without the queries.
+    """
+    groups = [negatives, database, queries]
+    if negatives.shape[1] <= min(_MAX_DIM, count := sum(map(len, groups))):
+        return groups
+    spanning = np.vstack(groups if count <= _MAX_DIM else groups[:2])
+    basis = np.linalg.qr(np.random.default_rng(0).permutation(spanning)[:_MAX_DIM].T)[0]
+    return [_unit(vectors @ basis) for vectors in groups]
+
+
+def _netvlad(
+    workspace: Workspace, weights: str | None, groups: Sequence[Named]
+) -> list[np.ndarray]:
+    trunk, cells = load_trunk(weights), (-1, VGG16_TRUNK.map_width)
+    maps = [workspace.embed(trunk, group.images) for group in groups]
+    if weights:
+        layer = read_netvlad(weights)
     else:
-        stored = FeatureFile(Path(kind))
-        found = [[stored[name] for name in group.names] for group in groups]
-    return [np.asarray(unit_length(np.array(vectors, np.float32))) for vectors in found]
+        rng = np.random.default_rng(workspace.seed)
+        images = rng.permutation(len(maps[0]))[:_NETVLAD_IMAGES]
+        sample = [rng.permutation(maps[0][n].reshape(cells))[:_NETVLAD_CELLS] for n in images]
+        layer = untrained_netvlad(jax.random.key(workspace.seed), np.vstack(sample, dtype="f4"))
+    return [
+        np.array([encode_netvlad(layer, own[n].reshape(cells)) for n in range(len(own))])
+        for own in maps
+    ]
 
 
-class FeatureFile:
-    """A `.npz` of `names` and `vectors`. A name may have more folders or fewer, or no suffix."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            with np.load(path) as stored:
-                names, self._vectors = stored["names"].astype(str), stored["vectors"].astype("f4")
-        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"cannot read features from {path} ({error}); use {', '.join(BUILT_IN)}, or a file "
-                "from np.savez(FILE, names=[text, ...], vectors=[images, dim])"
-            ) from error
-        if self._vectors.ndim != 2 or names.shape != self._vectors.shape[:1]:
-            raise InputError(
-                f"{path} has names of shape {names.shape} and vectors of shape "
-                f"{self._vectors.shape}; give one row of vectors for each name"
-            )
-        require_finite(self._vectors, f"the vectors in {path}")
-        self._rows: dict[str, list[tuple[tuple[str, ...], int]]] = {}
-        for row, name in enumerate(names):
-            parts = _parts(name)
-            self._rows.setdefault(parts[-1], []).append((parts, row))
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        wanted = _parts(name)
-        rows = [
-            row
-            for parts, row in self._rows.get(wanted[-1], ())
-            if all(a == b for a, b in zip(parts[::-1], wanted[::-1], strict=False))
-        ]
-        if len(rows) != 1:
-            raise InputError(
-                f"{self.path} has {len(rows)} vectors for {name}; it needs exactly one for each "
-                "image, each negative, and each query that is cut to a box (as query:NAME)"
-            )
-        return self._vectors[rows[0]]
+def _embedded(
+    workspace: Workspace, backbone: Backbone, groups: Sequence[Named]
+) -> list[np.ndarray]:
+    return [_unit(workspace.embed(backbone, group.images)[:][:, 0]) for group in groups]
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/"))
-    return *path.parent.parts, path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+def _unit(vectors: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    return np.asarray(unit_length(np.array(vectors, np.float32)))

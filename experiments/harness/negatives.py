@@ -16,7 +16,10 @@ MAX_NEGATIVES = 10_000
 
 
 def read_negatives(
-    folder: Path | None, evaluated: Iterable[ImageSource], limit: int = MAX_NEGATIVES
+    folder: Path | None,
+    evaluated: Iterable[ImageSource],
+    limit: int = MAX_NEGATIVES,
+    flag: str = "negatives",
 ) -> tuple[list[Path], list[str]]:
     """Paths and names of up to `limit` images in `folder` that are not among the evaluated."""
     if folder is None:
@@ -30,7 +33,7 @@ def read_negatives(
     if len(kept) < 2:
         raise InputError(
             f"{folder} has {len(kept)} images that are not in the data set; "
-            f"give {option('negatives')} a folder of two or more unrelated images"
+            f"give {option(flag)} a folder of two or more unrelated images"
         )
     if len(kept) < len(sample):
         log.warning("%d negatives are in the data set, and are left out", len(sample) - len(kept))

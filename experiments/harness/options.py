@@ -9,14 +9,29 @@ import numpy as np
 
 from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, Split
 from experiments.harness.download import fetch_all
-from experiments.harness.splits import fewer_images, fewer_queries, random_splits, thinned
+from experiments.harness.feature_file import FeatureFile
+from experiments.harness.own_backbone import adopted, import_backbone, names_a_function
+from experiments.harness.saving import FIGURES, TABLES
+from experiments.harness.splits import (
+    as_retrieval,
+    every_picture,
+    fewer_images,
+    fewer_queries,
+    random_splits,
+    thinned,
+)
 from experiments.harness.tfds import read_tfds
 from experiments.harness.workspace import GRID, SELECTIVE_SEARCH, Workspace
+from one_jax.backbone_specs import has_taps
 from one_jax.cli.options import add_recipe_flags, positive_int, recipe_overrides
 from one_jax.errors import InputError, option
-from one_jax.settings import DEFAULT_PRESET, adjusted, checkpoint_folder, preset
+from one_jax.io.images import is_path
+from one_jax.report.tables import printable
+from one_jax.settings import DEFAULT_PRESET, adjusted, check_choice, checkpoint_folder, preset
 
 PAPER_SPLITS = 10
+_DESCRIBING = "backbone", "weights", "mode", "image_size", "layers", "rotated_layers", "proposals"
+_PATHS = "data", "negatives", "distractors", "descriptors", "fit_on", "out"
 
 
 def shared_parser(program: str, description: str | None) -> argparse.ArgumentParser:
@@ -32,12 +47,19 @@ def shared_parser(program: str, description: str | None) -> argparse.ArgumentPar
     add("--checkpoints", metavar="DIR", help="for caches and models; default: ./checkpoints")
     add("--seed", type=int, default=0, help="of random splits and of training")
     add("--json", action="store_true", help="print one JSON object")
+    about = f"also as files: {', '.join(TABLES)}; for a sweep, also {', '.join(FIGURES)}"
+    add("--save", type=Path, nargs="+", default=[], metavar="FILE", help=about)
 
     add_recipe_flags(parser)
     add = parser.add_argument_group("more of the recipe").add_argument
     add("--pq", action="store_true", help="search product-quantised codes")
     add("--global-weight", type=float, help="the global descriptor's share, from 0 to 1")
     add("--proposals", default=GRID, help=f"{GRID}, {SELECTIVE_SEARCH}, or a JSON file of boxes")
+
+    own = "--backbone also takes FILE.py:NAME or MODULE:NAME, a function that returns a Backbone."
+    add = parser.add_argument_group("your own network", own).add_argument
+    add("--descriptors", type=Path, metavar="FILE", help="a .npy, or a .npz of names and vectors")
+    add("--list-images", action="store_true", help="only print the images, in a .npy's order")
 
     add = parser.add_argument_group("protocol").add_argument
     add("--split", choices=("official", "random"), help="random is the paper's")
@@ -46,8 +68,20 @@ def shared_parser(program: str, description: str | None) -> argparse.ArgumentPar
     add("--test-per-class", type=positive_int, metavar="N")
     add("--classes", type=positive_int, metavar="N", help="only the first N classes")
     add("--images-per-class", type=positive_int, metavar="N", help="only N images of each class")
+    add("--retrieval", action="store_true", help="let one image of each class seek the others")
     add("--queries", type=positive_int, metavar="N", help="only the first N queries' images")
     return parser
+
+
+def as_arguments(parser: argparse.ArgumentParser, **options: Any) -> argparse.Namespace:
+    """Python's keyword arguments, as if they had been given as flags."""
+    arguments = parser.parse_args([])
+    for name, value in options.items():
+        check_choice("option", name, vars(arguments))
+        if name == "save":
+            value = list(map(Path, [value] if isinstance(value, str | Path) else value))
+        setattr(arguments, name, Path(value) if value is not None and name in _PATHS else value)
+    return arguments
 
 
 def make_workspace(
@@ -58,35 +92,63 @@ def make_workspace(
     if arguments.global_weight is not None:
         shares = "classify_global_weight", "search_global_weight"
         overrides |= dict.fromkeys(shares, arguments.global_weight)
+    fixed, network, own = set(overrides), overrides.get("backbone", ""), None
+    if arguments.descriptors:
+        refuse_flags(arguments, "images that are described here", *_DESCRIBING)
+        overrides |= {"backbone": arguments.descriptors.name, "layers": 1}
+    elif not isinstance(network, str) or names_a_function(network):
+        refuse_flags(arguments, "the published backbones", "weights")
+        own = import_backbone(network) if isinstance(network, str) else adopted(network)
+        name = network if isinstance(network, str) else own.name
+        taps = own.taps if has_taps(name) else ()
+        overrides = {"image_size": own.size, **overrides, "backbone": name, "taps": taps}
     if arguments.seed < 0:
         raise InputError(f"{option('seed', arguments.seed)} is negative; use 0 or more")
     return Workspace(
         adjusted(preset(arguments.preset or DEFAULT_PRESET, **(defaults or {})), **overrides),
-        fixed=set(overrides),
+        fixed=fixed,
         quantized=arguments.pq,
         proposals=arguments.proposals,
         weights=arguments.weights,
         checkpoints=checkpoint_folder(arguments.checkpoints),
         seed=arguments.seed,
+        own_backbone=own,
     )
 
 
-def load_data(benchmark: Benchmark, arguments: argparse.Namespace) -> LabelledImages | RetrievalSet:
+def read_data(benchmark: Benchmark, arguments: argparse.Namespace) -> LabelledImages | RetrievalSet:
     if arguments.tfds:
-        data: LabelledImages | RetrievalSet = read_tfds(benchmark, arguments.data)
-    else:
-        data = benchmark.read(arguments.data or _downloaded(benchmark, arguments.checkpoints))
+        return read_tfds(benchmark, arguments.data)
+    return benchmark.read(arguments.data or _downloaded(benchmark, arguments.checkpoints))
+
+
+def print_images(benchmark: Benchmark, arguments: argparse.Namespace) -> None:
+    """One a line. A query that is cut has its box after a tab."""
+    for name, source, box in every_picture(read_data(benchmark, arguments)):
+        corners = "\t" + ",".join(map(str, box)) if box else ""
+        print(printable(str(source) if is_path(source) else name) + corners)
+
+
+def load_data(
+    benchmark: Benchmark, arguments: argparse.Namespace, workspace: Workspace
+) -> LabelledImages | RetrievalSet:
+    """The part of the data that is asked for. The workspace gets any descriptors of it."""
+    data = read_data(benchmark, arguments)
+    if arguments.descriptors:
+        order = [name for name, *_ in every_picture(data)]
+        workspace.descriptors = FeatureFile(arguments.descriptors, order)
     if isinstance(data, RetrievalSet):
         by_class = "split", "splits", "train_per_class", "test_per_class", "images_per_class"
         refuse_flags(arguments, "classification", "classes", *by_class)
         return fewer_queries(data, arguments.queries) if arguments.queries else data
     refuse_flags(arguments, "retrieval", "queries")
-    return fewer_images(data, arguments.classes, arguments.images_per_class)
+    data = fewer_images(data, arguments.classes, arguments.images_per_class)
+    return as_retrieval(data) if arguments.retrieval else data
 
 
 def refuse_flags(arguments: argparse.Namespace, purpose: str, *names: str) -> None:
     for name in names:
-        if getattr(arguments, name):
+        if getattr(arguments, name) not in (None, False, GRID):
             raise InputError(f"{option(name)} is only for {purpose}; leave it out")
 
 

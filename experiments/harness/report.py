@@ -8,6 +8,7 @@ import numpy as np
 from experiments.harness.costs import STAGES
 from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet
 from experiments.harness.options import PAPER_SPLITS
+from experiments.harness.retrieval import QUERIES
 from one_jax.io.images import is_path, read_image
 from one_jax.model.recipes import recipe_regions
 from one_jax.settings import PRESETS
@@ -18,12 +19,25 @@ _ROWS = {
     "one": "ONE",
     "class_slem": "class SLEM",
     "nearest": "plain nearest neighbour",
+    "knn": "k nearest neighbours",
+    "class_mean": "nearest class mean",
+    "linear_probe": "linear probe",
+    "gem": "GeM",
+    "query_expansion": "query expansion",
+    "fisher": "Fisher vector",
     "svm": "linear SVM",
     "bovw": "bag of visual words",
     "fused": "fused with ONE",
     "verified": "ONE, windows, verified",
     "reranked": "ONE, re-ranked by SLEM",
 }
+_MEASURES = {
+    "map_hard": "mAP, Hard",
+    "top1": "first right",
+    "mean_class_accuracy": "class mean",
+    "source_first": "source first",
+}
+METRIC_TITLES = {"accuracy": "accuracy", "map": "mAP", "ns_score": "N-S score"}
 _SAMPLED_IMAGES = 9
 
 
@@ -74,6 +88,15 @@ def differences_from_paper(
 
 
 def format_report(benchmark: Benchmark, report: dict[str, Any]) -> str:
+    lines = [*heading(benchmark, report), "", *_score_lines(benchmark, report), ""]
+    if benchmark.paper and report["paper"]["differences"]:
+        lines += ["This differs from the paper's run in:"]
+        lines += [*(f"  {item}" for item in report["paper"]["differences"]), ""]
+    return "\n".join([*lines, *_cost_lines(report)])
+
+
+def heading(benchmark: Benchmark, report: dict[str, Any]) -> list[str]:
+    """What was run, and on what."""
     config = report["config"]
     asked = "detail queries" if config.get("detail_queries") else "queries"
     protocol = f"{config['queries']:,} {asked} among {config['images']:,} images"
@@ -87,17 +110,15 @@ def format_report(benchmark: Benchmark, report: dict[str, Any]) -> str:
         lines.append(_recipe_text(config))
     elif "class_slem" in report["scores"]:
         lines.append(f"{config['backbone']}, {config['regions']} {config['mode']} regions")
-    elif "bovw" not in report["scores"]:
+    elif config["regions"]:
         lines.append(f"{config['backbone']}, global descriptor")
     if config["pq"] and "class_slem" in report["scores"]:
         lines.append("PQ changes ONE's rows only: class SLEM does not read the codes")
+    if config.get("fitted_on") == QUERIES and report["method"] != "nearest":
+        lines.append(f"every image is a query, so models are fitted to {QUERIES}; see --fit-on")
     for name, change in report["shrunk"].items():
         lines.append(f"{name} shrank from {change['from']} to {change['to']} to fit the data")
-    lines += ["", *_score_lines(benchmark, report["scores"]), ""]
-    if benchmark.paper and report["paper"]["differences"]:
-        lines += ["This differs from the paper's run in:"]
-        lines += [*(f"  {item}" for item in report["paper"]["differences"]), ""]
-    return "\n".join([*lines, *_cost_lines(report)])
+    return lines
 
 
 def _split_text(config: dict[str, Any]) -> str:
@@ -111,22 +132,42 @@ def _recipe_text(config: dict[str, Any]) -> str:
     return f"{text}, {config['dim']} dimensions, {search}"
 
 
-def _score_lines(benchmark: Benchmark, scores: dict[str, dict[str, Any]]) -> list[str]:
-    classifies = benchmark.metric == "accuracy"
-    style = "{:.2%}" if classifies else "{:.3f}"
-    title = {"accuracy": "accuracy", "map": "mAP", "ns_score": "N-S score"}[benchmark.metric]
-    table = [["", title, "95% margin", "class mean", "source first", "paper"]]
-    for row, measures in scores.items():
+def score_table(benchmark: Benchmark, report: dict[str, Any]) -> list[list[str]]:
+    """Without the columns that are empty."""
+    metric, style = report["metric"], _style(report)
+    title = "mAP, Medium" if "map_hard" in report else METRIC_TITLES[metric]
+    table = [["", title, "95% margin", *_MEASURES.values(), "paper"]]
+    for row, measures in report["scores"].items():
         values = (
-            measures[benchmark.metric],
+            measures[metric],
             measures["margin"] or None,
-            measures.get("mean_class_accuracy"),
-            measures.get("source_first"),
+            *map(measures.get, _MEASURES),
             None if "source_first" in measures else benchmark.paper.get(row),
         )
         table.append([_ROWS[row], *("" if v is None else style.format(v) for v in values)])
-    columns = [n for n in range(1, len(table[0])) if any(row[n] for row in table[1:])]
-    return [(f"{row[0]:24}" + "".join(f"{row[n]:>14}" for n in columns)).rstrip() for row in table]
+    columns = [n for n in range(len(table[0])) if any(row[n] for row in table[1:])]
+    return [[row[n] for n in columns] for row in table]
+
+
+def score_numbers(report: dict[str, Any]) -> list[list[Any]]:
+    names = [name for name, v in report["scores"][report["scored_by"]].items() if np.isscalar(v)]
+    rows = report["scores"].items()
+    return [["method", *names], *([row, *map(measures.get, names)] for row, measures in rows)]
+
+
+def _style(report: dict[str, Any]) -> str:
+    return "{:.2%}" if report["metric"] == "accuracy" else "{:.3f}"
+
+
+def _score_lines(benchmark: Benchmark, report: dict[str, Any]) -> list[str]:
+    table, signed = score_table(benchmark, report), _style(report).replace(":", ":+").format
+    lines = [(f"{name:24}" + "".join(f"{c:>14}" for c in cells)).rstrip() for name, *cells in table]
+    if report["comparisons"]:
+        lines += ["", f"The lead of {_ROWS[report['scored_by']]}, by a 95% paired bootstrap, over:"]
+    for row, lead in report["comparisons"].items():
+        interval = f"{signed(lead['low'])} to {signed(lead['high'])}"
+        lines.append(f"  {_ROWS[row]:26}{signed(lead['difference']):>10}  ({interval})")
+    return lines
 
 
 def _cost_lines(report: dict[str, Any]) -> list[str]:
@@ -147,11 +188,3 @@ def _cost_lines(report: dict[str, Any]) -> list[str]:
             f"{stage:9}{seconds[stage]:9.1f} s  {each:22}peak {memory[stage] / 1e9:.2f} GB"
         )
     return [*lines, f"index    {memory['index'] / 1e6:9.1f} MB"]
-
-
-def markdown_table(rows: list[list[str]]) -> str:
-    """The first row is the header."""
-    rows = [[cell.replace("|", "\\|") for cell in row] for row in rows]
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in ruled)

@@ -1,9 +1,8 @@
-"""Scores rankings by a retrieval set's own rule, and gives intervals."""
+"""Scores rankings by a retrieval set's own rule."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.stats
 
 from experiments.harness.datasets import Query
 from one_jax.arrays import Tensor
@@ -32,8 +31,20 @@ def query_scores(metric: str, ranked: Tensor, queries: Sequence[Query]) -> np.nd
     return np.asarray(average_precision(relevant, ignored=ignored, positives=positives))
 
 
-def margin(values: Sequence[float] | Tensor) -> float:
-    """Half the width of the 95% Student interval around the mean; 0 for a single value."""
-    if len(values) < 2:
-        return 0.0
-    return float(scipy.stats.t.ppf(0.975, len(values) - 1) * scipy.stats.sem(values))
+def hard_scores(ranked: Tensor, queries: Sequence[Query]) -> np.ndarray:
+    """Average precision with the easy answers ignored, of the queries that have hard ones."""
+    hard = {
+        number: Query(q.image, q.hard, np.r_[q.ignored, np.setdiff1d(q.positives, q.hard)])
+        for number, q in enumerate(queries)
+        if q.hard is not None and len(q.hard)
+    }
+    if not hard:
+        return np.zeros(0)
+    return query_scores("map", np.asarray(ranked)[list(hard)], list(hard.values()))
+
+
+def first_is_right(ranked: Tensor, queries: Sequence[Query]) -> np.ndarray:
+    """Whether the best image, other than the query's own and the ignored, is a right answer."""
+    pairs = zip(np.asarray(ranked), queries, strict=True)
+    firsts = ((ids[~np.isin(ids, [q.image, *q.ignored])][:1], q) for ids, q in pairs)
+    return np.array([np.isin(first, query.positives).any() for first, query in firsts], float)

@@ -26,6 +26,22 @@ Setting = dict[str, float]
 # From a setting to the stages that rank by it.
 Stages = Callable[[Setting], tuple[Reranker, ...]]
 
+# The slides' own mAP, in the order of the rows.
+SLIDES = {
+    "holidays": {
+        "VLAD": (72.7, 75.5, 54.7, 77.5, 78.0, 76.8, 77.4, 78.1, 76.9, 77.3, 78.1),
+        "SPoC": (76.5, 81.7, 82.2, 84.0, 82.3, 80.3, 81.7, 86.2, 82.3, 82.4, 86.3),
+        "AlexNet": (68.2, 69.2, 64.1, 71.3, 72.1, 71.2, 72.0, 72.9, 71.4, 72.1, 72.9),
+        "NetVLAD": (85.4, 88.3, 74.3, 91.4, 91.3, 91.4, 91.4, 91.7, 91.3, 91.7, 91.7),
+    },
+    "oxford5k": {
+        "VLAD": (46.3, 50.9, 29.6, 57.2, 59.3, 52.8, 54.9, 59.0, 53.0, 54.9, 59.3),
+        "SPoC": (54.4, 63.7, 62.2, 62.1, 64.1, 63.0, 63.1, 64.9, 63.6, 63.6, 64.8),
+        "AlexNet": (40.6, 45.0, 42.5, 43.9, 46.2, 43.5, 44.0, 47.0, 43.6, 44.1, 47.3),
+        "NetVLAD": (67.5, 69.1, 72.7, 72.5, 72.9, 71.9, 71.1, 74.4, 71.4, 71.6, 74.1),
+    },
+}
+
 _RANKS = 16, 32, None
 # The hinge loss stops changing once the exemplar is separated, at about the last of these.
 _SVM_REGULARIZATIONS = 1e-2, 1e-1, 1e-3
@@ -51,7 +67,7 @@ class Table:
 
     def __init__(self, negatives: np.ndarray, database: np.ndarray, low_rank: LowRank) -> None:
         self.negatives, self.model, self.low_rank = negatives, plain_model(database), low_rank
-        self._linear = fit_linear_slem(negatives)
+        self._linear = functools.cache(functools.partial(fit_linear_slem, negatives))
         # Settings come in order of gamma, so one factorisation at a time is enough.
         self._factorised = functools.lru_cache(1)(self._factorise)
 
@@ -69,6 +85,11 @@ class Table:
             name = f"{title} SLEM ({rank or 'fr'})"
             yield name, settings, functools.partial(self._kernel, kernel, rank)
 
+    def forget(self) -> None:
+        """So that the next stages pay for their own factorisation, when they are timed."""
+        self._linear.cache_clear()
+        self._factorised.cache_clear()
+
     def ranker(self, queries: np.ndarray) -> Callable[[tuple[Reranker, ...]], Ranking]:
         """The plain ranking is made once, and any stages then reorder all of it."""
         plain = search_model(self.model, queries[:, None], top_k=len(self.model))
@@ -83,7 +104,7 @@ class Table:
         return (SlemReranker(slem, weight=1.0, depth=len(self.model)),)
 
     def _whitened(self, power: float, setting: Setting) -> tuple[Reranker]:
-        return self._alone(retune_linear_slem(self._linear, power=power, **setting))
+        return self._alone(retune_linear_slem(self._linear(), power=power, **setting))
 
     def _svm(self, setting: Setting) -> tuple[Reranker]:
         return (SvmReranker(self.negatives, setting["regularization"], len(self.model)),)

@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from experiments.harness.datasets import LabelledImages, Query, RetrievalSet, Split
 from one_jax.errors import InputError, option
-from one_jax.io.images import ImageSource, cut_box, read_image
+from one_jax.io.images import Box, ImageSource, cut_box, read_image
 from one_jax.lazy import LazySequence, select
 
 _MAX_VALIDATION_QUERIES = 500
@@ -75,12 +76,13 @@ def fewer_queries(data: RetrievalSet, count: int) -> RetrievalSet:
     """The first `count` queries, with only the images that they involve."""
     queries = data.queries[:count]
     ids = np.unique(np.hstack([np.hstack([q.image, q.positives, q.ignored]) for q in queries]))
+    ids = ids[ids >= 0]
     renumbered = [
-        Query(
-            int(np.searchsorted(ids, query.image)),
-            np.searchsorted(ids, query.positives),
-            np.searchsorted(ids, query.ignored),
-            query.box,
+        query._replace(
+            image=-1 if query.picture else int(np.searchsorted(ids, query.image)),
+            positives=np.searchsorted(ids, query.positives),
+            ignored=np.searchsorted(ids, query.ignored),
+            hard=None if query.hard is None else np.searchsorted(ids, query.hard),
         )
         for query in queries
     ]
@@ -94,8 +96,19 @@ def non_queries(data: RetrievalSet, among: int | None = None) -> np.ndarray:
     return others if len(others) else images
 
 
+def fits_on_queries(data: LabelledImages | RetrievalSet, among: int | None = None) -> bool:
+    if isinstance(data, LabelledImages):
+        return False
+    return bool(np.isin(non_queries(data, among), [query.image for query in data.queries]).any())
+
+
 def detail_queries(data: RetrievalSet, seed: int) -> RetrievalSet:
     """Each query cut to a window of a third of its width and height, at a random place."""
+    if any(query.picture for query in data.queries):
+        raise InputError(
+            f"these queries are not in the database, so a detail has no source there; "
+            f"leave {option('detail_queries')} out"
+        )
     corners = np.random.default_rng(seed).uniform(0, 1 - _DETAIL_SIDE, (len(data.queries), 2))
     queries = []
     for query, corner in zip(data.queries, corners, strict=True):
@@ -109,16 +122,34 @@ def detail_queries(data: RetrievalSet, seed: int) -> RetrievalSet:
 
 def query_images(data: RetrievalSet, queries: Sequence[Query]) -> Sequence[ImageSource]:
     def image(position: int) -> ImageSource:
-        source, box = data.images[queries[position].image], queries[position].box
-        return source if box is None else cut_box(read_image(source), box)
+        query = queries[position]
+        source = query.picture or data.images[query.image]
+        return source if query.box is None else cut_box(read_image(source), query.box)
 
     return LazySequence(len(queries), image)
 
 
 def query_names(data: RetrievalSet, queries: Sequence[Query]) -> list[str]:
     """A query that is cut to a box is another image than the one that it is cut from."""
-    names = [data.names[query.image] for query in queries]
+    names = ["/".join(q.picture.parts[-3:]) if q.picture else data.names[q.image] for q in queries]
     return [f"query:{Path(n).name}" if q.box else n for n, q in zip(names, queries, strict=True)]
+
+
+def every_picture(data: LabelledImages | RetrievalSet) -> list[tuple[str, Any, Box | None]]:
+    """The name, source and box of each image, and then of each query that is not one of them."""
+    images = [(name, image, None) for name, image in zip(data.names, data.images, strict=True)]
+    if isinstance(data, LabelledImages):
+        return list(images)
+    apart = [query for query in data.queries if query.apart]
+    named = zip(query_names(data, apart), apart, strict=True)
+    return [*images, *((name, q.picture or data.images[q.image], q.box) for name, q in named)]
+
+
+def held_out_split(labels: np.ndarray, train: np.ndarray, seed: int) -> Split:
+    """A quarter of each class's training images, to choose settings on, and the rest."""
+    place = place_in_class(own := labels[train], np.random.default_rng(seed))
+    held_out = place < np.bincount(own)[own] // 4
+    return Split(train[~held_out], train[held_out])
 
 
 def validation_set(data: RetrievalSet) -> RetrievalSet:
@@ -141,4 +172,6 @@ def as_retrieval(data: LabelledImages) -> RetrievalSet:
     """The first image of each class looks for the others."""
     members = [np.flatnonzero(data.labels == label) for label in range(data.classes)]
     queries = [Query(int(ids[0]), ids[1:], ids[:1]) for ids in members if len(ids) > 1]
+    if not queries:
+        raise InputError("no group has a second image to find; add some")
     return RetrievalSet(data.images, data.names, queries)

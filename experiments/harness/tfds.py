@@ -58,8 +58,7 @@ def _prepared(tfds: Any, name: str, folder: Path | None) -> Any:
             f"tfds build {name} --file_format=array_record --data_dir={root}"
         )
     builder = tfds.builder_from_directory(found[-1].parent)
-    if builder.name != name:
-        raise InputError(
-            f"{root} holds {builder.name}, not {name}; give {option('data')} the right folder"
-        )
+    held = builder.info.full_name.rpartition("/")[0]
+    if name not in (held, builder.name):
+        raise InputError(f"{root} holds {held}, not {name}; give {option('data')} the right folder")
     return builder

@@ -1,4 +1,4 @@
-"""The bag-of-words baseline, on cached SIFT."""
+"""The bag of words and the Fisher vector, on cached SIFT."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ import scipy.sparse
 
 from experiments.harness.workspace import Workspace
 from one_jax.baselines.bovw import count_words
+from one_jax.baselines.fisher import FISHER_COMPONENTS, encode_fisher, fit_fisher
 from one_jax.baselines.vocabulary import assign_words, fit_vocabulary
 from one_jax.io.cache import cache_key
 from one_jax.progress import track
@@ -29,3 +30,13 @@ def word_counts(
     with workspace.costs.stage("quantise"):
         assigned = (assign_words(vocabulary, sift) for sift in sifts)
         return count_words(track(assigned, len(sifts), "quantising", show=True), len(vocabulary))
+
+
+def fisher_vectors(
+    workspace: Workspace, training: Sequence[np.ndarray], *groups: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Of each group of images' SIFT, by a mixture that is fitted to `training`."""
+    with workspace.costs.stage("fit"):
+        model = fit_fisher(jax.random.key(workspace.seed), training, components=FISHER_COMPONENTS)
+    with workspace.costs.stage("quantise"):
+        return [np.array([encode_fisher(model, sift) for sift in sifts]) for sifts in groups]

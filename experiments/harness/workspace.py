@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from PIL import Image
 
 from experiments.harness.boxes import read_boxes
 from experiments.harness.costs import Costs
+from experiments.harness.feature_file import FeatureFile
+from experiments.harness.own_backbone import import_backbone, names_a_function
 from one_jax.backbones.backbone import Backbone
 from one_jax.baselines.selective_search import propose_boxes
 from one_jax.baselines.sift import MAX_SIDE, extract_sift
@@ -21,8 +24,8 @@ from one_jax.core.linalg import unit_length
 from one_jax.core.pca import Projection
 from one_jax.core.pq import Quantizer
 from one_jax.core.regions import Regions
-from one_jax.engine.grid import box_regions, stack_regions
-from one_jax.errors import InputError, TooLittleDataError
+from one_jax.engine.grid import box_regions, grid_regions, stack_regions, unplaced_regions
+from one_jax.errors import InputError, TooLittleDataError, option
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.images import ImageSource, pixels_key, read_image
@@ -76,7 +79,10 @@ class Workspace:
         weights: a file for the backbone, in place of the published one.
         checkpoints: where caches and models go.
         seed: of PQ's training.
+        own_backbone: in place of the one that the recipe names.
+        descriptors: from elsewhere, in place of any backbone's.
         costs: what the run has spent.
+        fingerprints: of the weights that have described anything, by their network's name.
         fitted: the recipe with the sizes of the latest models.
         region_count: the most regions that an image has had, once any is described.
     """
@@ -88,7 +94,10 @@ class Workspace:
     weights: str | None = None
     checkpoints: Path = field(default_factory=checkpoint_folder)
     seed: int = 0
+    own_backbone: Backbone | None = None
+    descriptors: FeatureFile | None = None
     costs: Costs = field(default_factory=Costs)
+    fingerprints: dict[str, str] = field(default_factory=dict)
     fitted: Recipe | None = None
     region_count: int | None = None
 
@@ -105,17 +114,30 @@ class Workspace:
 
     @property
     def backbone(self) -> Backbone:
+        if self.descriptors:
+            raise InputError(f"this needs a backbone; leave {option('descriptors')} out")
+        name = self.recipe.backbone
+        own = import_backbone(name) if names_a_function(name) else self.own_backbone
+        if own and (names_a_function(name) or own.name == name):
+            size = self.recipe.image_size if "image_size" in self.fixed else own.size
+            return dataclasses.replace(own, size=size)
         network = {name: getattr(self.recipe, name) for name in _NETWORK_SETTINGS}
         return _load_backbone(Recipe(**network), self.weights)
 
     def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
-        with self.costs.stage("describe"):
-            backbone, regions = self.backbone, self._regions(images, names)
-            cached = describe_cached(
-                backbone, images, regions, checkpoints=self.checkpoints, progress=True
-            )
+        if self.descriptors:
+            cached = self._imported(self.descriptors, names)
+            regions = unplaced_regions(np.ones(cached.shape[1], bool))
+        else:
+            with self.costs.stage("describe"):
+                backbone, regions = self.backbone, self._regions(images, names)
+            cached = self._described(backbone, images, regions)
         self.region_count = max(len(regions), self.region_count or 0)
         return Described(cached, regions, self.recipe)
+
+    def embed(self, backbone: Backbone, images: Sequence[ImageSource]) -> CachedDescriptors:
+        """`[images, 1, dim]`: some other network's descriptor of each whole image."""
+        return self._described(backbone, images, grid_regions(layers=1))
 
     def sift(self, images: Sequence[ImageSource]) -> Sequence[np.ndarray]:
         with self.costs.stage("describe"):
@@ -182,6 +204,25 @@ class Workspace:
             key: (asked[key], used[key]) for key in asked if asked[key] not in (used[key], None)
         }
 
+    def _described(
+        self, backbone: Backbone, images: Sequence[ImageSource], regions: Regions
+    ) -> CachedDescriptors:
+        self.fingerprints[backbone.name] = backbone.fingerprint
+        with self.costs.stage("describe"):
+            return describe_cached(
+                backbone, images, regions, checkpoints=self.checkpoints, progress=True
+            )
+
+    def _imported(self, file: FeatureFile, names: Sequence[str]) -> CachedDescriptors:
+        """In the cache, their contents name the models that are fitted to them."""
+        paths, folder = [], self.checkpoints / "descriptors" / "imported"
+        for own in map(file.__getitem__, names):
+            paths.append([path := entry_path(folder, cache_key(own, own.shape))])
+            if not has_entry(path):
+                write_entry(path, own)
+        self.fingerprints.setdefault(file.path.name, cache_key(*(path.stem for (path,) in paths)))
+        return CachedDescriptors(paths)
+
     def _note_sizes(self, fitted: Recipe) -> None:
         if fitted != self.fitted:
             self.fitted = fitted
@@ -200,7 +241,11 @@ class Workspace:
             boxes = self._per_image(f"{count} proposals", images, propose)
         else:
             boxes = read_boxes(Path(self.proposals), images, names)
-        return stack_regions([box_regions(b, rotated=rotated, pooled=grid.pooled) for b in boxes])
+        own = stack_regions([box_regions(b, rotated=rotated, pooled=grid.pooled) for b in boxes])
+        # Proposals take the place of the whole image's grid. Tiles keep theirs.
+        tiled = np.flatnonzero(grid.tiles)
+        tiles = jax.tree.map(lambda leaf: leaf[np.tile(tiled, (len(boxes), 1))], grid)
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), own, tiles)
 
     def _per_image(
         self, kind: str, images: Sequence[ImageSource], extract: Callable[[Image.Image], np.ndarray]

@@ -4,8 +4,6 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from one_jax.errors import import_extra
-
 # Segmenting costs time by the pixel, and the large boxes that are kept hardly depend on detail.
 _WORKING_SIDE = 256
 _MAX_OVERLAP = 0.7
@@ -17,8 +15,8 @@ def propose_boxes(image: Image.Image, count: int) -> Float[np.ndarray, "boxes 4"
     OpenCV ranks a box by its depth in the hierarchy times a random number that cannot be
     seeded. Size follows depth, and gives the same order in every run.
     """
-    cv2 = import_extra("cv2", extra="baselines")
-    import_extra("cv2.ximgproc", extra="baselines")
+    import cv2  # It is slow to load, and most runs need no proposals.
+
     small = image.copy()
     small.thumbnail((_WORKING_SIDE, _WORKING_SIDE))
     searcher = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()

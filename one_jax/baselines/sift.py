@@ -4,8 +4,6 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image
 
-from one_jax.errors import import_extra
-
 SIFT_DIM = 128
 MAX_SIDE = 1024
 _MAX_KEYPOINTS = 3000
@@ -13,7 +11,8 @@ _MAX_KEYPOINTS = 3000
 
 def extract_sift(image: Image.Image) -> UInt8[np.ndarray, "keypoints 128"]:
     """SIFT at the strongest keypoints. A blank image has none."""
-    cv2 = import_extra("cv2", extra="baselines")
+    import cv2  # It is slow to load, and most runs need no SIFT.
+
     grey = image.convert("L")
     grey.thumbnail((MAX_SIDE, MAX_SIDE))
     _, found = cv2.SIFT_create(_MAX_KEYPOINTS).detectAndCompute(np.asarray(grey), None)

@@ -23,13 +23,19 @@ def fit_vocabulary(
 ) -> Float[Array, "words 128"]:
     """Cluster a sample of each image's SIFT. With few descriptors, there are fewer words."""
     least, most = _DESCRIPTORS_PER_WORD
-    share = -(-min(_MAX_TRAINING_DESCRIPTORS, words * most) // len(sifts))
+    sample = sample_sift(key, sifts, words * most)
+    words = min(words, max(1, len(sample) // least))
+    return fit_kmeans(key, sample, clusters=words, iterations=_ITERATIONS)
+
+
+def sample_sift(key: Array, sifts: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """About `count` RootSIFT descriptors, as many from each image."""
+    share = -(-min(_MAX_TRAINING_DESCRIPTORS, count) // len(sifts))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     sample = root_sift(np.concatenate([rng.permutation(sift)[:share] for sift in sifts]))
     if not len(sample):
         raise InputError("SIFT found no keypoints in these images; use images with some texture")
-    words = min(words, max(1, len(sample) // least))
-    return fit_kmeans(key, sample, clusters=words, iterations=_ITERATIONS)
+    return sample
 
 
 def assign_words(vocabulary: Tensor, sift: np.ndarray) -> Int[np.ndarray, " keypoints"]:

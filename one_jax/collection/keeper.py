@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.fft
 from PIL import Image, JpegImagePlugin
 
 from one_jax.collection.files_on_disk import FilesOnDisk
@@ -16,6 +17,7 @@ from one_jax.model.close_up import Comparison
 _SAME_SIZE = 1.03
 _LOSSLESS = "PNG", "TIFF", "BMP", "PPM"
 _SAMPLED_SIDE = 512
+_SAME_DETAIL, _ROUNDING = 0.97, 2
 
 
 def better_copy(disk: FilesOnDisk, first: int, second: int, found: Comparison) -> tuple[int, str]:
@@ -39,6 +41,9 @@ def better_copy(disk: FilesOnDisk, first: int, second: int, found: Comparison) -
     )
     if disk.notes(coarse).format not in _LOSSLESS and _is_saved_from(disk, fine, coarse):
         return coarse, "the others were saved from it"
+    # A file that was crushed once, and then saved at a high quality, only seems fine.
+    if _detail(disk, fine) < _SAME_DETAIL * _detail(disk, coarse):
+        return coarse, "least compressed"
     return fine, "least compressed"
 
 
@@ -59,22 +64,41 @@ def _fineness(disk: FilesOnDisk, image: int) -> float:
     return (1 if kind == "GIF" else 1.5) * 8 * entry.stamp.size / math.prod(entry.size)
 
 
+def _detail(disk: FilesOnDisk, image: int) -> float:
+    """The share of JPEG's frequencies that no compression has set to zero."""
+    grey = _middle(np.asarray(_full_size(disk, image).convert("L"), np.float32))
+    rows, columns = (side // 8 for side in grey.shape)
+    blocks = grey[: 8 * rows, : 8 * columns].reshape(rows, 8, columns, 8)
+    kept = (
+        np.abs(scipy.fft.dctn(blocks, axes=(1, 3), norm="ortho")) > _ROUNDING if blocks.size else 0
+    )
+    return float(np.mean(kept))
+
+
+def _full_size(disk: FilesOnDisk, image: int) -> Image.Image:
+    return read_image(disk.file(image), max_pixels=math.inf).image
+
+
+def _middle(pixels: np.ndarray) -> np.ndarray:
+    """A sample that starts on JPEG's grid."""
+    top, left = (max(0, side - _SAMPLED_SIDE) // 32 * 16 for side in pixels.shape[:2])
+    return pixels[top:, left:][:_SAMPLED_SIDE, :_SAMPLED_SIDE]
+
+
 def _is_saved_from(disk: FilesOnDisk, fine: int, coarse: int) -> bool:
     """Saving a JPEG again at a higher quality loses a little more, and brings nothing back."""
     found = disk.compare(fine, coarse)
     if found is None or not np.array_equal(found.warp, np.rint(found.warp)):
         return False
-    pixels, source = (
-        np.asarray(read_image(disk.file(i), max_pixels=math.inf).image) for i in (fine, coarse)
-    )
+    pixels, source = (np.asarray(_full_size(disk, image)) for image in (fine, coarse))
     turn = found.warp[:2, :2].astype(int)
     source = source[:: turn[1].sum(), :: turn[0].sum()].swapaxes(0, int(turn[0, 0] == 0))
     if source.shape != pixels.shape:
         return False
-    top, left = (max(0, side - _SAMPLED_SIDE) // 32 * 16 for side in pixels.shape[:2])
-    pixels, source = (x[top:, left:][:_SAMPLED_SIDE, :_SAMPLED_SIDE] for x in (pixels, source))
+    pixels, source = _middle(pixels), _middle(source)
     if disk.notes(fine).format not in ("JPEG", "MPO"):
-        return _gap(pixels, source) < 0.3
+        # Decoders round differently, and no more.
+        return _gap(pixels, source) < 0.3 and np.abs(pixels.astype(np.int16) - source).max() <= 4
     Image.fromarray(source).save(again := io.BytesIO(), "JPEG", **_jpeg_options(disk.file(fine)))
     return _gap(pixels, np.asarray(Image.open(again))) <= _gap(pixels, source) / 3
 

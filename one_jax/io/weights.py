@@ -3,10 +3,11 @@
 import hashlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -36,7 +37,7 @@ def load_backbone(
 
     Args:
         name: `dinov2-small`, `dinov2-base`, `dinov2-large`, `resnet50`, `vgg16` or `vgg19`,
-            or the Hugging Face name of one of them.
+            or the Hugging Face name of one of them; or `alexnet`, which needs `weights`.
         weights: a safetensors file, a folder with `model.safetensors`, or `hf:OWNER/NAME` for
             another repository. By default the published file is downloaded once and cached.
         image_size: the side of the square that each image or crop is warped to.
@@ -48,18 +49,35 @@ def load_backbone(
     >>> load_backbone("facebook/dinov2-small", image_size=112).name
     'dinov2-small'
     """
-    network = find_network(name, taps, image_size)
+    return load_network(find_network(name, taps, image_size), weights, precision, image_size)
+
+
+def load_network(
+    network: Network,
+    weights: str | os.PathLike[str] | None,
+    precision: Precision = "auto",
+    image_size: int = 224,
+) -> Backbone:
     chosen = choose_precision(precision)
-    source = f"hf:{network.spec.repository}" if weights is None else os.fspath(weights)
-    path = (
-        (_cached(source[3:]) or _download(source[3:], network if weights is None else None))
-        if source.startswith("hf:")
-        else _local_file(source)
-    )
+    if weights is None and network.spec.repository is None:
+        raise InputError(
+            f"{network.spec.name} has no weights to download; save torchvision's with "
+            f"safetensors.torch.save_file(torchvision.models.{network.spec.name}(weights='DEFAULT')"
+            f".state_dict(), FILE), and give the file with {option('weights', 'FILE')}"
+        )
+    published = f"hf:{network.spec.repository}"
+    path = _located(published, network) if weights is None else _located(weights)
     with ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(_sha256, path)
         params = _prepared(network, _read_params(network, path), chosen)
     return _backbone(network, params, fingerprint.result(), chosen, image_size)
+
+
+def read_tensors(weights: str | os.PathLike[str], names: Sequence[str]) -> list[np.ndarray | None]:
+    """Some tensors of a file, with None for any that it lacks."""
+    with _opened(_located(weights)) as file:
+        present = set(file.keys())
+        return [file.get_tensor(n).astype(np.float32) if n in present else None for n in names]
 
 
 def seeded_backbone(
@@ -108,6 +126,12 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _located(weights: str | os.PathLike[str], published: Network | None = None) -> Path:
+    if (source := os.fspath(weights)).startswith("hf:"):
+        return _cached(source[3:]) or _download(source[3:], published)
+    return _local_file(source)
+
+
 def _cached(repository: str) -> Path | None:
     """Reads the cache's documented layout, which spares a request and the client's slow import."""
     folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
@@ -150,7 +174,7 @@ def _read_params(network: Network, path: Path) -> Params:
     def misfit(problem: str) -> InputError:
         return InputError(
             f"the weights in {path} do not fit {network.spec.name}: {problem}; choose the backbone "
-            f"that they are for, or a file laid out like {network.spec.repository}"
+            f"that they are for, or a file laid out like {network.spec.repository or 'torchvision'}"
         )
 
     def read(name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -161,10 +185,16 @@ def _read_params(network: Network, path: Path) -> Params:
             raise misfit(f"{name} has shape {tensor.shape}, not {shape}")
         return tensor
 
+    with _opened(path) as file:
+        names = set(file.keys())
+        return network.module.convert(read, names)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
-            names = set(file.keys())
-            return network.module.convert(read, names)
+            yield file
     except SafetensorError as error:
         raise InputError(
             f"{path} is not a whole safetensors file ({error}); download it again, or convert "

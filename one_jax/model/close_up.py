@@ -61,10 +61,18 @@ class CloseUp:
         self.image.thumbnail((SIDE, SIDE), Image.Resampling.LANCZOS)
         self.pixels = np.asarray(self.image)
         self.views = list(dict.fromkeys([(0, 0, *self.image.size), _inside_border(self.pixels)]))
+        self._squares: dict[tuple[int, int], np.ndarray] = {}
 
     @functools.cached_property
     def sketches(self) -> list[np.ndarray]:
         return [sketch(self.image.crop(view)) for view in self.views]
+
+    def square(self, view: int, sharpness: int) -> np.ndarray:
+        """A view at the size of a close-up, with the detail of that many pixels a side."""
+        if (view, sharpness) not in self._squares:
+            small = _square(self.image.crop(self.views[view]), sharpness)
+            self._squares[view, sharpness] = np.asarray(_square(small, CLOSE_UP_SIDE))
+        return self._squares[view, sharpness]
 
 
 def compare(first: CloseUp, second: CloseUp) -> Comparison | None:
@@ -75,10 +83,7 @@ def compare(first: CloseUp, second: CloseUp) -> Comparison | None:
             warp = _aligned(first.pixels, second.pixels, warp)
             (a, b), boxes = _on_one_grid(first.pixels, second.pixels, warp), _shared_boxes(warp)
             areas = [float(np.prod(box[1] - box[0])) for box in boxes]
-            pads = [
-                _is_padded(side.pixels, box)
-                for side, box in zip((first, second), boxes, strict=True)
-            ]
+            pads = [_is_padded(side, box) for side, box in zip((first, second), boxes, strict=True)]
             # Two shots never have exactly one frame. Where two files do, their finest detail
             # may differ, by the filter or the compression that each went through.
             uncut = all(
@@ -112,10 +117,10 @@ def _overlays(first: CloseUp, second: CloseUp) -> list[tuple[float, np.ndarray]]
         if rough.distance[number] > _ROUGH_LIMIT or (found and found[0][0] < 0.02):
             break
         pair, views = ways[number]
-        cuts = [side.image.crop(side.views[view]) for side, view in zip(pair, views, strict=True)]
+        boxes = np.array([side.views[view] for side, view in zip(pair, views, strict=True)])
         # Both are brought down to the smaller one's sharpness.
-        side = min(CLOSE_UP_SIDE, *cuts[0].size, *cuts[1].size)
-        squares = (np.asarray(_square(_square(cut, side), CLOSE_UP_SIDE))[None] for cut in cuts)
+        side = min(CLOSE_UP_SIDE, int((boxes[:, 2:] - boxes[:, :2]).min()))
+        squares = (s.square(view, side)[None] for s, view in zip(pair, views, strict=True))
         start = Overlay(*(part[[number]] for part in rough))
         symmetry, box, distance = jax.device_get(refined_overlays(*squares, start, sides=(24, 64)))
         frames = [
@@ -260,14 +265,19 @@ def _inside_border(pixels: np.ndarray) -> Corners:
 
 def _plain_lines(lines: np.ndarray) -> int:
     """How many lines from the start have the first one's colour."""
-    sample = lines[:, :: max(1, lines.shape[1] // 128)].astype(np.int16)
-    strays = np.abs(sample - np.median(sample[0], axis=0)).max(axis=2) > _FLAT
-    return int(np.argmax(np.append(strays.mean(axis=1) > _STRAY, True)))
+    sample = lines[:, :: max(1, lines.shape[1] // 128)]
+    colour, count = np.median(sample[0], axis=0).astype(np.int16), 0
+    # Most pictures have no border, which their first few lines show.
+    while len(some := sample[count : 4 * count + 4]):
+        if (busy := (np.abs(some - colour) > _FLAT).any(axis=2).mean(axis=1) > _STRAY).any():
+            return count + int(busy.argmax())
+        count += len(some)
+    return count
 
 
-def _is_padded(pixels: np.ndarray, shared: np.ndarray) -> bool:
-    size = np.array(pixels.shape[1::-1])
-    outside, inside = np.r_[shared[0], 1 - shared[1]], np.reshape(_inside_border(pixels), (2, 2))
+def _is_padded(picture: CloseUp, shared: np.ndarray) -> bool:
+    size = np.array(picture.image.size)
+    outside, inside = np.r_[shared[0], 1 - shared[1]], np.reshape(picture.views[-1], (2, 2))
     plain = np.r_[inside[0], size - inside[1]] / np.tile(size, 2)
     # Compression smears a few pixels of the picture into its border.
     slack = _NARROW + 6 / np.tile(size, 2)

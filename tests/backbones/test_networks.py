@@ -1,20 +1,27 @@
 """Each network against PyTorch."""
 
+from collections import OrderedDict
+
 import jax
 import numpy as np
 import pytest
+import skimage.data
 import torch
 import transformers
-from safetensors.torch import save_file
+from huggingface_hub import hf_hub_download
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import nn
 
 import one_jax as oj
 from benchmarks.peers import torch_backbone
-from one_jax.backbone_specs import SPECS, find_spec
+from one_jax.backbone_specs import SPECS, VGG16_TRUNK, find_spec
 from one_jax.backbones.backbone import embed
 from one_jax.backbones.layers import attend_at_once, attend_in_turn
-from one_jax.backbones.published import find_network
+from one_jax.backbones.published import Network, find_network
+from one_jax.baselines.netvlad import encode_netvlad, read_netvlad
 from one_jax.core.linalg import unit_length
-from one_jax.io.weights import seeded_backbone
+from one_jax.io.weights import load_network, seeded_backbone
 from tests.tiny import photo
 
 
@@ -83,6 +90,56 @@ def test_vgg19_with_seeded_weights_matches_pytorch(layout, tmp_path):
     assert relative_error(descriptor, peer(as_torch(pixels()))) < 1e-4
     conv5_4 = peer.features[:-1](as_torch(pixels())).permute(0, 2, 3, 1)
     assert relative_error(feature_map, conv5_4) < 1e-4
+
+
+def test_published_vgg16_matches_pytorch():
+    backbone, peer = published("vgg16", precision="float32"), torch_backbone("vgg16")
+    tensors = load_file(hf_hub_download("timm/vgg16.tv_in1k", "model.safetensors"))
+    for ours, theirs in ("classifier.0", "pre_logits.fc1"), ("classifier.3", "pre_logits.fc2"):
+        tensors[f"{ours}.weight"] = tensors[f"{theirs}.weight"].flatten(1)
+        tensors[f"{ours}.bias"] = tensors[f"{theirs}.bias"]
+    assert not peer.load_state_dict(tensors, strict=False).missing_keys
+    cat = np.asarray(Image.fromarray(skimage.data.chelsea()).resize((224, 224)))[None]
+    descriptor = jax.jit(embed)(backbone, cat).descriptor
+    assert relative_error(descriptor, peer(as_torch(cat))) < 1e-4
+    logits = tensors["head.fc.weight"].numpy() @ descriptor[0].clip(0)
+    assert 281 <= logits.argmax() <= 285  # ImageNet's cats
+
+
+def test_alexnet_with_seeded_weights_matches_pytorch(tmp_path):
+    torch.manual_seed(0)
+    relu, pool = nn.ReLU(), nn.MaxPool2d(3, 2)
+    features = nn.Sequential(
+        *(nn.Conv2d(3, 64, 11, 4, 2), relu, pool, nn.Conv2d(64, 192, 5, 1, 2), relu, pool),
+        *(nn.Conv2d(192, 384, 3, 1, 1), relu, nn.Conv2d(384, 256, 3, 1, 1), relu),
+        *(nn.Conv2d(256, 256, 3, 1, 1), relu, pool),
+    )
+    head = nn.Sequential(nn.Flatten(), nn.Linear(9216, 4096), relu, relu, nn.Linear(4096, 4096))
+    peer = nn.Sequential(OrderedDict(features=features, classifier=head))
+    save_file(peer.state_dict(), tmp_path / "model.safetensors")
+    backbone = oj.load_backbone("alexnet", weights=tmp_path, precision="float32")
+    descriptor, conv5 = jax.jit(embed)(backbone, pixels(count=2))
+    images = as_torch(pixels(count=2))
+    assert relative_error(descriptor, peer(images)) < 1e-4
+    assert relative_error(conv5, features[:-1](images).permute(0, 2, 3, 1)) < 1e-4
+    with pytest.raises(oj.InputError, match=r"no weights to download.*torchvision"):
+        oj.load_backbone("alexnet")
+
+
+def test_netvlad_with_seeded_weights_matches_pytorch(tmp_path):
+    encoder, assign = torch_backbone("vgg16").features[:-2], nn.Conv2d(512, 5, 1)
+    centres = nn.functional.normalize(torch.randn(5, 512))
+    tensors = {f"encoder.{name}": tensor for name, tensor in encoder.state_dict().items()}
+    tensors |= {"pool.conv.weight": 50 * assign.weight.data, "pool.conv.bias": assign.bias.data}
+    save_file(tensors | {"pool.centroids": centres}, file := tmp_path / "netvlad.safetensors")
+    assign.weight.data *= 50
+    cells = nn.functional.normalize(encoder(as_torch(pixels())))
+    residuals = cells.flatten(2) - centres[..., None]
+    sums = (assign(cells).softmax(dim=1).flatten(2)[0, :, None] * residuals).sum(dim=-1)
+    expected = nn.functional.normalize(nn.functional.normalize(sums).flatten(), dim=0)
+    trunk = load_network(Network(VGG16_TRUNK), file, "float32")
+    conv5_3 = jax.jit(embed)(trunk, pixels()).descriptor.reshape(-1, 512)
+    assert relative_error(encode_netvlad(read_netvlad(file), conv5_3), expected) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["dinov2-small", "resnet50", "vgg19"])

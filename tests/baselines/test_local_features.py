@@ -56,6 +56,15 @@ def test_only_the_lp_norm_idf_punishes_a_burst():
     assert plain[3] == lp[3] == 0
 
 
+def test_the_lp_norm_idf_equals_its_formula():
+    counts = np.random.default_rng(0).poisson(0.8, (7, 5))
+    found = build_inverted_file(count_words((np.repeat(range(5), row) for row in counts), 5)).idf
+    lengths = counts.sum(axis=1) / counts.sum(axis=1).mean()
+    for word, column in enumerate(counts.T):
+        weights = lengths / np.log(1 + column[column > 0].mean())
+        assert np.isclose(found[word], np.log(1 + 7 / (weights * column**3.5).sum()))
+
+
 def test_a_turned_detail_finds_its_photograph_by_visual_words():
     names = "astronaut", "coffee", "chelsea", "camera"
     photos = [Image.fromarray(getattr(skimage.data, name)()).reduce(2) for name in names]

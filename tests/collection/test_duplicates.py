@@ -44,6 +44,17 @@ def test_a_hot_pixel_is_no_edit_and_overlapping_cuts_are_no_copies(tmp_path):
     assert "preferred" not in group.reason
 
 
+def test_a_crushed_copy_does_not_pass_for_the_original_by_its_last_quality(tmp_path):
+    album = Album.under(tmp_path, scenes=0)
+    album.photos.mkdir()
+    scenery(0).save(album.photos / "original.jpg", quality=75)
+    Image.open(album.photos / "original.jpg").save(tmp_path / "sent.jpg", quality=30)
+    Image.open(tmp_path / "sent.jpg").save(album.photos / "copy.jpg", quality=95)
+    album.update()
+    [group] = album.open().duplicates()
+    assert list(map(album.relative, group.paths)) == ["original.jpg", "copy.jpg"]
+
+
 def test_one_photo_has_no_copies(tmp_path):
     album = Album.under(tmp_path, scenes=1, views=1)
     album.update()

@@ -9,7 +9,8 @@ from PIL import Image
 
 from experiments.harness.catalogue import CLASSIFICATION, RETRIEVAL, find_benchmark
 from experiments.harness.datasets import Query
-from experiments.harness.scoring import margin, query_scores
+from experiments.harness.intervals import margin
+from experiments.harness.scoring import query_scores
 from experiments.harness.splits import query_images, random_splits, validation_set
 from tests.experiments.miniatures import CLASSES, PER_CLASS, TRAINING, photo
 

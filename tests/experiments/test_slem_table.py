@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from experiments.harness.catalogue import find_benchmark
-from experiments.harness.features import FeatureFile
+from experiments.harness.feature_file import FeatureFile
 from experiments.harness.scoring import query_scores
 from one_jax.errors import InputError
 

@@ -14,11 +14,12 @@ from tests.experiments.miniatures import CLASSES, save_photo
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="array_record needs Linux")
 
 
-def prepare(root, dataset, views):
+def prepare(root, dataset, views, config=None):
     """The published builders need TensorFlow, so this one writes the same features without."""
 
     class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         name, VERSION = dataset, tfds.core.Version("2.1.1")
+        BUILDER_CONFIGS = [tfds.core.BuilderConfig(name=config)] if config else []
         code_path = url_infos = None
 
         def _info(self):
@@ -67,6 +68,15 @@ def test_a_set_with_one_split_is_split_at_random(commands, tmp_path):
     prepare(tmp_path, "uc_merced", {"train": range(4)})
     report = commands.json("landuse21", "--tfds --train-per-class 3 --splits 2", data=tmp_path)
     assert (report["accuracy"], report["config"]["split"]) == (1, "random")
+
+
+def test_sun_is_read_in_its_official_partition(commands, tmp_path):
+    random = prepare(tmp_path, "sun397", {"train": range(3), "test": [3, 4, 5]}, "tfds")
+    assert "sun397/standard-part1-120k" in commands.error("sun397", "--tfds", data=tmp_path)
+    assert "holds sun397/tfds" in commands.error("sun397", "--tfds", data=random)
+    prepare(tmp_path, "sun397", {"train": [0, 1], "test": [2], "other": [3]}, "standard-part1-120k")
+    config = commands.json("sun397", "--tfds --split official", data=tmp_path)["config"]
+    assert (config["train_images"], config["queries"]) == (6, 3)
 
 
 def test_an_unprepared_folder_gets_the_command_that_prepares_it(commands, tmp_path):
