@@ -40,13 +40,13 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     timing.note(f"timing {name}")
     cpu, seeded = jax.default_backend() == "cpu", options.seeded_weights or name == "vgg19"
-    count = (16 if name == "vgg19" else 32) if cpu else 1024
+    count = (16 if name.startswith("vgg") else 32) if cpu else 1024
     pictures = photographs(options, count).images
     pixels = np.stack([np.asarray(read_image(p).image.resize((224, 224))) for p in pictures])
     make: Any = seeded_backbone if seeded else load_backbone
     backbone, exact = make(name), make(name, precision="float32")
-    # One box an image: as a crop for VGG-19, whose fc7 pooling leaves out.
-    crops = name == "vgg19"
+    # One box an image: as a crop for VGG, whose fc7 pooling leaves out.
+    crops = name.startswith("vgg")
     ours = functools.partial(_cropped if crops else _pooled, pixels=pixels)
     peers = _peers(name, pixels)
     contenders: dict[str, Any] = {"one_jax": functools.partial(ours, backbone), **peers}
@@ -109,6 +109,6 @@ def _run(model: Any, inputs: Any, batch: int) -> None:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_source_flags(parser)
-    names = ["dinov2-small", "resnet50", "vgg19"]
+    names = ["dinov2-small", "resnet50", "vgg16", "vgg19"]
     parser.add_argument("--backbones", nargs="+", choices=names, default=names)
     timing.run_benchmark(measure, parser.parse_args())

@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**16
-_GONE = http.HTTPStatus.NOT_FOUND, http.HTTPStatus.GONE
 
 
 class Download(NamedTuple):
@@ -56,7 +55,7 @@ def fetch_all(downloads: Sequence[Download], folder: Path) -> Path:
 
 def _gone(download: Download) -> InputError:
     return InputError(
-        f"{download.url} is no longer served; get the data set elsewhere, and give its "
+        f"{download.url} is no longer served (404); get the data set elsewhere, and give its "
         f"folder with {option('data', 'DIR')}"
     )
 
@@ -90,7 +89,10 @@ def _transfer(download: Download, partial: Path) -> None:
         try:
             return _continue(download, partial)
         except (OSError, http.client.HTTPException) as error:
-            if isinstance(error, urllib.error.HTTPError) and error.code in _GONE:
+            if (
+                isinstance(error, urllib.error.HTTPError)
+                and error.code == http.HTTPStatus.NOT_FOUND
+            ):
                 raise _gone(download) from error
             size = partial.stat().st_size
             failures, furthest = (0, size) if size > furthest else (failures + 1, furthest)

@@ -45,6 +45,7 @@ class Vgg(nn.Module):
     @nn.nowrap
     def convert(self, read: ReadTensor, names: Collection[str]) -> Params:
         """Map timm's tensors or torchvision's, which differ in the last two layers."""
+        convolutions = self._convolutions(read, "features")
         if "pre_logits.fc1.weight" in names:
             fc6, fc7 = "pre_logits.fc1", "pre_logits.fc2"
             first = read(f"{fc6}.weight", (_FC_WIDTH, *_POOL5))
@@ -55,7 +56,7 @@ class Vgg(nn.Module):
             second = read(f"{fc7}.weight", (_FC_WIDTH, _FC_WIDTH))
         # PyTorch flattens pool5 channels first.
         first = first.transpose(0, 2, 3, 1).reshape(_FC_WIDTH, -1)
-        return self._convolutions(read, "features") | {
+        return convolutions | {
             "fc6": {"kernel": first, "bias": read(f"{fc6}.bias", (_FC_WIDTH,))},
             "fc7": {"kernel": second, "bias": read(f"{fc7}.bias", (_FC_WIDTH,))},
         }

@@ -1,5 +1,7 @@
 """A few synthetic photographs in the official layout of each benchmark."""
 
+import pickle
+
 import numpy as np
 import scipy.io
 from PIL import Image
@@ -135,3 +137,30 @@ def scenes(root):
         tiny.save_photo(
             root / "jpg" / f"{100000 + number // 3 * 100 + number % 3}.jpg", 300 + number
         )
+
+
+def revisited(root, name, protocol=2, **changes):
+    """Three landmarks. View 0 asks, 1 and 2 are easy, 3 is hard and 4 is junk."""
+    stems = [f"mark{scene}_{view}" for scene in range(3) for view in range(1, 5)]
+    for scene, view in np.ndindex(3, 5):
+        save_photo(root / "paris" / f"mark{scene}" / f"mark{scene}_{view}.jpg", scene, view)
+    (root / "paris" / "corrupt.jpg").write_bytes(b"listed nowhere")
+    answers = [
+        {"easy": np.arange(2) + n, "hard": [np.int64(n + 2)], "junk": [n + 3]} for n in (0, 4, 8)
+    ]
+    answers[2]["hard"] = np.array([])
+    truth = {
+        "imlist": stems,
+        "qimlist": [f"mark{scene}_0" for scene in range(3)],
+        "gnd": [own | {"bbx": [4.5, 2.0, 97.2, 70.0]} for own in answers],
+    }
+    (root / f"gnd_{name}.pkl").write_bytes(pickle.dumps(truth | changes, protocol))
+    return root
+
+
+def roxford5k(root):
+    revisited(root, "roxford5k")
+
+
+def rparis6k(root):
+    revisited(root, "rparis6k")

@@ -183,7 +183,7 @@ def test_bad_boxes(commands, tmp_path, contents, cause):
         ("flower102", f"{OFFICIAL} --pq --codewords 100", "72 training vectors"),
         ("flower102", "", "--train-per-class 5"),
         ("flower102", "--layers 7", "use 1 to 6"),
-        ("flower102", f"{OFFICIAL} --backbone alexnet", "dinov2-small"),
+        ("flower102", f"{OFFICIAL} --backbone lenet", "dinov2-small"),
         ("flower102", "--rerank linear", "only for retrieval"),
         ("flower102", "--seed -1", "0 or more"),
         ("flower102", f"{OFFICIAL} --classes 1 --method svm", "two or more"),
@@ -208,9 +208,8 @@ def test_negatives_from_the_data_set_are_refused(commands, miniature):
     assert "unrelated images" in commands.error("holidays", *flags)
 
 
-@pytest.mark.parametrize("module", ["sklearn", "cv2"])
-def test_a_missing_extra_gets_its_install_command(commands, monkeypatch, module):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_extra_gets_its_install_command(commands, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
     assert "pip install '.[baselines]'" in commands.error("holidays", "--method bovw")
 
 
@@ -246,7 +245,8 @@ def test_detail_queries_equal_brute_force(commands, miniature, tiny_backbone):
 
 def test_a_detail_costs_one_pass_as_in_a_search(commands, miniature, checkpoints):
     recipe = "--preset best --backbone tiny --image-size 32"
-    report = commands.json("holidays", "--detail-queries", data=miniature("scenes"), recipe=recipe)
+    flags = "--detail-queries --no-verify"
+    report = commands.json("holidays", flags, data=miniature("scenes"), recipe=recipe)
     counts = [len(np.load(path)) for path in (checkpoints / "descriptors").rglob("*.npy")]
     assert sorted(counts) == [56] * 8 + [report["config"]["regions"]] * 24
 

@@ -1,7 +1,6 @@
 """Revisited Oxford and Paris: the pickle, and Medium and Hard on worked examples."""
 
 import os
-import pickle
 
 import numpy as np
 import pytest
@@ -9,26 +8,7 @@ import pytest
 from experiments.harness.catalogue import find_benchmark
 from experiments.harness.datasets import Query
 from experiments.harness.scoring import hard_scores, query_scores
-from tests.experiments.miniatures import save_photo
-
-
-def revisited(root, name, protocol=2, **changes):
-    """Three landmarks. View 0 asks, 1 and 2 are easy, 3 is hard and 4 is junk."""
-    stems = [f"mark{scene}_{view}" for scene in range(3) for view in range(1, 5)]
-    for scene, view in np.ndindex(3, 5):
-        save_photo(root / "paris" / f"mark{scene}" / f"mark{scene}_{view}.jpg", scene, view)
-    (root / "paris" / "corrupt.jpg").write_bytes(b"listed nowhere")
-    answers = [
-        {"easy": np.arange(2) + n, "hard": [np.int64(n + 2)], "junk": [n + 3]} for n in (0, 4, 8)
-    ]
-    answers[2]["hard"] = np.array([])
-    truth = {
-        "imlist": stems,
-        "qimlist": [f"mark{scene}_0" for scene in range(3)],
-        "gnd": [own | {"bbx": [4.5, 2.0, 97.2, 70.0]} for own in answers],
-    }
-    (root / f"gnd_{name}.pkl").write_bytes(pickle.dumps(truth | changes, protocol))
-    return root
+from tests.experiments.miniatures import revisited
 
 
 def test_medium_and_hard_on_a_worked_example():

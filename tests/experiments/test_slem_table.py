@@ -1,5 +1,7 @@
 """`python -m experiments.slem`."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -52,10 +54,28 @@ def test_outside_features_give_the_rows_of_a_direct_solution(table, miniature, t
 def test_built_in_features_make_a_column_each(table):
     text = table("text", "--features global spoc vlad --low-rank cholesky --max-negatives 12")
     header, _, *lines = (line.split("|")[1:-1] for line in text.splitlines() if "|" in line)
-    assert [cell.strip() for cell in header] == ["", "global", "spoc", "vlad", "slides, SPoC"]
+    assert list(map(str.strip, header[1:])) == [
+        "global",
+        "spoc",
+        "vlad",
+        "slides, VLAD",
+        "slides, SPoC",
+    ]
     assert [line[0].strip() for line in lines] == ROWS
     assert all(float(cell) > 80 for cell in lines[0][1:4])
     assert "12 negatives" in text
+
+
+def test_netvlad_without_weights_is_called_untrained(table, tiny_backbone, monkeypatch):
+    def whole_map(params, pixels):
+        feature_map = tiny_backbone.apply(params, pixels).feature_map
+        return feature_map.reshape(len(pixels), -1), feature_map
+
+    trunk = dataclasses.replace(tiny_backbone, apply=whole_map, name="tiny trunk")
+    monkeypatch.setattr("experiments.harness.features.load_trunk", lambda _: trunk)
+    columns = table("json", "--features netvlad --max-negatives 12")["features"]
+    assert columns["netvlad (untrained)"]["Baseline"]["map"] > 0.8
+    assert "alexnet=FILE" in table("error", "--features alexnet")
 
 
 @pytest.mark.parametrize(("name", "metric"), [("oxford5k", "map"), ("ukbench", "ns_score")])

@@ -170,7 +170,7 @@ def test_slem_axes_equal_reranking_one_by_one(scenes, miniature):
         ("--vary dim 8 6 --pq --segments 4", "use 4 or 8"),
         ("--vary subset 0", "above 0"),
         ("--vary proposals grid edges", "selective-search"),
-        ("--vary backbone tiny alexnet", "dinov2-small"),
+        ("--vary backbone tiny lenet", "dinov2-small"),
         ("--vary gamma 1", "--negatives"),
         ("--vary gamma -1", "gamma=-1"),
         ("--vary rank 0", "rank=0"),
