@@ -5,6 +5,7 @@
 Expect above 99% with the defaults. DIR holds jpg/, imagelabels.mat and setid.mat.
 """
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,25 @@ from experiments.harness.download import Download
 from one_jax.errors import InputError
 
 _SITE = "https://www.robots.ox.ac.uk/~vgg/data/flowers/102"
+# The archive has only the classes' numbers. These are its authors' names for them, in that order.
+_NAMES = """
+    pink primrose, hard-leaved pocket orchid, canterbury bells, sweet pea, english marigold, tiger
+    lily, moon orchid, bird of paradise, monkshood, globe thistle, snapdragon, colt's foot, king
+    protea, spear thistle, yellow iris, globe-flower, purple coneflower, peruvian lily, balloon
+    flower, giant white arum lily, fire lily, pincushion flower, fritillary, red ginger, grape
+    hyacinth, corn poppy, prince of wales feathers, stemless gentian, artichoke, sweet william,
+    carnation, garden phlox, love in the mist, mexican aster, alpine sea holly, ruby-lipped
+    cattleya, cape flower, great masterwort, siam tulip, lenten rose, barbeton daisy, daffodil,
+    sword lily, poinsettia, bolero deep blue, wallflower, marigold, buttercup, oxeye daisy, common
+    dandelion, petunia, wild pansy, primula, sunflower, pelargonium, bishop of llandaff, gaura,
+    geranium, orange dahlia, pink-yellow dahlia, cautleya spicata, japanese anemone, black-eyed
+    susan, silverbush, californian poppy, osteospermum, spring crocus, bearded iris, windflower,
+    tree poppy, gazania, azalea, water lily, rose, thorn apple, morning glory, passion flower,
+    lotus, toad lily, anthurium, frangipani, clematis, hibiscus, columbine, desert-rose, tree
+    mallow, magnolia, cyclamen, watercress, canna lily, hippeastrum, bee balm, ball moss, foxglove,
+    bougainvillea, camellia, mallow, mexican petunia, bromelia, blanket flower, trumpet creeper,
+    blackberry lily
+"""
 
 
 def read(folder: Path) -> LabelledImages:
@@ -26,7 +46,9 @@ def read(folder: Path) -> LabelledImages:
     if max(part.max() for part in official) >= len(labels):
         raise InputError(f"the .mat files in {folder} do not belong together; download them again")
     names = [f"image_{number:05d}.jpg" for number in range(1, len(labels) + 1)]
-    return listed_images(locate(folder, "jpg"), names, labels.tolist(), [official])
+    data = listed_images(locate(folder, "jpg"), names, labels.tolist(), [official])
+    titles = {str(n): " ".join(name.split()) for n, name in enumerate(_NAMES.split(","), start=1)}
+    return dataclasses.replace(data, class_names=[titles.get(n, n) for n in data.class_names])
 
 
 def _read_vectors(path: Path, *keys: str) -> list[np.ndarray]:

@@ -5,6 +5,7 @@
 No score has been measured. DIR holds images/ and annotations/ with trainval.txt and test.txt.
 """
 
+import dataclasses
 from pathlib import Path
 
 from experiments.harness.command import main
@@ -26,7 +27,9 @@ def read(folder: Path) -> LabelledImages:
     classes = train | test
     split = split_by_name(list(classes), list(train), list(test))
     names = [f"{stem}.jpg" for stem in classes]
-    return listed_images(locate(folder, "images"), names, list(classes.values()), [split])
+    data = listed_images(locate(folder, "images"), names, list(classes.values()), [split])
+    breeds = {number: stem.rpartition("_")[0] for stem, number in classes.items()}
+    return dataclasses.replace(data, class_names=[breeds[number] for number in data.class_names])
 
 
 BENCHMARK = Benchmark(

@@ -39,6 +39,7 @@ from .errors import InputError
 from .io.checkpoints import load_checkpoint, save_checkpoint
 from .io.weights import load_backbone
 from .model.ask import Prediction, classify_model, search_model
+from .model.ask_words import classify_by_names, search_words
 from .model.describe import describe
 from .model.describe_cached import describe_cached
 from .model.fit import fit_labels, fit_model
@@ -47,6 +48,7 @@ from .model.pictures import Finding, search_pictures
 from .model.recipes import recipe_backbone, recipe_regions
 from .model.rerank import SlemReranker, image_vectors, rerank
 from .model.stages import QueryWindows, Verification
+from .model.words import WordEncoder
 from .settings import Recipe, preset
 
 __all__ = [
@@ -71,11 +73,13 @@ __all__ = [
     "Regions",
     "SlemReranker",
     "Verification",
+    "WordEncoder",
     "adc_distances",
     "average_precision",
     "box_regions",
     "build_index",
     "classify",
+    "classify_by_names",
     "classify_model",
     "classify_shares",
     "crop_regions",
@@ -121,6 +125,7 @@ __all__ = [
     "search_model",
     "search_pictures",
     "search_shares",
+    "search_words",
     "shard_index",
     "stack_regions",
 ]

@@ -51,7 +51,7 @@ def _dinov2(variant: str, width: int, depth: int, gflop: float) -> BackboneSpec:
     return BackboneSpec(
         name=f"dinov2-{variant}",
         repository=f"facebook/dinov2-{variant}",
-        architecture="dinov2.DinoV2",
+        architecture="vit.ViT",
         shape=(width, depth),
         sizes=range(28, _MAX_SIZE + 1, 14),
         descriptor_width=width,
@@ -77,8 +77,27 @@ def _vgg(late_layers: int, gflop: float, stand_in: str | None = None) -> Backbon
     )
 
 
+# Its descriptors can be compared with words.
+SIGLIP = BackboneSpec(
+    name="siglip2-base",
+    repository="google/siglip2-base-patch16-224",
+    architecture="vit.ViT",
+    shape=(768, 12, 16, 14, 0, True),
+    mean=(0.5, 0.5, 0.5),
+    std=(0.5, 0.5, 0.5),
+    interpolation="bilinear",
+    descriptor_width=768,
+    map_width=768,
+    gflop=35.4,
+)
 SPECS = (
     _dinov2("small", 384, 12, 12.2),
+    replace(
+        _dinov2("small", 384, 12, 12.4),
+        name="dinov2-registers-small",
+        repository="facebook/dinov2-with-registers-small",
+        shape=(384, 12, 14, 37, 4),
+    ),
     _dinov2("base", 768, 12, 46.3),
     _dinov2("large", 1024, 24, 162.0),
     BackboneSpec(
@@ -93,6 +112,7 @@ SPECS = (
         # In bfloat16, these alone would take descriptors below a cosine of 0.999 to float32.
         float32_layers=("stem", "block0_0"),
     ),
+    SIGLIP,
     _vgg(3, 30.9),
     _vgg(4, 39.3, stand_in="vgg16"),
     BackboneSpec(

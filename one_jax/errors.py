@@ -60,8 +60,10 @@ def option(name: str, value: object = None) -> str:
     return spelt(f"{name}={literal}", flag if value is True else f"{flag} {value}")
 
 
-def index_command(index: object, folder: object = None) -> str:
+def index_command(index: object, folder: object = None, text: bool = False) -> str:
     """What makes, updates or repairs an index."""
     photos = "FOLDER" if folder is None else repr(str(folder))
     typed = shlex.join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
-    return spelt(f"index_folder({photos}, {str(index)!r})", typed)
+    return spelt(
+        f"index_folder({photos}, {str(index)!r}{', text=True' * text})", typed + " --text" * text
+    )

@@ -118,6 +118,11 @@ def check_share(name: str, value: float) -> None:
         raise InputError(f"{name}={value} is out of range; use 0 to 1")
 
 
+def check_words(text: str) -> None:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"{text!r} has no words; say what to look for")
+
+
 def check_between(name: str, value: int, lowest: int, highest: int) -> None:
     if not (isinstance(value, numbers.Integral) and lowest <= value <= highest):
         raise InputError(

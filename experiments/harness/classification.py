@@ -26,6 +26,7 @@ from one_jax.lazy import select
 from one_jax.model.ask import classify_model, search_model
 from one_jax.model.fit import fit_labels, plain_model
 from one_jax.model.model import Model
+from one_jax.model.words import WordEncoder
 from one_jax.progress import track
 from one_jax.settings import adjusted
 
@@ -47,6 +48,7 @@ class Classifier:
     data: LabelledImages
     words: int
     idf: Idf
+    text: bool = False
 
     def run(self, method: str, splits: Sequence[Split], baselines: Sequence[str] = ()) -> Outcome:
         used = np.unique(np.concatenate([part for split in splits for part in split]))
@@ -54,6 +56,7 @@ class Classifier:
         self._labels, self._chosen = self.data.labels[used], dict[str, Any]()
         self._fitted: tuple[np.ndarray, Model] | None = None
         wanted = [*(name for name in baselines if name != method), method]
+        wanted = ["names"] * (self.text and method != "names") + wanted
         if method == "one" and self.workspace.recipe.class_slem:
             wanted.append("class-slem")
         if method == "class-slem":
@@ -88,7 +91,10 @@ class Classifier:
             gallery = self._described.subset(train)
             model = self.workspace.model(gallery, gallery)
             with self.workspace.costs.stage("fit"):
-                self._fitted = train, fit_labels(model, self._labels[train], calibrate=False)
+                names = self._words[1][: self._labels[train].max() + 1] if self.text else None
+                model = dataclasses.replace(model, meanings=self._meanings(train))
+                labelled = fit_labels(model, self._labels[train], names=names, calibrate=False)
+                self._fitted = train, labelled
         return self._fitted[1]
 
     def _distances(self, model: Model, queries: Any, **options: Any) -> np.ndarray:
@@ -126,7 +132,25 @@ class Classifier:
     def _class_slem(self, split: Split) -> Rows:
         model, test = self._model(split.train), self._described.subset(split.test)
         with self.workspace.costs.stage("query"):
-            return {"class_slem": self._distances(model, test.descriptors, regions=test.regions)}
+            options = {"regions": test.regions, "meanings": self._meanings(split.test)}
+            return {"class_slem": self._distances(model, test.descriptors, **options)}
+
+    @functools.cached_property
+    def _words(self) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the images, and of the classes' names."""
+        encoder, workspace = WordEncoder(), self.workspace
+        workspace.fingerprints[encoder.backbone.name] = encoder.backbone.fingerprint
+        with workspace.costs.stage("describe"):
+            options: dict[str, Any] = {"checkpoints": workspace.checkpoints, "progress": True}
+            meanings = encoder.pictures(self._images.images, **options)
+            return meanings, encoder.names(self.data.class_names)
+
+    def _meanings(self, images: np.ndarray) -> np.ndarray | None:
+        return self._words[0][images] if self.text else None
+
+    def _names(self, split: Split) -> Rows:
+        meanings, names = self._words
+        return {"names": self._to_nearest(names, np.arange(len(names)), meanings[split.test])}
 
     @functools.cached_property
     def _gems(self) -> np.ndarray:

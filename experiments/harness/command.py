@@ -43,7 +43,7 @@ from one_jax.cli.running import run_command
 from one_jax.errors import InputError, import_extra
 from one_jax.settings import DEFAULT_PRESET, SLEM_KINDS, check_choice
 
-_METHODS = "one", "svm", "bovw", "fisher", "fused", "class-slem", "nearest"
+_METHODS = "one", "svm", "bovw", "fisher", "fused", "class-slem", "nearest", "names"
 
 
 def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
@@ -68,6 +68,7 @@ def parser(benchmark: Benchmark) -> argparse.ArgumentParser:
         choices=tuple(dict.fromkeys(classification.BASELINES + retrieval.BASELINES)),
         help="more rows, on one vector an image; without names, all that apply",
     )
+    add("--text", action="store_true", help="give class SLEM SigLIP 2, and the classes' names")
     add("--detail-queries", action="store_true", help="search with a ninth of each query")
     add(
         "--verify",
@@ -148,8 +149,9 @@ def _classify(
     refuse_flags(arguments, "retrieval", *searching)
     baselines = _baselines(arguments, classification.BASELINES)
     kind, splits = choose_splits(benchmark, data, arguments)
-    classifier = Classifier(workspace, data, arguments.words, arguments.idf)
+    classifier = Classifier(workspace, data, arguments.words, arguments.idf, arguments.text)
     return classifier.run(arguments.method, splits, baselines), {
+        "text": arguments.text,
         "split": kind,
         "splits": len(splits),
         "classes": data.classes,
@@ -162,10 +164,11 @@ def _classify(
 def _retrieve(
     benchmark: Benchmark, data: RetrievalSet, workspace: Workspace, arguments: argparse.Namespace
 ) -> tuple[Outcome, dict[str, Any]]:
-    if arguments.method in ("svm", "class-slem"):
+    if arguments.method in ("svm", "class-slem", "names"):
         raise InputError(
             f"{arguments.method} needs classes; for retrieval use --method one, bovw or fused"
         )
+    refuse_flags(arguments, "classification", "text")
     if arguments.method != "one":
         refuse_flags(arguments, "--method one", "rerank")
     if bool(arguments.rerank) != bool(arguments.negatives):

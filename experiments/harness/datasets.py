@@ -21,12 +21,21 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelledImages:
-    """A classification set. `names` are relative paths; `official` holds any published splits."""
+    """A classification set.
+
+    Attributes:
+        images: files or pictures.
+        names: their relative paths.
+        labels: their classes' numbers.
+        official: any published splits.
+        class_names: what each class is called, if that is known.
+    """
 
     images: Sequence[ImageSource]
     names: Sequence[str]
     labels: np.ndarray
     official: Sequence[Split] = ()
+    class_names: Sequence[str] = ()
 
     @property
     def classes(self) -> int:
@@ -160,8 +169,8 @@ def listed_images(
     root: Path, names: Sequence[str], classes: Sequence[object], official: Sequence[Split] = ()
 ) -> LabelledImages:
     """Images that a list names, each with its class under any name."""
-    labels = np.unique(np.array(classes), return_inverse=True)[1]
-    return LabelledImages(existing(root, names), names, labels, official)
+    titles, labels = np.unique(np.array(classes), return_inverse=True)
+    return LabelledImages(existing(root, names), names, labels, official, list(map(str, titles)))
 
 
 def split_by_name(names: Sequence[str], train: Sequence[str], test: Sequence[str]) -> Split:

@@ -19,6 +19,7 @@ _ROWS = {
     "one": "ONE",
     "class_slem": "class SLEM",
     "nearest": "plain nearest neighbour",
+    "names": "names alone",
     "knn": "k nearest neighbours",
     "class_mean": "nearest class mean",
     "linear_probe": "linear probe",
@@ -112,6 +113,8 @@ def heading(benchmark: Benchmark, report: dict[str, Any]) -> list[str]:
         lines.append(f"{config['backbone']}, {config['regions']} {config['mode']} regions")
     elif config["regions"]:
         lines.append(f"{config['backbone']}, global descriptor")
+    if config.get("text"):
+        lines.append("class SLEM also has SigLIP 2, and the classes' names")
     if config["pq"] and "class_slem" in report["scores"]:
         lines.append("PQ changes ONE's rows only: class SLEM does not read the codes")
     if config.get("fitted_on") == QUERIES and report["method"] != "nearest":

@@ -69,6 +69,7 @@ def fewer_images(
         list(select(data.names, ids)),
         data.labels[ids],
         official if per_class is None else (),
+        data.class_names[:classes],
     )
 
 

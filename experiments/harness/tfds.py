@@ -41,11 +41,13 @@ def read_tfds(benchmark: Benchmark, folder: Path | None) -> LabelledImages:
         name, number = places[position]
         return Image.open(io.BytesIO(sources[name][number]["image"]))
 
+    present, numbers = np.unique(labels, return_inverse=True)
     return LabelledImages(
         LazySequence(len(places), image),
         [f"{name}/{number}" for name, number in places],
-        np.unique(labels, return_inverse=True)[1],
+        numbers,
         [Split(np.flatnonzero(~tested), np.flatnonzero(tested))] if tested.any() else (),
+        [builder.info.features["label"].int2str(label) for label in present],
     )
 
 

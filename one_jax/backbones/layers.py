@@ -73,9 +73,9 @@ def attend_in_turn(*inputs: Heads, heads: int, dtype: DTypeLike) -> Heads:
 
 
 def attend_at_once(*inputs: Heads, heads: int, dtype: DTypeLike) -> Heads:
-    shape = inputs[0].shape
     each_head = jax.vmap(functools.partial(_one_head, dtype=dtype), in_axes=2, out_axes=2)
-    return each_head(*(part.reshape(*shape[:2], heads, -1) for part in inputs)).reshape(shape)
+    mixed = each_head(*(part.reshape(*part.shape[:2], heads, -1) for part in inputs))
+    return mixed.reshape(inputs[0].shape)
 
 
 @functools.partial(jax.jit, static_argnames="dtype")

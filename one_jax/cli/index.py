@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prune", action="store_true", help="allow dropping many images that have gone")
     add("--forget", action="append", default=[], metavar="FOLDER", help="take a folder out")
     add("--rehash", action="store_true", help="also find edits that kept a file's size and date")
+    about = "let words be searched for; downloads 1.5 GB once"
+    add("--text", action=argparse.BooleanOptionalAction, help=about)
+    add("--text-weights", metavar="DIR", help="SigLIP 2's files, or hf:OWNER/NAME")
     add_max_pixels_flag(parser)
     add("--json", action="store_true", help="print what was done as JSON")
     add_recipe_flags(parser)
@@ -47,6 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
         rehash=arguments.rehash,
         max_pixels=arguments.max_pixels,
         weights=arguments.weights,
+        text=arguments.text,
+        text_weights=arguments.text_weights,
         **recipe_overrides(arguments),
     )
     if update.unsupported:
@@ -59,8 +64,16 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(dataclasses.asdict(update)))
         return
     counts = vars(update) | {"skipped": len(update.skipped)}
-    names = "described", "renamed", "relabelled", "dropped", "repaired", "skipped"
-    done = ", ".join(f"{counts[name]:,} {name}" for name in names if counts[name])
+    names = (
+        "described",
+        "described_for_text",
+        "renamed",
+        "relabelled",
+        "dropped",
+        "repaired",
+        "skipped",
+    )
+    done = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names if counts[name])
     offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""
     summary = f"{counted(update.images, 'image')} in {arguments.index}: {done or 'nothing changed'}"
     print(printable(summary + offline))

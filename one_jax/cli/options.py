@@ -7,10 +7,13 @@ import sys
 from contextlib import suppress
 from typing import Any, get_args
 
+import webencodings
+
 from one_jax.backbone_specs import BACKBONE_NAMES
 from one_jax.errors import InputError
 from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, Root
 
+_MAX_NAMES_BYTES = 10**6
 _MAX_INPUT_BYTES = 2**30
 _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "backbone": {"help": BACKBONE_NAMES},
@@ -110,6 +113,23 @@ def read_queries(names: list[str]) -> list[Any]:
     data, place = _standard_input(), names.index("-")
     piped = [data] if has_image_header(data) else _paths_in(data)
     return [*names[:place], *piped, *names[place + 1 :]]
+
+
+def class_names(given: str) -> list[str]:
+    """Names between commas, or a file that has one on each line."""
+    if not os.path.isfile(path := os.path.expanduser(given)):
+        if "," not in given:
+            raise InputError(f"there is no file {given}; give a file of names, or names and commas")
+        return given.split(",")
+    with open(path, "rb") as file:
+        try:
+            text = webencodings.decode(file.read(_MAX_NAMES_BYTES + 1), "utf-8", errors="strict")[0]
+        except UnicodeError as error:
+            raise InputError(f"{given} is not UTF-8 text; save it as that") from error
+        if file.tell() > _MAX_NAMES_BYTES:
+            raise InputError(f"{given} is above the limit of 1 MB; give a file of names")
+    lines = [line for line in text.splitlines() if line.strip()]
+    return lines[0].split(",") if len(lines) == 1 else [line.strip().strip('"') for line in lines]
 
 
 def read_list() -> list[str]:

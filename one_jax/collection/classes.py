@@ -14,6 +14,7 @@ from one_jax.engine.index import with_labels
 from one_jax.model.ask import Prediction, classify_model, classify_stored, search_model
 from one_jax.model.fit import MIN_CALIBRATED, fit_labels
 from one_jax.model.model import Model
+from one_jax.model.words import WordEncoder
 from one_jax.report.results import Classification, ClassMatch, Match, Query
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,15 @@ _IMAGES_PER_STEP = 256
 def labelled_model(snapshot: Snapshot, progress: bool) -> tuple[Model, list[str]]:
     """With the stored fit to the labels. Where an interrupted update left none, it makes one."""
     (labels, names), model = snapshot.labels(), snapshot.model
+    if snapshot.state.text and snapshot.recipe.class_slem and not snapshot.lacking_meanings:
+        model = dataclasses.replace(model, meanings=snapshot.meanings)
     if snapshot.label_model is None:
-        return fit_labels(model, labels, descriptors=snapshot.descriptors, progress=progress), names
+        words = WordEncoder(snapshot.state.text_weights)
+        vectors = None if model.meanings is None else words.names(names)
+        stored = snapshot.descriptors
+        return fit_labels(
+            model, labels, descriptors=stored, names=vectors, progress=progress
+        ), names
     index = with_labels(model.index, labels)
     return dataclasses.replace(model, index=index, **snapshot.label_model), names
 
@@ -51,10 +59,15 @@ def classifications(
     exhaustive: bool,
 ) -> Iterator[Classification]:
     prediction = classify_model(
-        model, batch.descriptors, top_k=top_k, leave_out=batch.leave_out, exhaustive=exhaustive
+        model,
+        batch.descriptors,
+        meanings=batch.meanings,
+        top_k=top_k,
+        leave_out=batch.leave_out,
+        exhaustive=exhaustive,
     )
     example = functools.partial(_example, snapshot, model, batch) if examples else None
-    return _worded(prediction, batch.queries, names, example)
+    return worded(prediction, batch.queries, names, example)
 
 
 def unlabelled_classifications(
@@ -73,10 +86,10 @@ def unlabelled_classifications(
             batch = Batch(queries, descriptors[images], images)
             example = functools.partial(_example, snapshot, model, batch)
         prediction = classify_stored(model, images, descriptors, top_k=top_k)
-        yield from _worded(prediction, queries, names, example)
+        yield from worded(prediction, queries, names, example)
 
 
-def _worded(
+def worded(
     prediction: Prediction,
     queries: list[Query],
     names: list[str],

@@ -79,9 +79,10 @@ def evaluate_on_folder(
     with suppress(UnreadableImageError):
         for batch in described(chosen):
             own = np.array([contents.get(content_hash(query.name), -1) for query in batch.queries])
-            rankings.append(
-                classify_model(model, batch.descriptors, top_k=RIVALS, leave_out=own)[:2]
+            found = classify_model(
+                model, batch.descriptors, meanings=batch.meanings, top_k=RIVALS, leave_out=own
             )
+            rankings.append(found[:2])
             paths, seen = paths + [query.name for query in batch.queries], seen + (own >= 0).sum()
     if not paths:
         raise InputError(f"none of the photos in {folder} can be read; check them")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from one_jax.backbones.backbone import Backbone
+from one_jax.collection import by_words
 from one_jax.collection.answers import search_result
 from one_jax.collection.classes import (
     classifications,
@@ -21,19 +22,23 @@ from one_jax.collection.classes import (
 from one_jax.collection.filters import Date, Folders, Labels, passing, within
 from one_jax.collection.generations import stored_backbone
 from one_jax.collection.limits import DUPLICATE_THRESHOLD, EVALUATED_IMAGES
-from one_jax.collection.queries import Batch, described_batches, list_sources, read_queries
+from one_jax.collection.queries import Batch, in_batches, list_sources, read_queries
 from one_jax.collection.snapshot import Snapshot
+from one_jax.collection.text_column import announce_download
 from one_jax.errors import InputError, option
 from one_jax.io.images import Box
 from one_jax.model.describe import decoded_side, describe
 from one_jax.model.model import Model
 from one_jax.model.recipes import recipe_regions, search_recipe
 from one_jax.model.rerank import SlemReranker, fit_slem, gallery_negatives, stored_vectors
+from one_jax.model.words import WordEncoder
 from one_jax.report.results import Classification, Copies, Evaluation, Query, Results, SearchResult
-from one_jax.settings import SLEM_KINDS, check_choice, check_count, check_share
+from one_jax.settings import SLEM_KINDS, check_choice, check_count, check_share, check_words
 
 if TYPE_CHECKING:  # It loads OpenCV, which only a search needs.
     from one_jax.model.pictures import Photos
+
+_WORDS_SIDE = 224
 
 
 class Collection:
@@ -79,6 +84,8 @@ class Collection:
         vars(self).pop("_photos", None)
         if (old.recipe, old.weights_hash) != (fresh.recipe, fresh.state.weights_hash):
             vars(self).pop("_backbone", None)
+        if old.text_weights != fresh.state.text_weights:
+            vars(self).pop("_words", None)
         return self
 
     def ids(self) -> Int[np.ndarray, " images"]:
@@ -156,6 +163,63 @@ class Collection:
             result = search_result(snapshot, query, descriptors, finding, verify)
             kept = [match for match in result.matches if match.verified or not found_only]
             yield dataclasses.replace(result, matches=kept)
+
+    def search_words(
+        self,
+        text: str | Sequence[str] = (),
+        *,
+        avoid: str | Sequence[str] = (),
+        like: Any = None,
+        top_k: int = 10,
+        box: Box | None = None,
+        under: Folders = None,
+        label: Labels = None,
+        after: Date = None,
+        before: Date = None,
+    ) -> Results[SearchResult]:
+        """The photos that some words describe. The index must have been made with `text=True`.
+
+        Args:
+            text: what to look for, in any of many languages. Several texts count alike.
+            avoid: what to steer away from.
+            like: example pictures. Each is combined with the words, for a result of its own.
+            top_k: as in `search_each`, and so are the rest.
+        """
+        check_count("top_k", top_k)
+        wanted, avoided = ([words] if isinstance(words, str) else words for words in (text, avoid))
+        if like is None and (box or not wanted):
+            raise InputError(f"give words with {option('text')}, and a box only with a picture")
+        for words in (*wanted, *avoided):
+            check_words(words)
+        if not (wanted or avoided):
+            raise InputError("there are no words; give some, or search by the picture alone")
+        snapshot, candidates = self._snapshot, by_words.worded_images(self._snapshot)
+        if (entries := passing(snapshot, under, label, after, before)) is not None:
+            candidates = candidates[np.isin(candidates, list(entries))]
+        model = dataclasses.replace(snapshot.model, meanings=snapshot.meanings)
+        pictures = None if like is None else self._read(like, _WORDS_SIDE, box)
+        asked = self._words, wanted, avoided, pictures
+        return Results(by_words.word_results(snapshot, model, *asked, top_k, candidates))
+
+    def classify_by_names(
+        self,
+        classes: Sequence[str],
+        queries: Any = None,
+        *,
+        top_k: int = 3,
+        unlabelled: bool = False,
+    ) -> Iterator[Classification]:
+        """Yield which of these names fit each query or, without queries, each indexed photo.
+
+        No example is used. With `unlabelled`, photos that have a label are passed over.
+        """
+        check_count("top_k", top_k)
+        names = by_words.checked_names(classes)
+        if queries is None:
+            return by_words.named_photos(self._snapshot, self._words, names, top_k, unlabelled)
+        announce_download(self._snapshot.state.text_weights)
+        pictures = self._read(queries, _WORDS_SIDE, None)
+        return by_words.named_pictures(self._words, names, pictures, top_k)
 
     def classify(self, queries: Any, **options: Any) -> Results[Classification]:
         """The nearest classes to each query. The options are those of `classify_each`."""
@@ -242,6 +306,10 @@ class Collection:
         return stored_backbone(self._snapshot.state, self._weights)
 
     @functools.cached_property
+    def _words(self) -> WordEncoder:
+        return WordEncoder(self._snapshot.state.text_weights)
+
+    @functools.cached_property
     def _labelled(self) -> tuple[Model, list[str]]:
         return labelled_model(self._snapshot, self._progress)
 
@@ -260,4 +328,9 @@ class Collection:
     def _described(self, queries: Any) -> Iterator[Batch]:
         regions = self._snapshot.model.regions
         read = self._read(queries, decoded_side(self._backbone, regions), None)
-        return described_batches(self._backbone, regions, read)
+        classifier = self._labelled[0].classifier
+        for some, images, leave_out in in_batches(read):
+            meanings = self._words.pictures(images) if classifier and classifier.words else None
+            yield Batch(
+                some, np.asarray(describe(self._backbone, images, regions)), leave_out, meanings
+            )

@@ -10,16 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from one_jax.backbones.backbone import Backbone
 from one_jax.collection.snapshot import Snapshot
-from one_jax.core.regions import Regions
 from one_jax.engine.queries import NOBODY
 from one_jax.errors import InputError
 from one_jax.io.decoding import Picture
 from one_jax.io.folders import find_images
 from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_image
 from one_jax.lazy import prefetched
-from one_jax.model.describe import describe
 from one_jax.progress import track
 from one_jax.report.results import Query
 
@@ -36,6 +33,7 @@ class Batch(NamedTuple):
     queries: list[Query]
     descriptors: np.ndarray
     leave_out: np.ndarray
+    meanings: np.ndarray | None = None
 
 
 class Source(NamedTuple):
@@ -107,16 +105,15 @@ def read_queries(
             raise error
 
 
-def described_batches(
-    backbone: Backbone, regions: Regions, read: Iterator[tuple[Query, Image.Image, int]]
-) -> Iterator[Batch]:
+def in_batches(
+    read: Iterator[tuple[Query, Image.Image, int]],
+) -> Iterator[tuple[list[Query], list[Image.Image], np.ndarray]]:
     """An error in reading comes after the queries that were read before it."""
     some: list[tuple[Query, Image.Image, int]] = []
 
-    def batch() -> Batch:
+    def batch() -> tuple[list[Query], list[Image.Image], np.ndarray]:
         queries, images, leave_out = zip(*some, strict=True)
-        descriptors = np.asarray(describe(backbone, images, regions))
-        return Batch(list(queries), descriptors, np.array(leave_out, np.int32))
+        return list(queries), list(images), np.array(leave_out, np.int32)
 
     try:
         for item in read:

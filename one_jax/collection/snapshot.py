@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from one_jax.backbone_specs import SIGLIP
 from one_jax.collection.generations import Generation, load_model
 from one_jax.collection.roots import Roots
 from one_jax.core.pq import decode_pq
@@ -21,6 +22,7 @@ from one_jax.model.model import Model
 from one_jax.store.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
 from one_jax.store.columns import CODES, DESCRIPTORS, GISTS, SIGNATURES, VECTORS, Column
 from one_jax.store.files import map_column
+from one_jax.store.meanings import StoredMeanings
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ class Snapshot:
             {name: map_column(catalog.folder, segment.folder, name) for name in segment.columns}
             for segment in self.segments
         ]
+        self._meanings = StoredMeanings(catalog.folder, state.text_parts)
         self.generation = Generation(**load_model(catalog, state.generation))
         self.label_model = load_model(catalog, state.label_model) if state.label_model else None
 
@@ -96,6 +99,30 @@ class Snapshot:
         index = Index(rows, mask, unlabelled, projection, quantizer, 0, signatures)
         gists = self.column(GISTS) if self.recipe.class_slem else None
         return Model(self.recipe, regions, index, gists)
+
+    @functools.cached_property
+    def meanings(self) -> np.ndarray:
+        """Each image's vector for words. It is zero for a dead row, and one that still lacks it."""
+        if not (rows := self._meanings.rows()):
+            folder, roots = self.catalog.folder, self.roots.folders.values()
+            raise InputError(
+                f"the index in {folder} has no column for words; add one with: "
+                + index_command(folder, next(iter(roots)), text=True)
+            )
+        placed = self.catalog.rows(f"SELECT segment, row, content {_PLACED}")
+        known = {
+            self._start_of[segment] + row: rows[key]
+            for segment, row, content in placed
+            if segment in self._start_of and (key := content.hex()) in rows
+        }
+        meanings = np.zeros((len(self.live), SIGLIP.descriptor_width), np.float16)
+        meanings[list(known)] = self._meanings.vectors[np.array(list(known.values()), int)]
+        return meanings
+
+    @property
+    def lacking_meanings(self) -> int:
+        known = self.meanings.any(axis=1) if self.state.text_parts else False
+        return int(np.count_nonzero(self.live & ~np.asarray(known)))
 
     @property
     def descriptors(self) -> Column | None:

@@ -34,6 +34,7 @@ def summarise(folder: Path, *, verify: bool = False) -> dict[str, Any]:
         "labels": state.labels,
         "exclude": state.exclude,
         "skipped": {roots.named(path): reason for path, reason in catalog.skipped().items()},
+        "text": state.text,
         "max_pixels": state.max_pixels,
         "preset": state.preset,
         "recipe": dataclasses.asdict(state.recipe),

@@ -11,6 +11,13 @@ from one_jax.errors import InputError, option
 from one_jax.settings import DEFAULT_PRESET, adjusted, check_count, preset
 from one_jax.store.state import State
 
+_NO_TEXT: dict[str, Any] = {
+    "text": False,
+    "text_weights": None,
+    "text_hash": None,
+    "text_parts": [],
+}
+
 
 def agreed_recipe(stored: State | None, name: str | None, settings: Mapping[str, Any]) -> State:
     """The stored state, unless it is new. An index keeps its recipe when a preset is retuned."""
@@ -36,6 +43,8 @@ def with_sources(
     exclude: Sequence[str] | None,
     weights: str | os.PathLike[str] | None,
     max_pixels: int | None,
+    text: bool | None,
+    text_weights: str | os.PathLike[str] | None,
 ) -> State:
     """What the run does not mention stays as it was."""
     changes: dict[str, Any] = {}
@@ -49,6 +58,14 @@ def with_sources(
         globs = [exclude] if isinstance(exclude, str) else exclude
         changes["exclude"] = [glob for glob in globs if glob]
     if weights is not None:
-        on_hub = os.fspath(weights).startswith("hf:")
-        changes["weights"] = weights if on_hub else str(Path(weights).expanduser().absolute())
+        changes["weights"] = _remembered(weights)
+    if text_weights is not None:
+        changes |= {"text": True, "text_weights": _remembered(text_weights)}
+    if text is not None:
+        changes |= {"text": True} if text else _NO_TEXT
     return dataclasses.replace(state, **changes)
+
+
+def _remembered(weights: str | os.PathLike[str]) -> str:
+    on_hub = (source := os.fspath(weights)).startswith("hf:")
+    return source if on_hub else str(Path(source).expanduser().absolute())

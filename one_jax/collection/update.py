@@ -12,6 +12,7 @@ from one_jax.collection.labels import FOLDERS, read_labels
 from one_jax.collection.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.roots import Roots, agree_roots, no_folder, root_of
 from one_jax.collection.terms import agreed_recipe, with_sources
+from one_jax.collection.text_column import announce_download, fill_text_column
 from one_jax.collection.typed_labels import store_label_model
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 Folder: TypeAlias = str | os.PathLike[str]
 
 _SOURCES = "roots", "labels", "exclude", "weights", "max_pixels"
+_TEXT_SOURCES = "text", "text_weights", "text_hash", "text_parts"
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Update:
         unsupported: how many files of each other suffix were left out.
         reused: images that needed no describing.
         offline: folders that are absent, and have kept their photos.
+        described_for_text: pictures that were added to the column for words.
     """
 
     images: int = 0
@@ -57,6 +60,7 @@ class Update:
     unsupported: dict[str, int] = field(default_factory=dict)
     reused: int = 0
     offline: list[str] = field(default_factory=list)
+    described_for_text: int = 0
 
 
 def index_folder(
@@ -71,6 +75,8 @@ def index_folder(
     rehash: bool = False,
     max_pixels: int | None = None,
     weights: str | os.PathLike[str] | None = None,
+    text: bool | None = None,
+    text_weights: str | os.PathLike[str] | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Update:
@@ -88,6 +94,8 @@ def index_folder(
         rehash: read every file, to find edits that kept both its size and its date.
         max_pixels: larger pictures are skipped; 300 million by default.
         weights: the backbone's weights, in place of the published ones.
+        text: whether to keep a column for words, by SigLIP 2; False drops it.
+        text_weights: its weights, as `WordEncoder` takes them.
         progress: whether to show progress on standard error.
         settings: parts of the recipe to override, as in `layers=3`.
 
@@ -110,7 +118,11 @@ def index_folder(
             exclude=exclude,
             weights=weights,
             max_pixels=max_pixels,
+            text=text,
+            text_weights=text_weights,
         )
+        if state.text and not state.text_hash:
+            announce_download(state.text_weights)
         roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
         if not roots.roots:
             raise InputError("that would leave the index no folder; name one to keep in it")
@@ -166,8 +178,8 @@ class _Run:
         self.update.renamed = sum(entry.path != old for old, entry in edited.items())
         self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
         self.update.dropped = len(plan.dropped)
-        sources = {name: getattr(self.state, name) for name in _SOURCES}
-        if self.update.relabelled:
+        sources = {name: getattr(self.state, name) for name in _SOURCES + _TEXT_SOURCES}
+        if self.update.relabelled or self.state.text != self.writer.state.text:
             sources["label_model"] = None
         skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
         if edited or plan.dropped or self.state != catalog.state():
@@ -195,6 +207,10 @@ class _Run:
         self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
         if self.writer.state.generation:
             compact(self.writer, self.writer.state.generation)
+        if self.state.text:
+            self.update.described_for_text = fill_text_column(
+                self.writer, self.roots, self.progress
+            )
         store_label_model(self.writer, self.progress)
         self.update.images = catalog.count()
         self.update.reused = max(self.update.images - self.update.described, 0)
@@ -241,6 +257,7 @@ class _Run:
             return []
         broken = {file.folder for file in damaged}
         changes: dict[str, Any] = {"next_generation": None, "label_model": None}
+        changes["text_parts"] = [folder for folder in state.text_parts if folder not in broken]
         if state.generation and state.generation.folder in broken:
             # Without the models, only descriptors are of any use. New models are fitted to them.
             segments = catalog.segments(state.generation.folder)

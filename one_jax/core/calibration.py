@@ -13,6 +13,9 @@ RIVALS = 10
 
 # Under 5%, to leave room for the noise in the quantile.
 _FALSE_ALARMS = 0.04
+# Of few examples, even the farthest may lie well inside their class. This many deviations, divided
+# by their number, are added to the quantile.
+_CAUTION = 10
 _TEMPERATURES = 1e-3, 3.0, 200
 
 
@@ -45,6 +48,7 @@ def fit_calibration(
     ordered = jnp.sort(jnp.where(real, distances[:, 0], distances[:, 0].max(where=real, initial=0)))
     place = (1 - _FALSE_ALARMS) * (count + 1) - 1
     threshold = jnp.interp(place, jnp.arange(len(ordered), dtype=ordered.dtype), ordered)
+    threshold += _CAUTION * jnp.std(distances[:, 0], where=real) / count
     return Calibration(temperatures[jax.vmap(loss)(temperatures).argmin()], threshold)
 
 

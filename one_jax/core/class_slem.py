@@ -10,6 +10,7 @@ an example out needs no other.
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,7 @@ def fit_class_slem(
     examples: Float[Array, "blocks examples dim"],
     labels: Int[Array, "blocks examples"],
     regularization: float | Float[Tensor, ""],
+    priors: Float[Array, "blocks examples classes"] | None = None,
     *,
     classes: int,
     landmarks: int,
@@ -57,6 +59,7 @@ def fit_class_slem(
     """Solve within the span of the first `landmarks` examples: exactly, if those are all.
 
     One block's kernel values are held at a time. Padding comes last, with the label -1.
+    With `priors`, it fits what those scores lack, and a query's prior is to be added to its own.
     """
     real = labels >= 0
     sizes = jax.ops.segment_sum(real.ravel() * 1.0, labels.ravel(), classes)
@@ -67,13 +70,14 @@ def fit_class_slem(
     def features(triangle: Array, block: Array) -> Array:
         return solve_triangular(triangle, kernel(centres, block), lower=True).T
 
-    def absorb(sums: tuple[Array, Array], block: tuple[Array, ...]) -> tuple[tuple, None]:
-        (normal, pulls), (vectors, own, shares) = sums, block
+    def absorb(sums: tuple[Array, Array], block: tuple[Any, ...]) -> tuple[tuple, None]:
+        (normal, pulls), (vectors, own, shares, prior) = sums, block
         weighted = (plain := features(basis, vectors)) * shares[:, None]
+        pulls = pulls if prior is None else pulls - matmul(prior.T, weighted)
         return (normal + matmul(weighted.T, plain), pulls.at[own].add(weighted)), None
 
     blank = jnp.zeros_like(basis), jnp.zeros_like(basis, shape=(classes, landmarks))
-    (normal, pulls), _ = jax.lax.scan(absorb, blank, (examples, labels, weights))
+    (normal, pulls), _ = jax.lax.scan(absorb, blank, (examples, labels, weights, priors))
     factor = jnp.linalg.cholesky(normal + regularization * identity)
     coefficients = solve_triangular(basis.T, cho_solve((factor, True), pulls.T), lower=False)
     both = matmul(basis, factor)

@@ -21,6 +21,7 @@ from one_jax.model.describe import describe
 from one_jax.model.describe_cached import describe_cached
 from one_jax.model.fit import fit_model
 from one_jax.model.recipes import recipe_backbone, recipe_regions
+from one_jax.model.words import WordEncoder
 from one_jax.settings import DEFAULT_PRESET, Recipe, preset
 
 # About what calibration finds, for when the examples are too few for it.
@@ -28,6 +29,7 @@ _USUAL_TEMPERATURE = 0.1
 
 # The backbone is shared between clones, and is not pickled with them.
 _backbone = functools.lru_cache(2)(recipe_backbone)
+_words = functools.cache(WordEncoder)
 
 
 class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
@@ -43,6 +45,7 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
         weights: the backbone's weights, in place of the published ones.
         cache: a folder to keep descriptors in, so that cross-validation describes an image once.
         random_state: seeds PQ's training, which a gallery of over 10,000 images gets.
+        text: whether to use SigLIP 2 as well, with the classes' names as a prior.
 
     >>> from pathlib import Path
     >>> paths = sorted(Path("photos").glob("*/*.jpg"))
@@ -63,10 +66,12 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
         weights: str | os.PathLike[str] | None = None,
         cache: str | os.PathLike[str] | None = None,
         random_state: Any = 0,
+        text: bool = False,
     ) -> None:
         self.preset, self.backbone, self.layers, self.dim = preset, backbone, layers, dim
         self.class_slem, self.settings = class_slem, settings
         self.weights, self.cache, self.random_state = weights, cache, random_state
+        self.text = text
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         pictures, names = _pictures(X), column_or_1d(y, warn=True)
@@ -77,7 +82,14 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
         recipe = preset(self.preset, **dict(self.settings or {}) | overrides)
         descriptors = self._describe(recipe, pictures)
         self.classes_, labels = np.unique(names, return_inverse=True)
-        self.model_ = fit_model(descriptors, labels, recipe=recipe, seed=as_seed(self.random_state))
+        self.model_ = fit_model(
+            descriptors,
+            labels,
+            recipe=recipe,
+            meanings=self._meanings(pictures) if self.text else None,
+            names=_words().names(self.classes_.tolist()) if self.text else None,
+            seed=as_seed(self.random_state),
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -103,8 +115,12 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
 
     def _classify(self, X: Any) -> Prediction:
         check_is_fitted(self)
-        descriptors = self._describe(self.model_.recipe, _pictures(X))
-        return classify_model(self.model_, descriptors, top_k=len(self.classes_))
+        descriptors = self._describe(self.model_.recipe, pictures := _pictures(X))
+        meanings = None if self.model_.meanings is None else self._meanings(pictures)
+        return classify_model(self.model_, descriptors, top_k=len(self.classes_), meanings=meanings)
+
+    def _meanings(self, pictures: list[Any]) -> np.ndarray:
+        return _words().pictures(pictures, checkpoints=self.cache)
 
     def _describe(self, recipe: Recipe, pictures: list[Any]) -> Rows:
         network = Recipe(backbone=recipe.backbone, image_size=recipe.image_size, taps=recipe.taps)

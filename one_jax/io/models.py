@@ -23,6 +23,7 @@ _KINDS = {
     "kernel_slem": "one_jax.core.kernel_slem.KernelSlem",
     "class_slem": "one_jax.core.class_slem.ClassSlem",
     "gist_classifier": "one_jax.model.classifier.GistClassifier",
+    "word_cue": "one_jax.core.cues.WordCue",
     "calibration": "one_jax.core.calibration.Calibration",
     "gaussian_kernel": "one_jax.core.kernels.GaussianKernel",
     "polynomial_kernel": "one_jax.core.kernels.PolynomialKernel",

@@ -14,6 +14,7 @@ import numpy as np
 from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
+from one_jax.backbone_specs import SIGLIP, BackboneSpec
 from one_jax.backbones.backbone import Backbone, Params
 from one_jax.backbones.convolution import with_winograd
 from one_jax.backbones.layers import with_precision
@@ -36,8 +37,9 @@ def load_backbone(
     """Load a network with its published weights and their preprocessing.
 
     Args:
-        name: `dinov2-small`, `dinov2-base`, `dinov2-large`, `resnet50`, `vgg16` or `vgg19`,
-            or the Hugging Face name of one of them; or `alexnet`, which needs `weights`.
+        name: `dinov2-small`, `dinov2-base`, `dinov2-large`, `dinov2-registers-small`,
+            `siglip2-base`, `resnet50`, `vgg16` or `vgg19`, or the Hugging Face name of one of
+            them; or `alexnet`, which needs `weights`.
         weights: a safetensors file, a folder with `model.safetensors`, or `hf:OWNER/NAME` for
             another repository. By default the published file is downloaded once and cached.
         image_size: the side of the square that each image or crop is warped to.
@@ -66,16 +68,16 @@ def load_network(
             f".state_dict(), FILE), and give the file with {option('weights', 'FILE')}"
         )
     published = f"hf:{network.spec.repository}"
-    path = _located(published, network) if weights is None else _located(weights)
+    path = locate_weights(published, network) if weights is None else locate_weights(weights)
     with ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(_sha256, path)
-        params = _prepared(network, _read_params(network, path), chosen)
+        params = _prepared(network, read_params(network.module, network.spec, path), chosen)
     return _backbone(network, params, fingerprint.result(), chosen, image_size)
 
 
 def read_tensors(weights: str | os.PathLike[str], names: Sequence[str]) -> list[np.ndarray | None]:
     """Some tensors of a file, with None for any that it lacks."""
-    with _opened(_located(weights)) as file:
+    with opened_weights(locate_weights(weights)) as file:
         present = set(file.keys())
         return [file.get_tensor(n).astype(np.float32) if n in present else None for n in names]
 
@@ -126,55 +128,55 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _located(weights: str | os.PathLike[str], published: Network | None = None) -> Path:
+def locate_weights(
+    weights: str | os.PathLike[str], published: Network | None = None, name: str = _FILE_NAME
+) -> Path:
+    """The weights' file, or the file of that `name` beside it. It is downloaded if need be."""
     if (source := os.fspath(weights)).startswith("hf:"):
-        return _cached(source[3:]) or _download(source[3:], published)
-    return _local_file(source)
+        return cached_file(source[3:], name) or _download(source[3:], name, published)
+    path = Path(source).expanduser()
+    if path.is_dir() or name != _FILE_NAME:
+        path = (path if path.is_dir() else path.parent) / name
+    if not path.is_file():
+        raise InputError(
+            f"there are no weights at {path}; give a safetensors file, a folder that holds "
+            f"{name}, or hf:OWNER/NAME"
+        )
+    return path
 
 
-def _cached(repository: str) -> Path | None:
+def cached_file(repository: str, name: str = _FILE_NAME) -> Path | None:
     """Reads the cache's documented layout, which spares a request and the client's slow import."""
     folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
     try:
-        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / _FILE_NAME
+        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / name
     except OSError:
         return None
     return path if path.is_file() else None
 
 
-def _download(repository: str, network: Network | None) -> Path:
+def _download(repository: str, name: str, network: Network | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, _FILE_NAME, cache_dir=constants.HF_HUB_CACHE))
+        return Path(hf_hub_download(repository, name, cache_dir=constants.HF_HUB_CACHE))
     except Exception as error:  # The client raises its own errors and its HTTP library's.
         reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
         stand_in = network and network.spec.stand_in
+        flag = "text_weights" if repository == SIGLIP.repository and not network else "weights"
         raise InputError(
             f"cannot fetch the weights of {repository} ({reason}). Download "
-            f"https://huggingface.co/{repository}/resolve/main/{_FILE_NAME} elsewhere and "
-            f"give the file with {option('weights', 'FILE')}"
+            f"https://huggingface.co/{repository}/resolve/main/{name} elsewhere and "
+            f"give the file with {option(flag, 'FILE')}"
             + (f", or use the nearest network, {option('backbone', stand_in)}" if stand_in else "")
         ) from error
 
 
-def _local_file(source: str) -> Path:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        path /= _FILE_NAME
-    if not path.is_file():
-        raise InputError(
-            f"there are no weights at {path}; give a safetensors file, a folder that holds "
-            f"{_FILE_NAME}, or hf:OWNER/NAME"
-        )
-    return path
-
-
-def _read_params(network: Network, path: Path) -> Params:
+def read_params(module: Any, spec: BackboneSpec, path: Path) -> Params:
     def misfit(problem: str) -> InputError:
         return InputError(
-            f"the weights in {path} do not fit {network.spec.name}: {problem}; choose the backbone "
-            f"that they are for, or a file laid out like {network.spec.repository or 'torchvision'}"
+            f"the weights in {path} do not fit {spec.name}: {problem}; choose the backbone "
+            f"that they are for, or a file laid out like {spec.repository or 'torchvision'}"
         )
 
     def read(name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -185,13 +187,13 @@ def _read_params(network: Network, path: Path) -> Params:
             raise misfit(f"{name} has shape {tensor.shape}, not {shape}")
         return tensor
 
-    with _opened(path) as file:
+    with opened_weights(path) as file:
         names = set(file.keys())
-        return network.module.convert(read, names)
+        return module.convert(read, names)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened_weights(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
             yield file

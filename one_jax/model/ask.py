@@ -18,7 +18,7 @@ from one_jax.engine.checks import require_finite
 from one_jax.engine.queries import checked_leave_out, findable_classes, make_request
 from one_jax.engine.search import classify, match_regions, search
 from one_jax.errors import InputError
-from one_jax.model.classifier import make_gists, rank_by_gists
+from one_jax.model.classifier import checked_meanings, make_gists, rank_by_gists
 from one_jax.model.model import Model
 from one_jax.model.recipes import query_weights, recipe_regions, search_recipe
 from one_jax.progress import track
@@ -117,11 +117,13 @@ def classify_model(
     weights: Float[Tensor, "*#queries regions"] | None = None,
     leave_out: Int[Tensor, "*queries"] | None = None,
     exhaustive: bool = False,
+    meanings: Float[Tensor, "*queries dim"] | None = None,
 ) -> Prediction:
     """Rank classes by class SLEM or, if the model has none, by ONE.
 
     The arguments are those of `search_model`. Only ONE reads `weights`. A query with an image to
-    `leave_out` is taken to be that image, and is classified by all the others.
+    `leave_out` is taken to be that image, and is classified by all the others. If the gallery
+    has `meanings`, class SLEM needs the queries' too.
 
     >>> from one_jax import fit_model
     >>> gallery = np.random.default_rng(0).normal(size=(6, 56, 12))
@@ -141,7 +143,8 @@ def classify_model(
         hidden = checked_leave_out(leave_out, len(rows), len(model))
         gists = make_gists(model.recipe, regions, rows)
         require_finite(gists, "the queries' descriptors")
-        ranking = rank_by_gists(model.classifier, gists, model.index.labels, hidden, depth)
+        own = checked_meanings(meanings, len(rows)) if model.classifier.words else None
+        ranking = rank_by_gists(model.classifier, gists, own, model.index.labels, hidden, depth)
     return _as_asked(queries, _prediction(model, ranking, top_k))
 
 
@@ -159,11 +162,12 @@ def classify_stored(
     """
     depth = max(top_k, RIVALS)
     if model.classifier is not None and model.gists is not None:
-        depth, gists = (
-            min(depth, int(np.count_nonzero(model.classifier.sizes))),
-            on_host(model.gists),
+        depth = min(depth, int(np.count_nonzero(model.classifier.sizes)))
+        gists = on_host(model.gists)[images]
+        meanings = None if model.meanings is None else on_host(model.meanings)[images]
+        ranking = rank_by_gists(
+            model.classifier, gists, meanings, model.index.labels, images, depth
         )
-        ranking = rank_by_gists(model.classifier, gists[images], model.index.labels, images, depth)
         return _prediction(model, ranking, top_k)
     asked, quantizer = dataclasses.replace(model, calibration=None), model.index.quantizer
     if descriptors is None:

@@ -16,7 +16,7 @@ from one_jax.engine.grid import unplaced_regions
 from one_jax.engine.index import build_index, with_labels
 from one_jax.errors import InputError
 from one_jax.model.ask import classify_stored
-from one_jax.model.classifier import MAX_CLASSES, fit_gist_classifier, make_gists
+from one_jax.model.classifier import MAX_CLASSES, checked_meanings, fit_gist_classifier, make_gists
 from one_jax.model.compression import fit_projection, fit_quantizer
 from one_jax.model.model import Model
 from one_jax.model.recipes import recipe_regions
@@ -37,6 +37,8 @@ def fit_model(
     quantizer: Quantizer | None = None,
     quantize: bool | None = None,
     rerankers: Sequence[Reranker] = (),
+    meanings: Float[Tensor, "images dim"] | None = None,
+    names: Float[Tensor, "classes dim"] | None = None,
     calibrate: bool = True,
     seed: int = 0,
 ) -> Model:
@@ -51,6 +53,8 @@ def fit_model(
         quantizer: likewise, from `fit_pq`.
         quantize: whether to keep PQ codes in place of vectors; by default, above 10,000 images.
         rerankers: such as a `SlemReranker`.
+        meanings: from `WordEncoder.pictures`, for `search_words` and as a cue for class SLEM.
+        names: from `WordEncoder.names`, one for each class: a prior that the examples correct.
         calibrate: whether to fit `confidence` and `unknown`, by leaving examples out in turn.
         seed: of PQ's training.
 
@@ -71,10 +75,12 @@ def fit_model(
         quantizer = fit_quantizer(recipe, projection, descriptors, mask=regions.mask, seed=seed)
     index = build_index(descriptors, projection=projection, quantizer=quantizer, mask=regions.mask)
     gists = make_gists(recipe, regions, descriptors) if recipe.class_slem else None
-    model = Model(recipe, regions, index, gists, rerankers=tuple(rerankers))
+    if meanings is not None:
+        meanings = checked_meanings(meanings, len(descriptors))
+    model = Model(recipe, regions, index, gists, rerankers=tuple(rerankers), meanings=meanings)
     if labels is None:
         return model
-    return fit_labels(model, labels, descriptors=descriptors, calibrate=calibrate)
+    return fit_labels(model, labels, descriptors=descriptors, names=names, calibrate=calibrate)
 
 
 def fit_labels(
@@ -82,12 +88,14 @@ def fit_labels(
     labels: Int[Tensor, " images"] | Sequence[int],
     *,
     descriptors: Rows | None = None,
+    names: Float[Tensor, "classes dim"] | None = None,
     calibrate: bool = True,
     progress: bool = False,
 ) -> Model:
     """The same gallery with other labels. Only the classifier and the calibration are fitted.
 
     To calibrate ONE, give the gallery's `descriptors`; otherwise its rows stand in for them.
+    `names` are as in `fit_model`.
 
     >>> import one_jax as oj
     >>> gallery = np.random.default_rng(0).normal(size=(4, 56, 12))
@@ -96,8 +104,17 @@ def fit_labels(
     """
     index = with_labels(model.index, labels)
     model = dataclasses.replace(model, index=index, classifier=None, calibration=None)
+    if names is not None and (
+        model.meanings is None or np.shape(names) != (index.classes, model.meanings.shape[1])
+    ):
+        raise InputError(
+            f"names have shape {np.shape(names)}; give a vector for each of the {index.classes} "
+            "classes, and the gallery's meanings="
+        )
     if model.gists is not None and 0 < index.classes <= MAX_CLASSES:
-        classifier = fit_gist_classifier(model.recipe, model.gists, np.asarray(index.labels))
+        classifier = fit_gist_classifier(
+            model.recipe, model.gists, np.asarray(index.labels), model.meanings, names
+        )
         model = dataclasses.replace(model, classifier=classifier)
     if not calibrate:
         return model

@@ -30,6 +30,7 @@ class Model:
         rerankers: stages that reorder a search's best results, each in turn.
         windows: for `search_pictures`; None to ask with the whole query alone.
         verification: likewise; None to verify nothing.
+        meanings: each image's vector in the space of words; None if there are none.
     """
 
     recipe: Recipe = field(metadata={"static": True})
@@ -41,6 +42,7 @@ class Model:
     rerankers: tuple[Reranker, ...] = ()
     windows: QueryWindows | None = field(default_factory=QueryWindows)
     verification: Verification | None = field(default_factory=Verification)
+    meanings: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.index)

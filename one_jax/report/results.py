@@ -71,12 +71,13 @@ class SearchResult(Drawable):
     """The photos that are nearest to a query, the verified ones first.
 
     `checked` is false if verification was turned off, or if a likely photo was offline. That the
-    query was not found then says little.
+    query was not found then says little. `text` is None unless words were searched for.
     """
 
     query: Query
     matches: list[Match]
     checked: bool = True
+    text: str | None = None
 
     @property
     def found(self) -> bool:
@@ -84,7 +85,7 @@ class SearchResult(Drawable):
 
     def as_json(self) -> dict[str, Any]:
         matches = list(map(dataclasses.asdict, self.matches))
-        verdict = {"found": self.found, "checked": self.checked}
+        verdict = {"found": self.found, "checked": self.checked, "text": self.text}
         return {"query": self.query.name, **verdict, "matches": matches}
 
 

@@ -50,6 +50,10 @@ class State:
         merged: the class that each merged class's photos now belong to.
         max_pixels: larger pictures are skipped.
         exclude: globs of what is not indexed.
+        text: whether the index keeps a column for words.
+        text_weights: where the user's own weights for that were last found.
+        text_hash: SHA-256 of those weights.
+        text_parts: the folders that hold that column.
         changes: how many images have ever been added or dropped.
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
@@ -66,6 +70,10 @@ class State:
     merged: dict[str, str] = field(default_factory=dict)
     max_pixels: int = MAX_PIXELS
     exclude: list[str] = field(default_factory=list)
+    text: bool = False
+    text_weights: str | None = None
+    text_hash: str | None = None
+    text_parts: list[str] = field(default_factory=list)
     changes: int = 0
     generation: StoredModel | None = None
     next_generation: StoredModel | None = None

@@ -134,6 +134,11 @@ class Writer:
         with self._commit(files, **{role: model}):
             return model
 
+    def add_files(self, files: Sequence[StoredFile], **state: Any) -> None:
+        """List files that the new state refers to."""
+        with self._commit(files, **state):
+            return
+
     def drop_segments(self, folders: Collection[str], **state: Any) -> list[str]:
         """Drop these segments, and the images that this leaves with no rows. Returns those."""
         assert self.state.generation
@@ -158,7 +163,7 @@ class Writer:
             yield
             self._execute("DELETE FROM state")
             self._execute("INSERT INTO state VALUES (?)", (state.to_json(),))
-            self._forget_unused([model.folder for model in state.models.values()])
+            self._forget_unused([*(m.folder for m in state.models.values()), *state.text_parts])
         self.state = state
         sweep(self.folder, self.catalog.files())
 
@@ -187,17 +192,17 @@ class Writer:
                 JOIN images AS own ON image = own.id WHERE typed.label IS NOT own.label)"""
         )
 
-    def _forget_unused(self, models: list[str]) -> None:
-        marks = ", ".join("?" * len(models))
+    def _forget_unused(self, folders: list[str]) -> None:
+        marks = ", ".join("?" * len(folders))
         self._execute(
             f"""DELETE FROM segments WHERE generation NOT IN ({marks})
                 OR NOT EXISTS (SELECT * FROM places WHERE segment = segments.id)""",
-            models,
+            folders,
         )
         self._execute(
             f"""DELETE FROM files
                 WHERE folder NOT IN ({marks}) AND folder NOT IN (SELECT folder FROM segments)""",
-            models,
+            folders,
         )
 
 

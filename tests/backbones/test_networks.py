@@ -15,12 +15,13 @@ from torch import nn
 
 import one_jax as oj
 from benchmarks.peers import torch_backbone
-from one_jax.backbone_specs import SPECS, VGG16_TRUNK, find_spec
+from one_jax.backbone_specs import SIGLIP, SPECS, VGG16_TRUNK, find_spec
 from one_jax.backbones.backbone import embed
 from one_jax.backbones.layers import attend_at_once, attend_in_turn
 from one_jax.backbones.published import Network, find_network
 from one_jax.baselines.netvlad import encode_netvlad, read_netvlad
 from one_jax.core.linalg import unit_length
+from one_jax.io.text import TextEncoder
 from one_jax.io.weights import load_network, seeded_backbone
 from tests.tiny import photo
 
@@ -47,7 +48,13 @@ def published(name, **options):
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("dinov2-small", 224), ("dinov2-small", 98), ("dinov2-base", 112), ("resnet50", 224)],
+    [
+        ("dinov2-small", 224),
+        ("dinov2-small", 98),
+        ("dinov2-base", 112),
+        ("dinov2-registers-small", 224),
+        ("resnet50", 224),
+    ],
 )
 def test_published_weights_match_pytorch(name, size):
     backbone, images = published(name, precision="float32", image_size=size), pixels(size, 2)
@@ -56,9 +63,31 @@ def test_published_weights_match_pytorch(name, size):
         expected = peer(as_torch(images))
     descriptor, feature_map = jax.jit(embed)(backbone, images)
     hidden = expected.last_hidden_state
-    cells = hidden[:, 1:] if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)
+    cells = (
+        hidden[:, -((size // 14) ** 2) :] if hidden.ndim == 3 else hidden.flatten(2).transpose(1, 2)
+    )
     assert relative_error(descriptor, expected.pooler_output.flatten(1)) < 1e-4
     assert relative_error(feature_map.reshape(cells.shape), cells) < 1e-4
+
+
+def test_both_towers_of_siglip_match_pytorch():
+    backbone, images = published("siglip2-base", precision="float32"), pixels()
+    peer = transformers.AutoModel.from_pretrained(SIGLIP.repository).eval()
+    texts = ["A red  Barn in snow", "ein Häuschen im Schnee", "雪中的红色谷仓", "very long " * 5000]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SIGLIP.repository)
+    plain = [" ".join(text.lower().split()) for text in texts]
+    ids = tokenizer(plain, padding="max_length", max_length=64, truncation=True)["input_ids"]
+    with torch.inference_mode():
+        seen = peer.vision_model(torch.tensor(images / 127.5 - 1).float().permute(0, 3, 1, 2))
+        read = nn.functional.normalize(peer.text_model(torch.tensor(ids)).pooler_output)
+    descriptor, feature_map = jax.jit(embed)(backbone, images)
+    assert relative_error(descriptor, seen.pooler_output) < 1e-4
+    assert relative_error(feature_map.reshape(1, 196, -1), seen.last_hidden_state) < 1e-4
+    encoder = TextEncoder(precision="float32")
+    assert list(map(encoder.tokens, texts)) == ids
+    assert relative_error(encoder(texts), read) < 1e-4
+    with pytest.raises(oj.InputError, match="no words"):
+        encoder([" \n"])
 
 
 def test_taps_are_earlier_blocks_under_the_last_norm():

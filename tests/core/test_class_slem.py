@@ -44,3 +44,11 @@ def test_leaving_out_equals_fitting_again():
     found = left_out_scores(class_slem_scores(model, EXAMPLES), LABELS, model.leverages[:40])
     expected = [ridge(np.arange(40) != n).predict(EXAMPLES[[n]])[0] for n in range(40)]
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_with_a_prior_it_fits_what_the_prior_lacks():
+    priors = np.random.default_rng(0).uniform(size=(40, 3)).astype(np.float32)
+    blocks = EXAMPLES.reshape(2, 20, 8), LABELS.reshape(2, 20), 0.1, priors.reshape(2, 20, 3)
+    model = fit_class_slem(GaussianKernel(2.0), *blocks, classes=3, landmarks=40)
+    peer = KernelRidge(0.1, kernel="rbf", gamma=2.0).fit(EXAMPLES, TARGETS - priors, WEIGHTS)
+    np.testing.assert_allclose(class_slem_scores(model, QUERIES), peer.predict(QUERIES), atol=1e-4)
