@@ -1,5 +1,7 @@
 """The usual baselines on one unit vector an image. Classifiers return a distance to each class."""
 
+import warnings
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -40,7 +42,10 @@ def linear_probe(
 ) -> Distances:
     """Multinomial logistic regression, from scikit-learn."""
     linear = import_extra("sklearn.linear_model", extra="baselines")
-    probe = linear.LogisticRegression(C=penalty, max_iter=1000).fit(vectors, labels)
+    with warnings.catch_warnings():
+        # One example a class looks like a regression to scikit-learn.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        probe = linear.LogisticRegression(C=penalty, max_iter=1000).fit(vectors, labels)
     distances = np.full((len(queries), classes), np.inf)
     distances[:, probe.classes_] = 1 - probe.predict_proba(queries)
     return distances

@@ -37,7 +37,9 @@ def evaluate_on_itself(
     stand_in = _stand_ins(snapshot, labels, progress)
     examples = np.where(stand_in == np.arange(len(labels)), labels, -1)
     if not np.array_equal(examples, labels):
-        model = fit_labels(model, examples, calibrate=False)
+        words = model.classifier and model.classifier.words
+        vectors = words.names[: examples.max() + 1] if words else None
+        model = fit_labels(model, examples, names=vectors, calibrate=False)
     images = np.flatnonzero(np.isin(stand_in, testable_images(examples, sample)))[:sample]
     if not len(images) or len(names) < 2:
         raise InputError(
