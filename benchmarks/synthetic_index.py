@@ -7,12 +7,14 @@ or the other: it lies between two real images, and competes with both.
 
 import argparse
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.photographs import chosen_backbone, details, photographs
+from one_jax.arrays import Rows
 from one_jax.collection.generations import Generation, fit_generation, store_model
 from one_jax.collection.limits import MAX_EXACT_IMAGES
 from one_jax.core.regions import Regions
@@ -20,13 +22,15 @@ from one_jax.engine.index import build_index
 from one_jax.io.cache import cache_key
 from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
 from one_jax.io.folders import Stamp
+from one_jax.io.images import ImageSource
 from one_jax.lazy import select
+from one_jax.model.classifier import make_gists
 from one_jax.model.describe_cached import describe_cached
 from one_jax.model.overlay import SKETCH_SIDE
 from one_jax.progress import track
 from one_jax.settings import Recipe, checkpoint_folder
 from one_jax.store.catalog import Entry
-from one_jax.store.columns import SKETCHES
+from one_jax.store.columns import GISTS, SKETCHES
 from one_jax.store.state import Root, State
 from one_jax.store.writer import Writer, locked_catalog
 
@@ -54,6 +58,8 @@ class Source(NamedTuple):
     domains: np.ndarray
     queries: Queries
     description: str
+    images: Sequence[ImageSource]
+    described: Rows
 
 
 def gather_source(
@@ -95,6 +101,8 @@ def gather_source(
         domains=domains,
         queries=Queries(descriptors, leave_out),
         description=f"{description}; the rest are blends of them",
+        images=images,
+        described=described,
     )
 
 
@@ -109,11 +117,20 @@ def synthetic_codes(source: Source, start: int, stop: int) -> np.ndarray:
     return np.concatenate([real, np.where(from_first, *parents)])
 
 
-def store_synthetic_index(source: Source, folder: Path, size: int) -> None:
-    """Write an index as `one-jax index` does. Only its first entry has a file, an empty one."""
+def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool = False) -> None:
+    """Write an index as `one-jax index` does. Only its first entry has a file, an empty one.
+
+    If it is to be `usable`, every real image has its file, and every image a real one's gist.
+    """
     shutil.rmtree(folder, ignore_errors=True)
-    (root := source.folder / "photos").mkdir(parents=True, exist_ok=True)
+    (root := folder.with_name("photos") if usable else source.folder / "photos").mkdir(
+        parents=True, exist_ok=True
+    )
     (root / f"{0:07d}-{_FILLER}").touch()
+    if usable:
+        gists = make_gists(source.recipe, source.generation.regions, source.described)
+        for number, image in enumerate(source.images):
+            shutil.copyfile(image, root / f"{number:07d}-{_FILLER}")
     state = State(
         preset="fast",
         recipe=source.recipe,
@@ -128,6 +145,8 @@ def store_synthetic_index(source: Source, folder: Path, size: int) -> None:
             numbers = range(start, min(start + _SEGMENT_IMAGES, size))
             columns = source.generation.code_columns(synthetic_codes(source, start, numbers.stop))
             columns[SKETCHES] = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
+            if usable:
+                columns[GISTS] = gists[np.remainder(numbers, len(gists))]
             entries = [
                 Entry(f"1/{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
                 for n in numbers

@@ -18,6 +18,15 @@ class TooLittleDataError(InputError):
     """A size that this data cannot bear, though other data could."""
 
 
+class BusyError(InputError):
+    """Another writer has the index."""
+
+
+class NoSuchPhotoError(InputError):
+    def __init__(self, id: int) -> None:
+        super().__init__(f"the index has no photo with the id {id}; it may have been removed")
+
+
 def import_extra(module: str, *, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

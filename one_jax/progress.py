@@ -2,13 +2,18 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Self, TypeVar
 
 # Not `tqdm.auto`, which warns in every notebook that lacks ipywidgets.
 from tqdm import tqdm
 
 Item = TypeVar("Item")
+Listener = Callable[[str, int, int], None]
+
+_LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 # The first items pay for compilation and come in bursts, so the clock starts after them.
 _WARM_UP_SECONDS, _SAMPLE_SECONDS = 2, 8
@@ -25,6 +30,7 @@ class Progress:
     ) -> None:
         self._bar = progress_bar(total, action, show=show, unit=unit, done=done)
         self._show, self._action, self._unit = show, action, unit
+        self._done, self._total = done, total
         self._first: float | None = None
         self._start: tuple[float, int] | None = None
         self._promised_end: float | None = None
@@ -36,11 +42,14 @@ class Progress:
         self._bar.close()
 
     def extend(self, more: int) -> None:
-        self._bar.total += more
+        self._bar.total = self._total = self._total + more
 
     def over(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             self._bar.update()
+            self._done += 1
+            if listener := _LISTENER.get():
+                listener(self._action, self._done, self._total)
             if self._show:
                 self._estimate(time.monotonic())
             yield item
@@ -59,6 +68,16 @@ class Progress:
             self._promised_end = now + left
             remaining = f"{self._action} the other {total - done:,} {self._unit}s"
             self._bar.write(f"{remaining} will take about {spoken_duration(left)}", file=sys.stderr)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Within this, each step of this thread's jobs is reported: its action, count and total."""
+    token = _LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        _LISTENER.reset(token)
 
 
 def track(

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 
 import jax
@@ -39,6 +40,18 @@ def data():
 @pytest.fixture(scope="session")
 def tiny_backbone():
     return tiny.backbone()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For a module only, since Playwright keeps an event loop running in its thread."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs a browser: install chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = "--disable-gpu", "--disable-quic", "--disable-background-networking"
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ import json, sys
 from one_jax import *
 import one_jax, experiments.flower102
 from jax._src import xla_bridge
-loaded = [name for name in ("torch", "tensorflow", "sklearn", "cv2") if name in sys.modules]
+loaded = [name for name in ("torch", "tensorflow", "sklearn", "fastapi") if name in sys.modules]
 print(json.dumps([one_jax.__file__, xla_bridge.backends_are_initialized(), loaded]))
 """
     found = json.loads(python("-c", script, cwd=unpacked))

@@ -6,14 +6,16 @@ weights, which are downloaded once.
 """
 
 import argparse
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from one_jax.cli.options import add_weights_flag
+from one_jax.cli.options import add_server_flags, add_weights_flag
 from one_jax.errors import InputError, import_extra
 
 # Model-labelled. All are in scikit-image's wheel, so none is downloaded.
-_CLASSES = {
+_CLASSES: dict[str, tuple[str, ...]] = {
     "motorcycle": ("motorcycle_left.png", "motorcycle_right.png"),
     "person": ("astronaut.png", "camera.png"),
     "surface": ("brick.png", "grass.png", "gravel.png"),
@@ -26,6 +28,8 @@ _ABSENT = "coins.png"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of how the queries are cut")
+    parser.add_argument("--serve", action="store_true", help="open the photographs in a browser")
+    add_server_flags(parser)
     add_weights_flag(parser)
 
 
@@ -38,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.seed < 0:
         raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
     folder = Path(import_extra("skimage", extra="demo").__path__[0]) / "data"
+    if arguments.serve:
+        return _serve(folder, arguments)
     names = [*(name for members in _CLASSES.values() for name in members), *_UNLABELLED]
     labels = [n for n, members in enumerate(_CLASSES.values()) for _ in members]
     photos = {name: read_image(folder / name).image for name in (*names, _ABSENT)}
@@ -56,7 +62,27 @@ def run(arguments: argparse.Namespace) -> None:
     own = np.arange(len(labels))
     predicted = oj.classify_model(model, descriptors[own], leave_out=own).ids[:, 0]
     right = np.count_nonzero(predicted == np.array(labels))
-    print(f"\nclassified {right} of {len(labels)} photographs rightly, each by the others")
+    return print(f"\nclassified {right} of {len(labels)} photographs rightly, each by the others")
+
+
+def _serve(source: Path, arguments: argparse.Namespace) -> None:
+    """From copies in a temporary folder, with one of them twice."""
+    from PIL import Image
+
+    from one_jax.collection.update import index_folder
+    from one_jax.server.app import serve
+
+    with tempfile.TemporaryDirectory() as scratch:
+        photos, index, weights = Path(scratch, "photos"), Path(scratch, "index"), arguments.weights
+        for label, names in (_CLASSES | {"": _UNLABELLED}).items():
+            (photos / label).mkdir(parents=True, exist_ok=True)
+            for name in names:
+                shutil.copy(source / name, photos / label)
+        Image.open(source / "coffee.png").reduce(2).save(photos / "coffee (sent).jpg")
+        index_folder(photos, index, labels="folders", weights=weights)
+        serve(
+            index, host=None, port=arguments.port, browser=not arguments.no_browser, weights=weights
+        )
 
 
 def _queries(photos: dict[str, Any], rng: Any) -> dict[str, Any]:

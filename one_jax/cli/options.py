@@ -90,6 +90,11 @@ def add_max_pixels_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-pixels", type=_pixels, metavar="N", help=about)
 
 
+def add_server_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, metavar="N", help="default: 8765, or else a free one")
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+
+
 def add_filter_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("filters", "Dates are EXIF's, or else the file's.").add_argument
     add("--under", action="append", metavar="FOLDER", help="only photos there; repeatable")

@@ -53,7 +53,11 @@ def matches(
             snapshot.printed(entry.path),
             (snapshot.is_offline(entry), snapshot.id_of(ids[rank])),
         )
-        found.append(Match(path, float(distances[rank]), entry.label, box, query_box, *place))
+        found.append(
+            Match(
+                path, float(distances[rank]), entry.label, box, query_box, *place, size=entry.size
+            )
+        )
     return found
 
 

@@ -90,4 +90,6 @@ def _match(snapshot: Snapshot, query: Query, image: int, distance: float) -> Mat
     entry = snapshot.entry(image)
     boxes = (0, 0, *entry.size), (0, 0, *query.size)
     place = snapshot.is_offline(entry), snapshot.id_of(image)
-    return Match(snapshot.printed(entry.path), float(distance), entry.label, *boxes, *place)
+    return Match(
+        snapshot.printed(entry.path), float(distance), entry.label, *boxes, *place, size=entry.size
+    )

@@ -6,6 +6,7 @@ A threshold above the default asks for looser groups, and lifts that rule.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -136,9 +137,19 @@ def find_duplicates(
 def worded(
     finder: CopyFinder, images: Sequence[int], kinds: list[str], reason: str, distance: float
 ) -> Copies:
-    entries = [finder.disk.entries[image] for image in images]
-    paths = [finder.snapshot.printed(entry.path) for entry in entries]
-    return Copies(paths, [entry.size for entry in entries], distance, [KEEP, *kinds], reason)
+    """Without the files that a person has told apart from the first, which may then be alone."""
+    snapshot, (first, *others) = finder.snapshot, (finder.disk.entries[image] for image in images)
+    kept = [True, *(not snapshot.catalog.told_apart(first.content, e.content) for e in others)]
+    entries = list(compress([first, *others], kept))
+    return Copies(
+        [snapshot.printed(entry.path) for entry in entries],
+        [entry.size for entry in entries],
+        distance,
+        list(compress([KEEP, *kinds], kept)),
+        reason,
+        list(map(snapshot.id_of, compress(images, kept))),
+        [entry.stamp.size for entry in entries],
+    )
 
 
 def _largest_first(entry: Entry) -> tuple[int, int, str]:

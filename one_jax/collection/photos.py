@@ -282,7 +282,9 @@ class Collection:
 
             groups += find_similar(finder, kept, preferred)
         finder.disk.warn_of_changes()
-        return Results(sorted(groups, key=lambda group: group.paths))
+        return Results(
+            sorted((g for g in groups if len(g.paths) > 1), key=lambda group: group.paths)
+        )
 
     def evaluate(
         self, *, sample: int = EVALUATED_IMAGES, test: str | os.PathLike[str] | None = None

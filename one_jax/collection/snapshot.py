@@ -167,6 +167,17 @@ class Snapshot:
     def id_of(self, image: int) -> int:
         return int(self._columns_of(image, "image")[0])
 
+    def row_of(self, id: int) -> int | None:
+        places = self.catalog.rows("SELECT segment, row FROM places WHERE image = ?", id)
+        return next((self._start_of[s] + row for s, row in places if s in self._start_of), None)
+
+    def newest_first(self) -> np.ndarray:
+        """By EXIF's date, or else the file's."""
+        modified = "datetime(modified_ns / 1e9, 'unixepoch', 'localtime')"
+        query = f"SELECT segment, row {_PLACED} ORDER BY coalesce(taken, {modified}) DESC, path"
+        places = self.catalog.rows(query)
+        return np.array([self._start_of[s] + row for s, row in places if s in self._start_of], int)
+
     def is_offline(self, entry: Entry) -> bool:
         """Whether its file cannot be opened just now, as when its drive is away."""
         file = self.roots.file(entry.path)

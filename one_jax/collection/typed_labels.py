@@ -1,14 +1,18 @@
-"""Labels that a person gives by hand. They outrank the index's source of labels for good."""
+"""What a person says by hand. Such labels outrank the index's source of labels for good."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from one_jax.collection.labels import PhotoFinder, read_labels, tidy
 from one_jax.collection.roots import Roots
 from one_jax.errors import InputError
-from one_jax.store.catalog import CATALOG, no_index
+from one_jax.store.catalog import CATALOG, as_bytes, no_index
 from one_jax.store.writer import Writer, locked_catalog
+
+_MAX_CHARACTERS = 1000
 
 
 def label_photos(
@@ -34,16 +38,9 @@ def label_photos(
     >>> label_photos("photos.index", {"photos/cat/0.jpg": "kitten"}, merge={"cup": "coffee"})
     4
     """
-    if not ((store := Path(index).expanduser()) / CATALOG).is_file():
-        raise no_index(store)
-    with locked_catalog(store) as catalog:
-        if (state := catalog.state()) is None:
-            raise no_index(store)
-        writer, roots, before = (
-            Writer(catalog, state),
-            Roots(catalog, state.roots),
-            catalog.entries(),
-        )
+    with _writing(index) as writer:
+        catalog = writer.catalog
+        roots, before = Roots(catalog, writer.state.roots), catalog.entries()
         if isinstance(labels, str | os.PathLike):
             typed: Mapping[str, str | None] = read_labels(os.path.abspath(labels), roots, before)
         else:
@@ -60,6 +57,30 @@ def label_photos(
         return sum(entry.label != before[path].label for path, entry in catalog.entries().items())
 
 
+def label_by_id(index: Path, labels: Mapping[int, str | None]) -> dict[int, str | None]:
+    """Returns the labels that they had. Nothing is fitted, which is left to whoever classifies."""
+    checked = {id: None if label is None else _checked(label) for id, label in labels.items()}
+    with _writing(index) as writer:
+        entries = {id: writer.catalog.entry(id) for id in labels}
+        writer.type_labels({entries[id].path: label for id, label in checked.items()})
+    return {id: entry.label for id, entry in entries.items()}
+
+
+def merge_classes(index: Path, old: str, new: str) -> dict[int, str]:
+    """Like `label_by_id`, for all the photos of a class."""
+    with _writing(index) as writer:
+        members = writer.catalog.rows("SELECT id FROM images WHERE label = ?", as_bytes(old))
+        if not members:
+            raise InputError(f"no photo has the label {old!r}; check how it is spelt")
+        writer.merge_class(old, _checked(new))
+    return {id: old for (id,) in members}
+
+
+def tell_apart(index: Path, ids: Iterable[int]) -> None:
+    with _writing(index) as writer:
+        writer.tell_apart([writer.catalog.entry(id).content for id in set(ids)])
+
+
 def store_label_model(writer: Writer, progress: bool) -> None:
     """Fit to the labels, if there are any and they have changed."""
     labelled = writer.catalog.value("SELECT 1 FROM images WHERE label NOT NULL LIMIT 1")
@@ -71,6 +92,16 @@ def store_label_model(writer: Writer, progress: bool) -> None:
         model, _ = labelled_model(Snapshot(writer.catalog), progress)
         fitted = {"classifier": model.classifier, "calibration": model.calibration}
         store_model(writer, "label_model", fitted, writer.state.changes)
+
+
+@contextmanager
+def _writing(index: str | os.PathLike[str]) -> Iterator[Writer]:
+    if not ((store := Path(index).expanduser()) / CATALOG).is_file():
+        raise no_index(store)
+    with locked_catalog(store) as catalog:
+        if (state := catalog.state()) is None:
+            raise no_index(store)
+        yield Writer(catalog, state)
 
 
 def _named(
@@ -94,4 +125,6 @@ def _named(
 def _checked(label: str) -> str:
     if not isinstance(label, str) or not tidy(label) or len(tidy(label).splitlines()) > 1:
         raise InputError(f"{label!r} is no label; give one line of text")
+    if len(label) > _MAX_CHARACTERS or re.search("[\ud800-\udc7f\udd00-\udfff]", label):
+        raise InputError(f"a label is text of up to {_MAX_CHARACTERS:,} characters; shorten it")
     return tidy(label)

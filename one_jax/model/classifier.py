@@ -33,7 +33,7 @@ _KERNEL = GaussianKernel(_GAMMA)
 _MOST_TRUST, _AMPLE_LEAD = 0.5, 0.3
 # Few examples cover little of a class, so its scores fall short by about this power of their count.
 _SHORTFALL_POWER, _AMPLE_EXAMPLES = 0.3, 64
-_POOLED_IMAGES, _RANKED_IMAGES, _FITTED_IMAGES = 8, 64, 512
+_POOLED_IMAGES, _RANKED_IMAGES, _FITTED_IMAGES = 8, 64, 256
 
 
 @jax.tree_util.register_dataclass
@@ -124,7 +124,8 @@ def fit_gist_classifier(
         regularization,
         None if priors is None else in_blocks(priors),
         classes=len(sizes),
-        landmarks=min(MAX_LANDMARKS, len(chosen)),
+        # Padding as a landmark changes no exact solution, and one more label compiles nothing.
+        landmarks=min(MAX_LANDMARKS, round_up(len(chosen), block)),
     )
     leverages = np.zeros(len(labels), np.float32)
     leverages[chosen] = np.asarray(fitted.leverages)[: len(chosen)]

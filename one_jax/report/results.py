@@ -52,6 +52,7 @@ class Match:
         verified: whether the two pictures were shown to share a part.
         outline: that part's four corners in the photo, if so.
         query_outline: the same corners in the query.
+        size: the photo's upright width and height.
     """
 
     path: str
@@ -64,6 +65,7 @@ class Match:
     verified: bool = False
     outline: Outline | None = None
     query_outline: Outline | None = None
+    size: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Copies(Drawable):
         kinds: `keep`, and then how each other file stands to that one: `identical` byte for byte,
             a re-encoded, resized or lightly cut `copy`, a `crop` of it, or a `similar` shot.
         reason: why the first is the one to keep.
+        ids: as in `Match`.
+        bytes: the files' sizes.
     """
 
     paths: list[str]
@@ -141,6 +145,8 @@ class Copies(Drawable):
     distance: float
     kinds: list[str] = field(default_factory=list)
     reason: str = ""
+    ids: list[int] = field(default_factory=list)
+    bytes: list[int] = field(default_factory=list)
 
     @property
     def kind(self) -> str:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from one_jax.errors import InputError, index_command
+from one_jax.errors import InputError, NoSuchPhotoError, index_command
 from one_jax.io.folders import Stamp
 from one_jax.settings import DESCRIPTOR_VERSION, READING_VERSION
 from one_jax.store.schema import FORMAT_VERSION, migrate
@@ -134,6 +134,16 @@ class Catalog:
     def entries(self) -> dict[str, Entry]:
         rows = self.rows(f"SELECT {ENTRY_COLUMNS} FROM images")
         return {entry.path: entry for entry in map(Entry.from_row, rows)}
+
+    def entry(self, id: int) -> Entry:
+        rows = abs(id) < 2**63 and self.rows(f"SELECT {ENTRY_COLUMNS} FROM images WHERE id = ?", id)
+        if not rows:
+            raise NoSuchPhotoError(id)
+        return Entry.from_row(rows[0])
+
+    def told_apart(self, *contents: str) -> bool:
+        query = "SELECT 1 FROM not_duplicates WHERE first = ? AND second = ?"
+        return bool(self.value(query, *sorted(map(bytes.fromhex, contents))))
 
     def paths(self, lacking: str | None = None) -> list[str]:
         """Of all images, or of those with no rows in the generation `lacking`."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from one_jax.errors import InputError, option
+from one_jax.errors import BusyError, InputError, option
 from one_jax.io.files import sync
 from one_jax.store.catalog import (
     CATALOG,
@@ -29,6 +30,8 @@ from one_jax.store.schema import FORMAT_VERSION, create, migrate
 from one_jax.store.state import State, StoredModel
 
 _LOCK = "writer.lock"
+# Long enough for a label to be committed.
+_PATIENCE_SECONDS = 1
 _IMAGE = "(SELECT id FROM images WHERE path = ?)"
 _NEW_VALUES = ", ".join(f"excluded.{column}" for column in ENTRY_COLUMNS.split(", "))
 _MARKS = ", ".join("?" for _ in ENTRY_COLUMNS.split(", "))
@@ -125,6 +128,12 @@ class Writer:
                 query = f"UPDATE {table} SET label = ? WHERE label = ?"
                 self._execute(query, (as_bytes(new), as_bytes(old)))
 
+    def tell_apart(self, contents: Sequence[str]) -> None:
+        """No two of these are to be reported as duplicates."""
+        pairs = set(itertools.combinations(sorted(map(bytes.fromhex, contents)), 2))
+        with self._commit():
+            self._execute_many("REPLACE INTO not_duplicates VALUES (?, ?)", pairs)
+
     def add_model(
         self, role: str, structure: Any, arrays: Mapping[str, np.ndarray], covers: int
     ) -> StoredModel:
@@ -215,9 +224,9 @@ def locked_catalog(folder: Path) -> Iterator[Catalog]:
     _check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        lock = FileLock(folder / _LOCK).acquire(timeout=_PATIENCE_SECONDS)
     except Timeout as error:
-        raise InputError(
+        raise BusyError(
             f"another process is already updating the index in {folder}; wait for it to finish"
         ) from error
     with lock, catalog_errors(folder), closing(connect(folder, "rwc")) as connection:

@@ -1,0 +1,108 @@
+"""Time what a user of `one-jax serve` waits for, on a large index.
+
+    python -m benchmarks.serve --data DIR [--images N] [--queries N] [--json]
+
+The index is that of `synthetic_index.py`, in which only the real photographs have files. Times are
+medians, from request to reply. Memory is the server's, after a tenth of the queries and after all.
+"""
+
+import argparse
+import functools
+import io
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks import timing
+from benchmarks.photographs import add_data_flag, details, required_data
+from benchmarks.synthetic_index import Source, gather_source, store_synthetic_index
+from one_jax.model.describe import describe
+from one_jax.model.recipes import recipe_backbone, recipe_regions
+from one_jax.settings import preset
+
+_ONE_JAX = sys.executable, "-m", "one_jax"
+_REAL_IMAGES, _EXAMPLES, _CLASSES, _ROUNDS = 1056, 1000, 20, 15
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    required_data(options)
+    regions = recipe_regions(preset())
+    source = gather_source(options, preset(), regions, queries=2, limit=_REAL_IMAGES)
+    with tempfile.TemporaryDirectory() as scratch:
+        store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
+        command = [*_ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                address = server.stdout.readline().split()[-1]
+                with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+                    found = _timed(
+                        client, source, index, psutil.Process(server.pid), options.queries
+                    )
+            finally:
+                server.terminate()
+    seconds = found["seconds"]
+    ratios = {"whole_command": seconds["whole_command"] / seconds["search"]}
+    return {
+        "ratios": ratios,
+        "unverified_in_passes": seconds["unverified"] / seconds["one_pass"],
+        **found,
+    }
+
+
+def _timed(
+    client: httpx.Client, source: Source, index: Path, server: psutil.Process, queries: int
+) -> dict[str, Any]:
+    def ask(method: str, path: str, **options: Any) -> None:
+        client.request(method, f"/api/{path}", **options).raise_for_status()
+
+    def relabel(number: int) -> None:
+        ask("PUT", f"images/{_EXAMPLES + 1 + number}/label", json={"label": "0"})
+        ask("GET", "review")
+
+    cuts, backbone, files = details(source.images, 0), recipe_backbone(source.recipe), []
+    for number in np.linspace(0, len(cuts) - 1, _ROUNDS).astype(int):
+        cuts[number].save(file := io.BytesIO(), "JPEG")
+        files.append(file.getvalue())
+    (query := index.with_name("query.jpg")).write_bytes(files[0])
+    ask("PUT", "labels", json={n + 1: str(n * _CLASSES // _EXAMPLES) for n in range(_EXAMPLES)})
+    runs: dict[str, Callable[[int], Any]] = {
+        "one_pass": lambda n: describe(backbone, [files[n]], source.generation.regions),
+        "unverified": lambda n: ask("POST", "search?verify=false", content=files[n]),
+        "search": lambda n: ask("POST", "search", content=files[n]),
+        "page_of_the_grid": lambda n: ask("GET", f"images?offset={1000 * n}&limit=120"),
+    }
+    times = [
+        [timing.seconds(functools.partial(run, n)) for run in runs.values()] for n in range(_ROUNDS)
+    ]
+    seconds = dict(zip(runs, np.median(times, axis=0), strict=True))
+    seconds["label_and_review"] = np.median(
+        [timing.seconds(functools.partial(relabel, n)) for n in range(7)]
+    )
+    command = [*_ONE_JAX, "search", str(index), str(query)]
+    whole = {"whole_command": lambda: subprocess.check_output(command) and None}
+    memory = []
+    for number in range(queries):
+        runs["search" if number % 10 == 0 else "unverified"](number % _ROUNDS)
+        memory.append(server.memory_info().rss)
+    return {
+        "seconds": seconds | timing.interleaved(whole, rounds=2),
+        "memory_bytes": {"after_a_tenth": memory[queries // 10], "after_all": memory[-1]},
+    }
+
+
+if __name__ == "__main__":
+    parser = timing.parser(__doc__)
+    add_data_flag(parser)
+    parser.add_argument("--images", type=timing.positive, default=100_000)
+    parser.add_argument(
+        "--queries", type=timing.positive, default=1000, help="to watch memory over"
+    )
+    timing.run_benchmark(measure, parser.parse_args())

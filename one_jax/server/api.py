@@ -1,0 +1,241 @@
+"""The routes. Their replies are the command line's JSON."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Path, Query, Request
+from starlette.responses import Response
+
+from one_jax.collection.browsing import BrowsedCollection
+from one_jax.collection.summary import summarise
+from one_jax.collection.typed_labels import label_by_id, merge_classes, tell_apart
+from one_jax.errors import InputError
+from one_jax.report.results import SearchResult
+from one_jax.report.tables import csv_line
+from one_jax.server.library import Library
+from one_jax.server.replies import Reply
+from one_jax.server.thumbnails import LARGE, as_jpeg, thumbnail
+
+router = APIRouter(prefix="/api", default_response_class=Reply)
+
+_MAX_ID, _MAX_RESULTS, _MAX_GROUP = 2**63 - 1, 1000, 300
+_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_TAKES_A_PICTURE = {"requestBody": {"content": _BYTES}}
+
+
+def _library(request: Request) -> Any:
+    return request.app.state.library
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+def _filters(
+    under: Annotated[list[str] | None, Query()] = None,
+    label: Annotated[list[str] | None, Query()] = None,
+    after: str | None = None,
+    before: str | None = None,
+) -> dict[str, Any]:
+    return {
+        "under": tuple(under or ()),
+        "label": tuple(label or ()),
+        "after": after,
+        "before": before,
+    }
+
+
+Held = Annotated[Library, Depends(_library)]
+Picture = Annotated[bytes, Depends(_body)]
+Filters = Annotated[dict[str, Any], Depends(_filters)]
+Id = Annotated[int, Path(le=_MAX_ID, ge=0)]
+OptionalId = Annotated[int | None, Query(le=_MAX_ID, ge=0, description="in place of a body")]
+Count = Annotated[int, Query(ge=1, le=_MAX_RESULTS)]
+Texts = Annotated[list[str] | None, Query()]
+
+
+@router.get("/info")
+def info(library: Held) -> Any:
+    """As `one-jax info --json`."""
+    return Reply(summarise(library.index))
+
+
+@router.get("/folders")
+def folders(library: Held) -> Any:
+    """The folders that hold photos, for the filter `under`."""
+    return Reply(library.photos().subfolders())
+
+
+@router.get("/images")
+async def images(
+    library: Held,
+    filters: Filters,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Count = 200,
+    predict: bool = False,
+) -> Any:
+    """A page of the photos, the newest first. `predict` adds a class to each unlabelled one."""
+
+    def page() -> dict[str, Any]:
+        return library.photos().page(offset, limit, predict, **filters)
+
+    return Reply(await (library.questions if predict else library.pictures).run(page))
+
+
+@router.get("/images/{id}")
+def image(library: Held, id: Id) -> Any:
+    return Reply(library.photos().details(id))
+
+
+@router.get("/images/{id}/thumbnail", response_class=Response)
+async def image_thumbnail(library: Held, id: Id, large: bool = False) -> Response:
+    """An upright JPEG."""
+    jpeg = await library.pictures.run(lambda: thumbnail(*library.photos().locate(id), large))
+    return Response(
+        jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"}
+    )
+
+
+@router.post("/preview", response_class=Response, openapi_extra=_TAKES_A_PICTURE)
+async def preview(library: Held, picture: Picture) -> Response:
+    """An upright JPEG of the body. The header `X-Size` has the picture's own width and height."""
+    jpeg, size = await library.pictures.run(
+        lambda: as_jpeg(picture, LARGE, library.photos().max_pixels)
+    )
+    return Response(jpeg, media_type="image/jpeg", headers={"X-Size": f"{size[0]},{size[1]}"})
+
+
+@router.post("/search", openapi_extra=_TAKES_A_PICTURE)
+async def search(
+    library: Held,
+    picture: Picture,
+    filters: Filters,
+    id: OptionalId = None,
+    top: Count = 10,
+    box: Annotated[str | None, Query(pattern=r"^(-?\d+(\.\d*)?(,|$)){4}$")] = None,
+    verify: bool = True,
+    no_verify: bool = False,
+    found_only: bool = False,
+    rerank: str | None = None,
+    exhaustive: bool = False,
+    text: Texts = None,
+    avoid: Annotated[list[str] | None, Query(alias="not")] = None,
+) -> Any:
+    """As `one-jax search --json`. With `text`, the body may be empty."""
+    corners = box and tuple(map(float, box.rstrip(",").split(",")))
+    options = {"top_k": top, "box": corners, **filters}
+
+    def find() -> list[SearchResult]:
+        photos = library.photos()
+        if text or avoid:
+            like = _query(photos, picture, id) if picture or id is not None else None
+            return photos.search_words(text or (), avoid=avoid or (), like=like, **options)
+        checks = {"verify": verify and not no_verify, "found_only": found_only}
+        query = _query(photos, picture, id)
+        return photos.search(query, rerank=rerank, exhaustive=exhaustive, **checks, **options)
+
+    return Reply((await library.questions.run(find))[0].as_json())
+
+
+@router.post("/classify", openapi_extra=_TAKES_A_PICTURE)
+async def classify(
+    library: Held,
+    picture: Picture,
+    id: OptionalId = None,
+    top: Count = 3,
+    classes: str | None = None,
+    exhaustive: bool = False,
+) -> Any:
+    """As `one-jax classify --json`."""
+
+    def verdict() -> dict[str, Any]:
+        query = _query(photos := library.photos(), picture, id)
+        if classes is None:
+            return photos.classify(query, top_k=top, examples=False, exhaustive=exhaustive)[
+                0
+            ].as_json()
+        return next(photos.classify_by_names(classes.split(","), query, top_k=top)).as_json()
+
+    return Reply(await library.questions.run(verdict))
+
+
+@router.put("/images/{id}/label")
+async def put_label(library: Held, id: Id, body: Annotated[dict[str, str | None], Body()]) -> Any:
+    """The body is `{"label": "name"}`, and null removes the label. The reply follows the commit."""
+    if "label" not in body:
+        raise InputError('the body has no label; send {"label": "name"} or {"label": null}')
+    previous = await library.write(lambda: label_by_id(library.index, {id: body["label"]}))
+    return Reply(
+        {
+            **await library.pictures.run(lambda: library.photos().details(id)),
+            "previous": previous[id],
+        }
+    )
+
+
+@router.put("/labels")
+async def put_labels(library: Held, labels: Annotated[dict[int, str | None], Body()]) -> Any:
+    """A label or null for each id, in one commit. Putting `previous` back undoes it."""
+    return Reply({"previous": await library.write(lambda: label_by_id(library.index, labels))})
+
+
+@router.post("/classes/merge")
+async def merge(library: Held, old: Annotated[str, Body()], new: Annotated[str, Body()]) -> Any:
+    """Join a class to another, or rename it."""
+    return Reply({"previous": await library.write(lambda: merge_classes(library.index, old, new))})
+
+
+@router.get("/review")
+async def review(library: Held, limit: Count = 24) -> Any:
+    """The least certain predictions, and the examples' leave-one-out accuracy."""
+    return Reply(await library.questions.run(lambda: library.photos().review(limit)))
+
+
+@router.get("/labels.csv", response_class=Response)
+async def labels_csv(library: Held) -> Response:
+    """Each photo's label or, if it has none, its predicted class."""
+
+    def lines() -> Iterator[str]:
+        yield csv_line(["path", "label", "predicted", "confidence"])
+        yield from map(csv_line, library.photos().labels_and_predictions())
+
+    text = await library.scans.run(lambda: "\r\n".join([*lines(), ""]))
+    attachment = {"Content-Disposition": 'attachment; filename="labels.csv"'}
+    return Response(text.encode("utf-8-sig", "backslashreplace"), 200, attachment, "text/csv")
+
+
+@router.get("/duplicates")
+async def duplicates(library: Held, filters: Filters, similar: bool = False) -> Any:
+    """The lines of `one-jax duplicates --json`, as a list."""
+    groups = await library.scans.run(
+        lambda: library.photos().duplicates(similar=similar, **filters)
+    )
+    return Reply([group.as_json() for group in groups])
+
+
+@router.post("/not-duplicates")
+async def not_duplicates(
+    library: Held, ids: Annotated[list[int], Body(embed=True, min_length=2, max_length=_MAX_GROUP)]
+) -> Any:
+    """No two of these photos are grouped again, here or by the command."""
+    await library.write(lambda: tell_apart(library.index, ids))
+    return Reply({"ids": ids})
+
+
+@router.get("/update")
+async def update(library: Held) -> Any:
+    """Whether an update is `running`, how far it is, and then its `result` or `error`."""
+    return Reply(library.update)
+
+
+@router.post("/update", status_code=202)
+async def start_update(library: Held) -> Any:
+    """As `one-jax index` with the index's own folders."""
+    library.start_update()
+    return Reply(library.update, 202)
+
+
+def _query(photos: BrowsedCollection, picture: bytes, id: int | None) -> Any:
+    if bool(picture) == (id is not None):
+        raise InputError("send a picture's bytes as the body, or else the id of an indexed photo")
+    return picture if id is None else photos.locate(id)[0]

@@ -1,0 +1,135 @@
+import { api } from "./api.js";
+import { button, counted, fileName, h, isTyping, load, notice, percent, put, toast } from "./dom.js";
+import { chosenFilters, filterControls } from "./filters.js";
+import { Grid } from "./grid.js";
+import { picture } from "./photo.js";
+
+// Each entry undoes one change. It lasts while other views are visited.
+const history = [];
+
+export async function label(state, info, signal) {
+  const [classes, reviewed, known] = [h("div", { class: "classes" }), h("div", { class: "review" }), h("datalist", { id: "known" })];
+  const name = h("input", { list: "known", placeholder: "Name of a class", "aria-label": "Name of a class", required: true, maxlength: 1000 });
+  const [apply, remove, undoing] = [h("button", { class: "primary" }), button("Remove label", () => labelSelected(null)), button("Undo", undo)];
+  const grid = new Grid({ ...chosenFilters(state), predict: true }, { onchoose: select }, signal);
+  const skipped = new Set();
+  let queue = [];
+  let saving = false;
+
+  async function select(photo, place, from) {
+    if (from === place && grid.selected.delete(photo.id)) return showControls();
+    for (let next = Math.min(place, from); next <= Math.max(place, from); next++) grid.selected.add((await grid.photo(next)).id);
+    showControls();
+  }
+
+  function showControls() {
+    put(apply, grid.selected.size ? `Label ${counted(grid.selected.size, "photo")}` : "Select photos");
+    apply.disabled = remove.disabled = !grid.selected.size;
+    undoing.disabled = !history.length;
+    grid.mark();
+  }
+
+  // One change at a time, so that a held key cannot label a photo that has not been seen.
+  async function change(make) {
+    if (saving) return;
+    saving = true;
+    try {
+      await make();
+      showControls();
+      await Promise.all([showReview(), grid.reload(), api("GET", "info").then(showClasses)]);
+    } catch (error) {
+      toast(error.message);
+    } finally {
+      saving = false;
+    }
+  }
+
+  const putLabels = async (labels) => (await api("PUT", "labels", {}, labels)).previous;
+  const merge = async (old, to) => (await api("POST", "classes/merge", {}, { old, new: to })).previous;
+
+  const give = (ids, text) =>
+    change(async () => {
+      const previous = await putLabels(Object.fromEntries(ids.map((id) => [id, text])));
+      history.push(() => putLabels(previous));
+      ids.forEach((id) => grid.selected.delete(id));
+    });
+
+  function labelSelected(text) {
+    give([...grid.selected], text);
+  }
+
+  function undo() {
+    if (history.length) change(() => history.at(-1)().then(() => history.pop()));
+  }
+
+  function rename(old, to, merges) {
+    change(async () => {
+      const previous = await merge(old, to);
+      history.push(() => (merges ? putLabels(previous) : merge(to, old)));
+      toast(merges ? `Merged ${old} into ${to}.` : `Renamed ${old} to ${to}.`);
+    });
+  }
+
+  function showClasses({ classes: sizes }) {
+    put(known, Object.keys(sizes).map((value) => h("option", { value })));
+    const rows = Object.entries(sizes).map(([old, count]) => {
+      const onchange = ({ target }) => rename(old, target.value.trim(), Object.hasOwn(sizes, target.value.trim()));
+      return h("label", { class: "row" }, h("input", { value: old, list: "known", "aria-label": `Rename ${old}`, onchange }), h("small", {}, count.toLocaleString()));
+    });
+    put(classes, h("h3", {}, "Classes"), rows, h("small", {}, rows.length ? "Edit a name to rename its class. Give it another's name to merge them." : "None yet."));
+  }
+
+  function showReview() {
+    return load(reviewed, !reviewed.firstChild && "Predicting…", async () => {
+      const found = await api("GET", "review", { limit: Math.min(1000, skipped.size + 1) });
+      queue = found.images.filter((photo) => !skipped.has(photo.id));
+      if (found.unlabelled === null) return notice("Name two classes", "Select a few photos of each. The rest then get predictions.");
+      const accuracy = found.accuracy !== null && h("p", { class: "accuracy" }, h("b", {}, percent(found.accuracy)), ` of ${counted(found.tested, "example")} are right when left out`);
+      return [accuracy, queue.length ? reviewCard(queue[0], found.unlabelled) : notice("Nothing is left to review")];
+    });
+  }
+
+  function reviewCard(photo, left) {
+    const other = h("input", { list: "known", placeholder: "Another class", "aria-label": "Another class", required: true });
+    const onsubmit = (event) => {
+      event.preventDefault();
+      give([photo.id], other.value);
+    };
+    const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => give([photo.id], text), { class: n ? null : "primary" }));
+    return h("div", { class: "candidate" }, h("h3", {}, `Least certain of ${left.toLocaleString()}`), h("div", { class: "stage", title: photo.path }, picture(photo, true)), h("small", {}, fileName(photo.path)),
+      h("div", { class: "row" }, choices, button([h("kbd", {}, "S"), "Skip"], skip)), h("form", { class: "row", onsubmit }, h("kbd", {}, "C"), other));
+  }
+
+  function skip() {
+    if (queue.length) change(() => skipped.add(queue[0].id));
+  }
+
+  function shortcut(event) {
+    if (isTyping(event)) return event.key === "Escape" && event.target.blur();
+    const key = event.key.toLowerCase();
+    const offered = queue[0]?.classes[key - 1];
+    if (key === "z") undo();
+    else if (event.ctrlKey || event.metaKey || event.altKey) return;
+    else if (offered) give([queue[0].id], offered);
+    else if (key === "s") skip();
+    else if (key === "c") reviewed.querySelector("input")?.focus();
+    else if (key === "l") name.focus();
+    else return;
+    event.preventDefault();
+  }
+
+  const onsubmit = (event) => {
+    event.preventDefault();
+    labelSelected(name.value);
+    grid.element.focus();
+  };
+  addEventListener("keydown", shortcut, { signal });
+  showControls();
+  showClasses(info);
+  showReview();
+  const [folder] = await filterControls("label", state, info);
+  return [
+    h("div", { class: "bar" }, h("form", { class: "row", onsubmit }, name, known, apply), remove, undoing, folder, h("a", { class: "button count", href: "api/labels.csv", download: true }, "Export CSV")),
+    h("div", { class: "split" }, h("aside", {}, reviewed, classes), grid.element),
+  ];
+}

@@ -1,0 +1,42 @@
+import contextlib
+import socket
+import threading
+
+import httpx
+import pytest
+import uvicorn
+
+from one_jax.server.app import make_app
+from one_jax.server.library import Library
+from tests.collection.albums import Album
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+
+
+@pytest.fixture
+def serving():
+    """`serving(index)` starts a real server on a free port, and gives a client of it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(index, **options):
+            listener, library = socket.create_server(("127.0.0.1", 0)), Library(index)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server = uvicorn.Server(uvicorn.Config(make_app(library, **options), log_level="error"))
+            (thread := threading.Thread(target=server.run, args=([listener],))).start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            client = httpx.Client(base_url=address, trust_env=False, timeout=120)
+            client.library = library
+            return stack.enter_context(client)
+
+        yield start
+
+
+@pytest.fixture
+def album(tmp_path):
+    (album := Album.under(tmp_path, scenes=4, views=3)).update(labels="folders")
+    return album

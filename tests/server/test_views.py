@@ -1,0 +1,121 @@
+"""Each view, in a real browser, at a desk's width and a phone's."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.collection.albums import Album
+from tests.tiny import scenery
+
+MARKUP = "<img src=x onerror=document.title='run'>"
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture
+def album(tmp_path):
+    album = Album.under(tmp_path, scenes=3, views=3)
+    scenery(0).save(album.photos / f"{MARKUP}.png")
+    shutil.copy(album.path(2, 0), album.path(2, 9))
+    (album.photos / "broken.jpg").write_bytes(b"no picture")
+    album.update()
+    return album
+
+
+@pytest.fixture(params=[1280, 390])
+def page(request, browser, serving, album):
+    address, faults = str(serving(album.index).base_url), []
+    page = browser.new_page(viewport={"width": request.param, "height": 800}, base_url=address)
+    page.set_default_timeout(90_000)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda asked: address in asked.url or faults.append(asked.url))
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") == request.param
+    assert (page.title(), faults) == ("one_jax", [])
+    page.close()
+
+
+def tile(page, name):
+    return page.locator(f'.tile[title$="{name}"]')
+
+
+def test_browse_and_status(page, album):
+    page.goto("/")
+    expect(page.locator(".tile img")).to_have_count(11)
+    tile(page, f"{MARKUP}.png").click()
+    expect(page.locator("dialog h2")).to_have_text(f"{MARKUP}.png")
+    page.keyboard.press("Escape")
+    page.get_by_label("Folder").select_option(str(album.photos / "scene1"))
+    expect(page.locator(".count")).to_have_text("3 photos")
+    page.locator(".grid").press("ArrowRight")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog")).to_contain_text("scene1")
+    page.goto("/#browse?after=2999")
+    expect(page.locator(".grid")).to_contain_text("No photos match")
+    page.goto("/#browse?after=soon")
+    expect(page.get_by_role("alert")).to_contain_text("no date")
+
+    page.get_by_role("link", name="Status").click()
+    expect(page.locator("main")).to_contain_text("broken.jpg")
+    album.add(5, [0])
+    page.get_by_role("button", name="Update now").click()
+    expect(page.locator("main")).to_contain_text("Done: 1 described")
+
+
+def test_search_keeps_its_picture_and_box(page, tmp_path):
+    scenery(0).crop((60, 40, 340, 260)).save(tmp_path / "crop.png")
+    page.goto("/#search")
+    page.locator("input[type=file]").set_input_files(tmp_path / "crop.png")
+    expect(page.locator(".verdict")).to_have_text("Found")
+    expect(page.locator("polygon.shared")).to_have_count(2)
+    frame = page.locator(".query image").bounding_box()
+    page.mouse.move(frame["x"] + 10, frame["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(frame["x"] + frame["width"] * 0.8, frame["y"] + frame["height"] * 0.8)
+    page.mouse.up()
+    page.wait_for_url("**box=*")
+    page.reload()
+    expect(page.locator(".verified")).to_contain_text(MARKUP)
+    page.go_back()
+    expect(page.locator(".query")).to_contain_text("Draw a box")
+    scenery(1).save(tmp_path / "absent.png")
+    page.locator("input[type=file]").set_input_files(tmp_path / "absent.png")
+    expect(page.locator(".verdict")).to_have_text("Not in this index")
+    page.locator("input[type=file]").set_input_files(__file__)
+    expect(page.get_by_role("alert")).to_contain_text("cannot read the picture")
+
+
+def test_label_review_undo_and_merge(page, album):
+    page.goto("/#label")
+    expect(page.locator(".review")).to_contain_text("Name two classes")
+    for scene, name in enumerate([MARKUP, "plain"]):
+        for view in 0, 1:
+            tile(page, f"scene{scene}/{view}.png").click()
+        page.get_by_label("Name of a class").fill(name)
+        page.get_by_role("button", name="Label 2 photos").click()
+        expect(page.locator(".classes input")).to_have_count(scene + 1)
+    expect(tile(page, "scene1/2.png")).to_have_text("plain?")
+    expect(page.locator(".accuracy")).to_contain_text("100% of 4 examples")
+    for key, left in ("1", 6), ("z", 7):
+        page.keyboard.press(key)
+        expect(page.locator(".candidate")).to_contain_text(f"Least certain of {left}")
+    page.get_by_label("Rename plain").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(page.locator(".classes input")).to_have_count(1)
+    assert album.info()["classes"] == {MARKUP: 4}
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Export CSV").click()
+    assert len(started.value.path().read_text().splitlines()) == 12
+
+
+def test_duplicates_are_exported_or_dismissed(page, album):
+    page.goto("/#duplicates")
+    with page.expect_download() as started:
+        page.get_by_role("button", name="Export the spares").click()
+    assert str(album.path(2, 9)) in started.value.path().read_text().splitlines()
+    groups = page.locator("article").count()
+    page.get_by_role("button", name="Not duplicates").first.click()
+    expect(page.locator("article")).to_have_count(groups - 1)
+    assert len(album.open().duplicates()) == groups - 1
+    assert album.path(2, 9).exists()
