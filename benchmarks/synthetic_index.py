@@ -146,7 +146,7 @@ def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool 
             columns = source.generation.code_columns(synthetic_codes(source, start, numbers.stop))
             columns[SKETCHES] = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
             if usable:
-                columns[GISTS] = gists[np.remainder(numbers, len(gists))]
+                columns[GISTS] = np.asarray(gists)[np.remainder(numbers, len(gists))]
             entries = [
                 Entry(f"1/{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
                 for n in numbers

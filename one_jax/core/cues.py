@@ -59,4 +59,4 @@ def name_priors(
 ) -> Float[Array, "images classes"]:
     """Each class's score by its name alone, from 0 for one that fits no better than the rest."""
     logits = _NAME_SHARPNESS * matmul(meanings - _NAME_BIAS * words.mean, words.names.T)
-    return words.trust * (jax.nn.softmax(logits) - 1 / len(words.names))
+    return (jax.nn.softmax(logits) - 1 / len(words.names)) * words.trust

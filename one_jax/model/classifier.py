@@ -189,7 +189,9 @@ def _fit_cues(
 def _word_cue(meanings: np.ndarray, labels: np.ndarray, names: Tensor | None) -> WordCue:
     """Names are trusted as far as they tell the examples apart, which `class_07` does not."""
     classes, one = labels.max() + 1, np.ones((), "f4")
-    named = np.zeros((classes, meanings.shape[1]), "f4") if names is None else np.float32(names)
+    named = (
+        np.zeros((classes, meanings.shape[1]), "f4") if names is None else np.asarray(names, "f4")
+    )
     words = WordCue(meanings.mean(axis=0), one, named, one)
     priors = map_rows(name_priors, words, meanings, _RANKED_IMAGES)
     lead = priors[np.arange(len(labels)), labels].mean() / (1 - 1 / max(classes, 2))
@@ -209,7 +211,8 @@ def _looseness(vectors: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np
 def _read(cues: _Cues, images: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
     """Each image's vector, and any prior."""
     gists, meanings = images
-    vectors = mixed(*gist_cues(cues.mean, cues.scales, gists), cues.share)
+    whole, centre = gist_cues(cues.mean, cues.scales, gists)
+    vectors = mixed(whole, centre, cues.share)
     if cues.words is None or meanings is None:
         return vectors, None
     vectors = mixed(vectors, meaning_cue(cues.words, meanings), cues.words.share)

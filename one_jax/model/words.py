@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
+from one_jax.arrays import Tensor
 from one_jax.backbone_specs import SIGLIP
 from one_jax.backbones.backbone import Backbone
 from one_jax.engine.grid import grid_regions
@@ -85,6 +86,6 @@ def readable_name(name: str) -> str:
     return " ".join(_WORD_BREAKS.sub(" ", _NUMBERING.sub("", name)).split()) or name
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _unit(vectors: Tensor) -> np.ndarray:
     vectors = np.asarray(vectors, np.float32)
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -5,6 +5,7 @@ import mimetypes
 import secrets
 import socket
 import webbrowser
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def serve(
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
-        uvicorn.Server(options).run([listener])
+        with suppress(KeyboardInterrupt):  # That is how it is meant to be stopped.
+            uvicorn.Server(options).run([listener])
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
