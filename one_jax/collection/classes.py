@@ -23,13 +23,14 @@ _EXAMPLES_COMPARED = 256
 _IMAGES_PER_STEP = 256
 
 
-def labelled_model(snapshot: Snapshot, progress: bool) -> tuple[Model, list[str]]:
+def labelled_model(
+    snapshot: Snapshot, words: WordEncoder, progress: bool
+) -> tuple[Model, list[str]]:
     """With the stored fit to the labels. Where an interrupted update left none, it makes one."""
     (labels, names), model = snapshot.labels(), snapshot.model
     if snapshot.state.text and snapshot.recipe.class_slem and not snapshot.lacking_meanings:
         model = dataclasses.replace(model, meanings=snapshot.meanings)
     if snapshot.label_model is None:
-        words = WordEncoder(snapshot.state.text_weights)
         vectors = None if model.meanings is None else words.names(names)
         stored = snapshot.descriptors
         return fit_labels(

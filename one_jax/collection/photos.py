@@ -313,7 +313,7 @@ class Collection:
 
     @functools.cached_property
     def _labelled(self) -> tuple[Model, list[str]]:
-        return labelled_model(self._snapshot, self._progress)
+        return labelled_model(self._snapshot, self._words, self._progress)
 
     @functools.cached_property
     def _photos(self) -> "Photos":

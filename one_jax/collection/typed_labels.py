@@ -88,8 +88,10 @@ def store_label_model(writer: Writer, progress: bool) -> None:
         from one_jax.collection.classes import labelled_model
         from one_jax.collection.generations import store_model
         from one_jax.collection.snapshot import Snapshot
+        from one_jax.model.words import WordEncoder
 
-        model, _ = labelled_model(Snapshot(writer.catalog), progress)
+        words = WordEncoder(writer.state.text_weights)
+        model, _ = labelled_model(Snapshot(writer.catalog), words, progress)
         fitted = {"classifier": model.classifier, "calibration": model.calibration}
         store_model(writer, "label_model", fitted, writer.state.changes)
 

@@ -76,12 +76,12 @@ class Photos:
     """A gallery's keypoints, found when they are asked for. The latest are kept."""
 
     def __init__(self, source: Callable[[int], ImageSource]) -> None:
-        self._source = source
-        self.keypoints = functools.lru_cache(_CACHED_PHOTOS)(self._find)
+        def find(image: int) -> Keypoints:
+            picture = read_image(source(image), at_least=_PHOTO_SIDE, max_pixels=math.inf)
+            return find_keypoints(picture.image)
 
-    def _find(self, image: int) -> Keypoints:
-        picture = read_image(self._source(image), at_least=_PHOTO_SIDE, max_pixels=math.inf)
-        return find_keypoints(picture.image)
+        # A cached method would make a cycle, and keep an old state of the index in memory.
+        self.keypoints = functools.lru_cache(_CACHED_PHOTOS)(find)
 
 
 def search_pictures(

@@ -36,7 +36,7 @@ class WordEncoder:
     """
 
     def __init__(self, weights: str | os.PathLike[str] | None = None) -> None:
-        self._weights = weights
+        self._weights, self._names = weights, dict[str, np.ndarray]()
 
     @functools.cached_property
     def backbone(self) -> Backbone:
@@ -69,7 +69,10 @@ class WordEncoder:
     def names(self, names: Sequence[object]) -> Float[np.ndarray, "classes dim"]:
         """Of classes, which may be written as folders are named."""
         # A caption around a name, such as "a photo of a", does no better than the name alone.
-        return self.texts([readable_name(str(name)) for name in names])
+        readable = [readable_name(str(name)) for name in names]
+        if new := [name for name in dict.fromkeys(readable) if name not in self._names]:
+            self._names |= zip(new, self.texts(new), strict=True)
+        return np.array([self._names[name] for name in readable])
 
     @functools.cached_property
     def _text_encoder(self) -> "TextEncoder":

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request
+from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
 from one_jax.collection.browsing import BrowsedCollection
+from one_jax.collection.labels import tidy
 from one_jax.collection.summary import summarise
 from one_jax.collection.typed_labels import label_by_id, merge_classes, tell_apart
 from one_jax.errors import InputError
@@ -21,6 +23,15 @@ router = APIRouter(prefix="/api", default_response_class=Reply)
 _MAX_ID, _MAX_RESULTS, _MAX_GROUP = 2**63 - 1, 1000, 300
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _TAKES_A_PICTURE = {"requestBody": {"content": _BYTES}}
+
+
+class _NewLabel(BaseModel):
+    label: str | None
+
+
+_TAKES_A_LABEL = {
+    "requestBody": {"content": {"application/json": {"schema": _NewLabel.model_json_schema()}}}
+}
 
 
 def _library(request: Request) -> Any:
@@ -159,18 +170,18 @@ async def classify(
     return Reply(await library.questions.run(verdict))
 
 
-@router.put("/images/{id}/label")
-async def put_label(library: Held, id: Id, body: Annotated[dict[str, str | None], Body()]) -> Any:
-    """The body is `{"label": "name"}`, and null removes the label. The reply follows the commit."""
-    if "label" not in body:
-        raise InputError('the body has no label; send {"label": "name"} or {"label": null}')
-    previous = await library.write(lambda: label_by_id(library.index, {id: body["label"]}))
-    return Reply(
-        {
-            **await library.pictures.run(lambda: library.photos().details(id)),
-            "previous": previous[id],
-        }
-    )
+@router.put("/images/{id}/label", openapi_extra=_TAKES_A_LABEL)
+async def put_label(library: Held, id: Id, request: Request) -> Any:
+    """Null removes the label. The reply follows the commit."""
+    # Whatever its Content-Type, which `curl -d` gets wrong.
+    try:
+        label = _NewLabel.model_validate_json(await request.body()).label
+    except ValidationError as error:
+        raise InputError(
+            'the body is no label; send {"label": "name"} or {"label": null}'
+        ) from error
+    previous = await library.write(lambda: label_by_id(library.index, {id: label}))
+    return Reply({"id": id, "label": label and tidy(label), "previous": previous[id]})
 
 
 @router.put("/labels")
