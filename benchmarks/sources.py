@@ -71,14 +71,17 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         data / name / path for name in _OTHER_SETS for path in find_images(data / name).images
     ]
     holidays, references = (sorted(data.glob(g)) for g in ("holidays/jpg/*", "smvs/*/Reference/*"))
-    edited = _edited(holidays, others, options.each)
+    rng = np.random.default_rng(0)
+    clutter = [others[n] for n in rng.integers(len(others), size=100)]
+    edited = _edited(holidays, [read_image(path).image for path in clutter], options.each, rng)
     phone = [
         Case(path.parts[-3], read_image(path.parents[1] / "Query" / path.name).image, number, None)
         for number, path in enumerate(references)
         if number % 3
     ]
     if options.distractors:
-        gallery = Gallery([*holidays, *references, *others])
+        # A photo that an edit shows in its background would be a source too.
+        gallery = Gallery([*holidays, *references, *(p for p in others if p not in clutter)])
         cases = [*edited, *(case._replace(source=case.source + len(holidays)) for case in phone)]
         rows = [_verified(gallery, case) for case in track(cases, len(cases), "finding", show=True)]
         return {"ratios": {}, "images": len(gallery.files), **_summary(cases, rows)}
@@ -87,9 +90,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     return {**_speed(gallery, edited[::_TIMED_EVERY]), **_summary(edited + phone, rows)}
 
 
-def _edited(holidays: list[Path], others: list[Path], each: int) -> list[Case]:
-    rng, cases = np.random.default_rng(0), []
-    clutter = [read_image(others[n]).image for n in rng.integers(len(others), size=100)]
+def _edited(
+    holidays: list[Path], clutter: list[Image.Image], each: int, rng: np.random.Generator
+) -> list[Case]:
+    cases = []
     sources = [number for number, path in enumerate(holidays) if path.stem.endswith("00")]
     for kind, edit in EDITS.items():
         for source in rng.permutation(sources)[: each if kind in _MAIN_EDITS else each // 3]:

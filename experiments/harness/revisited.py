@@ -33,6 +33,8 @@ class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("numpy", "dtype"):
             return _plain_dtype
+        if (module, name) == ("__builtin__", "bytes"):  # The data of an empty array.
+            return lambda: b""
         if (module, name) not in _ARRAY_MAKERS:
             raise pickle.UnpicklingError(f"it calls {module}.{name}, and is not plain data")
         return super().find_class(module.replace(".core.", "._core."), name)

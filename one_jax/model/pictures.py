@@ -40,6 +40,7 @@ _CACHED_PHOTOS = 256
 _WORKERS = min(os.cpu_count() or 1, 4)
 # How many results are checked before the query is turned, and how many each further view brings.
 _FIRST_CHECKED, _CHECKED_A_VIEW = 6, 2
+_LARGE_GALLERY = 2000
 # After a match, checking ends with this many misses in a row: few once the picture itself is found.
 _PATIENCE, _PATIENCE_FOR_VIEWS, _SAME_PICTURE = 2, 8, 0.93
 # Matches at least this close go by their closeness and by how much of the query they explain.
@@ -155,7 +156,9 @@ class PictureSearch:
             if not (stage and asked):
                 return self._finding(ranked, distances, {}, None), descriptors[0]
             checker = _Checker(stage, self.photos, asked.result(), pool)
-            rounds = self._rounds(query, windows[first:], ranked[: stage.depth], distances, itself)
+            rounds = self._rounds(
+                query, windows[first:], parts, ranked[: stage.depth], stage.depth, distances, itself
+            )
             if (
                 not (matches := checker.matches(rounds))
                 and query.width * query.height > QUERY_PIXELS
@@ -171,7 +174,9 @@ class PictureSearch:
         self,
         query: Image.Image,
         windows: list[Box],
+        seen: list[dict[int, float]],
         ranked: list[int],
+        depth: int,
         distances: dict[int, float],
         itself: int,
     ) -> Iterator[tuple[list[int], list[int]]]:
@@ -180,12 +185,20 @@ class PictureSearch:
         turned = [query.rotate(degrees, expand=True) for degrees in (90, 180, 270)]
         for views in turned, [_cut(query, box) for box in windows]:
             if views:
-                rankings = self._rankings(self.describe(views)[:], 2 * _CHECKED_A_VIEW, itself)
-                found = _least(map(self._handicapped, rankings))
+                rankings = self._rankings(self.describe(views)[:], depth, itself)
+                seen = [*seen, *rankings]
+                best = (dict(list(own.items())[: 2 * _CHECKED_A_VIEW]) for own in rankings)
+                found = _least(map(self._handicapped, best))
                 distances |= {i: d for i, d in found.items() if i not in distances}
                 nearest = sorted(found, key=found.__getitem__)
                 yield nearest[: _CHECKED_A_VIEW * len(views)], [*nearest, *ranked]
         yield ranked, []
+        if len(self.model) > _LARGE_GALLERY:
+            # More look-alikes stand before the source, so each view's ranking is followed down.
+            for own in seen:
+                distances |= {i: d for i, d in self._handicapped(own).items() if i not in distances}
+            places = itertools.islice(itertools.zip_longest(*seen), depth)
+            yield [image for place in places for image in place if image is not None], []
 
     def _rankings(self, descriptors: Tensor, depth: int, itself: int) -> list[dict[int, float]]:
         """Each view's distance to its nearest images."""

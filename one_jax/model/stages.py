@@ -46,7 +46,7 @@ class Verification:
     """The stage that checks a shortlist geometrically, and puts what passes first.
 
     Attributes:
-        depth: how many of the ranking's best are checked, at the most.
+        depth: how many of a ranking's best are checked, at the most.
         correlation: of fine detail, from which two pictures are the same whatever the keypoints.
         inliers: from which they show the same thing, if these are spread out and some of the
             pixels agree too. Depth and changes of light keep that correlation low.

@@ -100,6 +100,18 @@ def test_a_window_finds_the_photo_in_a_screenshot(search):
     assert firsts() == list(range(6)) != firsts(windows=None)
 
 
+def test_a_large_gallery_follows_each_views_ranking_further(search, monkeypatch):
+    def rankings(self, descriptors, depth, itself):
+        # Only the turned views rank the source, and below what they usually bring.
+        order = [0, 1, 2, 4, 5, 3] if len(descriptors) == 3 else [0, 1, 2, 4, 5]
+        return [{image: float(place) for place, image in enumerate(order)}] * len(descriptors)
+
+    monkeypatch.setattr("one_jax.model.pictures.PictureSearch._rankings", rankings)
+    assert not search(PHOTOS[3]).found
+    monkeypatch.setattr("one_jax.model.pictures._LARGE_GALLERY", 5)
+    assert search(PHOTOS[3]).ids[0] == 3
+
+
 def test_an_absent_or_unreadable_source_is_not_found(search, tmp_path):
     assert not search(PHOTOS[7]).found
     offline = search(PHOTOS[2], [*PHOTOS[:2], tmp_path / "gone.jpg", *PHOTOS[3:6]])
