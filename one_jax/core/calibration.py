@@ -13,9 +13,6 @@ RIVALS = 10
 
 # Under 5%, to leave room for the noise in the quantile.
 _FALSE_ALARMS = 0.04
-# Of few examples, even the farthest may lie well inside their class. This many deviations, divided
-# by their number, are added to the quantile.
-_CAUTION = 10
 _TEMPERATURES = 1e-3, 3.0, 200
 
 
@@ -33,8 +30,12 @@ def fit_calibration(
     distances: Float[Tensor, "examples ranked"],
     right: Bool[Tensor, " examples"],
     real: Bool[Tensor, " examples"],
+    caution: float = 0,
 ) -> Calibration:
-    """Fit to the `real` ones of some leave-one-out rankings, and to whether each began rightly."""
+    """Fit to the `real` ones of some leave-one-out rankings, and to whether each began rightly.
+
+    `caution` is how many deviations, divided by the number of examples, join the threshold.
+    """
     hits, count = (right & real).sum(), real.sum()
     # Platt's targets: a run without mistakes does not prove that there are none.
     targets = jnp.where(right, (hits + 1) / (hits + 2), 1 / (count - hits + 2))
@@ -48,7 +49,7 @@ def fit_calibration(
     ordered = jnp.sort(jnp.where(real, distances[:, 0], distances[:, 0].max(where=real, initial=0)))
     place = (1 - _FALSE_ALARMS) * (count + 1) - 1
     threshold = jnp.interp(place, jnp.arange(len(ordered), dtype=ordered.dtype), ordered)
-    threshold += _CAUTION * jnp.std(distances[:, 0], where=real) / count
+    threshold += caution * jnp.std(distances[:, 0], where=real) / count
     return Calibration(temperatures[jax.vmap(loss)(temperatures).argmin()], threshold)
 
 

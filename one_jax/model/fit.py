@@ -25,6 +25,8 @@ from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
 
 # The threshold is a 96% quantile, which fewer examples than this say little about.
 MIN_CALIBRATED, MAX_CALIBRATED = 20, 1000
+# Class SLEM's cues were chosen on these same examples, which flatters a few of them.
+_CAUTION = 10
 
 
 def fit_model(
@@ -146,7 +148,8 @@ def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Cali
         model, images, descriptors, action="calibrating" * progress
     )
     parts = distances, ids[:, 0] == labels[images], np.ones(len(images), bool)
-    return fit_calibration(*(pad_rows(part, MAX_CALIBRATED) for part in parts))
+    distances, right, real = (pad_rows(part, MAX_CALIBRATED) for part in parts)
+    return fit_calibration(distances, right, real, _CAUTION if model.classifier else 0)
 
 
 def _check_gallery(descriptors: Rows, regions: Regions) -> None:

@@ -33,6 +33,6 @@ def test_a_few_examples_without_a_mistake_do_not_give_certainty():
 @pytest.mark.parametrize("count", [20, 57, 300])
 def test_the_threshold_is_numpys_quantile_whatever_the_padding(count):
     distances, right = rankings(0)
-    found = fit_calibration(distances, right, np.arange(4000) < count).threshold
+    found = fit_calibration(distances, right, np.arange(4000) < count, 10).threshold
     quantile = np.quantile(own := distances[:count, 0], 0.96, method="weibull")
     assert found == pytest.approx(quantile + 10 * own.std() / count, 1e-4)

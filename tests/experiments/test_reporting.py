@@ -53,10 +53,10 @@ def test_baselines_equal_scikit_learn(commands, miniature, tiny_backbone):
     assert "query-expansion" in commands.error("landuse21", "--baselines query-expansion")
 
 
-def test_retrieval_has_its_own_baselines(commands, miniature):
-    report = commands.json("holidays", "--baselines", data=miniature("scenes"))
+def test_retrieval_has_its_own_baselines(commands):
+    report = commands.json("holidays", "--baselines")
     assert list(report["scores"]) == ["nearest", "gem", "query_expansion", "one"]
-    assert min(row["map"] for row in report["scores"].values()) > 0.3
+    assert min(row["map"] for row in report["scores"].values()) > 0.8
 
 
 def test_expansion_weighs_neighbours_by_the_cube_of_the_cosine():

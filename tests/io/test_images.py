@@ -337,8 +337,11 @@ def save_raw(path, preview, sensor=True, orientation=1):
         if sensor:
             file.write((mosaic**2.2 * 65535).astype("u2"), photometric="cfa", extratags=layout)
         if preview:
-            options = {"shape": (*preview.size[::-1], 3), "dtype": "u1", "compression": "jpeg"}
+            options = {"shape": (*preview.size[::-1], 3), "dtype": "u1", "compression": "zlib"}
             file.write(iter([jpeg(preview)]), subfiletype=1, rowsperstrip=9999, **options)
+    if preview:  # tifffile wants a JPEG encoder even for bytes that are encoded already.
+        with tifffile.TiffFile(path, mode="r+") as file:
+            file.pages[0].pages[-1].tags["Compression"].overwrite(7)
     return path
 
 

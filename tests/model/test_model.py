@@ -62,7 +62,9 @@ def test_it_gives_a_collections_answers(tmp_path, tiny_backbone):
     (album := Album.under(tmp_path, scenes=4, views=6)).update(labels="folders", layers=2)
     paths, query = sorted(album.photos.rglob("*.png")), photo(2, 40)
     gallery, [asked] = np.split(oj.describe(tiny_backbone, [*paths, query], REGIONS), [24])
-    found, verdict = answers(oj.fit_model(gallery, np.sort(LABELS), recipe=RECIPE), asked)
+    model = oj.fit_model(gallery, np.sort(LABELS), recipe=RECIPE)
+    verdict = oj.classify_model(model, asked)
+    [found] = oj.search_pictures(model, tiny_backbone, [query], paths, top_k=4)
     [searched], [classified] = album.open().search(query, top_k=4), album.open().classify(query)
     assert [match.path for match in searched.matches] == [str(paths[n]) for n in found.ids]
     assert_same([match.distance for match in searched.matches], found.distances.tolist())
