@@ -22,6 +22,7 @@ from one_jax.core import (
     calibration,
     class_slem,
     crop,
+    cues,
     exemplar_svm,
     float64,
     gists,
@@ -113,6 +114,13 @@ def classes(x):
     return class_slem.left_out_scores(scores, LABELS, model.leverages)
 
 
+def mixed_cues(x):
+    words = cues.WordCue(x[0], jax.nn.sigmoid(x[1, 0]), x[2:5] / 50, x[1, 1])
+    whole, centre = cues.gist_cues(x[0, :2], x[0, 2:], x)
+    vectors = cues.mixed(whole, cues.meaning_cue(words, x[1:]).mean() + centre, words.share)
+    return vectors, cues.name_priors(words, x)
+
+
 def hinge(x):
     return exemplar_svm.solve_exemplar_svms(x[3:], x[:3], 1.0, steps=40)
 
@@ -176,7 +184,8 @@ def exported_describe(x):
 
 CASES = [
     *(nearest_region_distance, asymmetric_distance, ranks, principal_components, clusters),
-    *(quantisation, linear, kernel, classes, hinge, confidence, scores, geometry, algebra),
+    *(quantisation, linear, kernel, classes, mixed_cues, hinge, confidence, scores),
+    *(geometry, algebra),
     *(exported_search, exported_slem, exported_describe),
 ]
 
