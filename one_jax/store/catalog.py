@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import urllib.parse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -82,6 +83,8 @@ class Catalog:
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self.connection = folder, connection
+        # From Python 3.12, threads that run one query on a connection take each other's rows.
+        self._turn = threading.Lock()
         self.format_version = self.value("PRAGMA user_version")
         if self.format_version > FORMAT_VERSION:
             raise InputError(
@@ -112,7 +115,7 @@ class Catalog:
             raise _damaged(self.folder, " ".join(found.split()))
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        with catalog_errors(self.folder):
+        with self._turn, catalog_errors(self.folder):
             return self.connection.execute(query, parameters).fetchall()
 
     def value(self, query: str, *parameters: Any) -> Any:

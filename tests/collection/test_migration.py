@@ -4,12 +4,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from one_jax import InputError
+from one_jax.store.catalog import Catalog
 from one_jax.store.writer import locked_catalog
 from tests.collection.albums import Album
 from tests.tiny import photo
@@ -91,3 +93,10 @@ def test_damage_to_any_page_of_the_catalog_is_named(indexed, harm):
             with pytest.raises(InputError, match=r"damaged.*restore the index"):
                 use()
     assert set(indexed.index.rglob("*.npy")) == segments
+
+
+def test_threads_each_get_their_own_rows(indexed):
+    catalog, ids = Catalog.copy_of(indexed.index), [1, 2, 3, 4] * 2000
+    expected = [catalog.entry(id) for id in ids]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(catalog.entry, ids)) == expected
