@@ -14,7 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_query_flags(parser, top=3).required = False
     parser.add_argument(
         "--unlabelled",
-        "--unlabeled",
         action="store_true",
         help="classify the indexed photos that have no label, in place of queries",
     )

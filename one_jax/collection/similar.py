@@ -10,10 +10,11 @@ from scipy.cluster.hierarchy import DisjointSet
 from one_jax.collection.duplicates import PREFERRED, CopyFinder, worded
 from one_jax.engine.neighbours import near_pairs
 from one_jax.io.images import UnreadableImageError
+from one_jax.model.likeness import mapped
 from one_jax.model.pictures import Photos
 from one_jax.model.rerank import stored_vectors
 from one_jax.model.stages import Verification
-from one_jax.model.verification import mapped, verify
+from one_jax.model.verification import verify
 from one_jax.progress import track
 from one_jax.report.results import CROP, SIMILAR, Copies
 

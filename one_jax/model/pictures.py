@@ -26,10 +26,11 @@ from one_jax.io.images import Box, ImageSource, UnreadableImageError, is_picture
 from one_jax.model.ask import search_model
 from one_jax.model.describe import describe
 from one_jax.model.keypoints import FINE_QUERY_PIXELS, QUERY_PIXELS, Keypoints, find_keypoints
+from one_jax.model.likeness import mapped
 from one_jax.model.model import Model
 from one_jax.model.recipes import recipe_regions, search_recipe
 from one_jax.model.stages import Verification
-from one_jax.model.verification import Evidence, mapped, verify
+from one_jax.model.verification import Evidence, verify
 from one_jax.model.windows import fixed_windows, inset_photos
 from one_jax.settings import check_count
 

@@ -4,14 +4,22 @@ Keypoints propose a homography, and the pixels then have to agree under it. That
 a handful of keypoints suffice, and turns down a shared caption or logo, which has many.
 """
 
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
 from one_jax.model.keypoints import Keypoints
+from one_jax.model.likeness import (
+    Likeness,
+    band_passed,
+    compare_pixels,
+    mapped,
+    refined_warp,
+    scaled,
+    scaling,
+)
 from one_jax.model.stages import Verification
 
 # With fewer keypoints than this, a query is also tried as a template.
@@ -23,8 +31,6 @@ _MAX_MATCHES = 256
 _SCALE_SLACK, _ANGLE_SLACK, _PLACE_SLACK = 0.5, 0.5, 0.3
 _MIN_SUPPORT, _HOMOGRAPHY_SUPPORT = 3, 10
 _INLIER_PIXELS = 4.0
-# Pixels are compared on a grid of about this many, in windows this wide.
-_GRID_PIXELS, _WINDOW = 20_000, 15
 _MIN_SIDE = 24
 _MAX_STRETCH = 4
 _HOPEFUL, _EXACT = 0.08, 0.99
@@ -32,27 +38,7 @@ _AMPLE_CELLS, _TEMPLATE_CAUTION = 16, 1.4
 _MIN_SPREAD, _MIN_AGREEMENT = 0.2, 0.12
 # Two pages of one form, or two screens of one program, agree in most places but not in all.
 # Noise lowers closeness along with correlation, and other words lower only the correlation.
-_PLAIN_SHARE, _PLAIN_AGREEMENT, _PLAIN_SLACK, _PLAIN_NOISE = 0.5, 0.9, 0.06, 4
-
-
-class Likeness(NamedTuple):
-    """How the pixels of two pictures compare where they overlap.
-
-    Attributes:
-        correlation: of their fine detail, in the direction in which it is the least.
-        agreement: the share of the textured part that is alike.
-        closeness: how alike that share is. It tells a source from the next shot of a burst.
-        cells: how many windows of the grid the overlap has.
-        plain: whether both are mostly one flat colour, as pages and screens are.
-        bounds: of what is alike, in the photo.
-    """
-
-    correlation: float
-    agreement: float
-    closeness: float
-    cells: float
-    plain: bool
-    bounds: Float[np.ndarray, "2 2"]
+_PLAIN_AGREEMENT, _PLAIN_SLACK, _PLAIN_NOISE = 0.9, 0.06, 4
 
 
 class Evidence(NamedTuple):
@@ -120,25 +106,20 @@ def by_keypoints(query: Keypoints, mirrored: Keypoints, photo: Keypoints) -> Evi
 def by_template(query: Keypoints, photo: Keypoints) -> Evidence | None:
     """For an upright crop with too little texture for keypoints: slide it over the photo."""
     reduction = 112 / max(photo.size)
-    scene = _band_passed(_scaled(photo.grey, reduction))
+    scene = band_passed(scaled(photo.grey, reduction))
     largest, best = min(np.divide(scene.shape, query.grey.shape)), (0.0, np.eye(3))
-    small = _scaled(query.grey, min(1, 1.5 * largest))
+    small = scaled(query.grey, min(1, 1.5 * largest))
     for scale in largest * np.geomspace(0.22, 1, 17):
         size = (np.array(query.size) * scale).astype(int).clip(4)
-        patch = _band_passed(cv2.resize(small, size.tolist(), interpolation=cv2.INTER_AREA))
+        patch = band_passed(cv2.resize(small, size.tolist(), interpolation=cv2.INTER_AREA))
         if (np.greater(patch.shape, scene.shape)).any():
             continue
         _, peak, _, corner = cv2.minMaxLoc(cv2.matchTemplate(scene, patch, cv2.TM_CCOEFF_NORMED))
         # A small patch fits somewhere by chance.
         if (merit := np.arctanh(min(peak, 0.98)) * size.prod() ** 0.25) > best[0]:
-            placed = _scaling(size / query.size, corner)
-            best = merit, _scaling(np.divide(photo.size, scene.shape[::-1])) @ placed
+            placed = scaling(size / query.size, corner)
+            best = merit, scaling(np.divide(photo.size, scene.shape[::-1])) @ placed
     return _weigh(query, photo, best[1], np.zeros((0, 2))) if best[0] else None
-
-
-def mapped(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
-    moved = np.column_stack([points, np.ones(len(points))]) @ warp.T
-    return moved[:, :2] / np.where(moved[:, 2:] == 0, 1e-9, moved[:, 2:])
 
 
 def _matches(query: Keypoints, photo: Keypoints) -> tuple[np.ndarray, np.ndarray]:
@@ -197,14 +178,14 @@ def _weigh(
 ) -> Evidence | None:
     if (overlap := _overlap(query, photo, warp)) is None:
         return None
-    found = _compare(query, photo, warp, overlap)
+    found = compare_pixels(query, photo, warp, overlap)
     # Keypoints give a rough warp, which the pixels themselves can mend.
     better = (
-        _refined(query, photo, warp, overlap) if _HOPEFUL < found.correlation < _EXACT else None
+        refined_warp(query, photo, warp, overlap) if _HOPEFUL < found.correlation < _EXACT else None
     )
     part = None if better is None else _overlap(query, photo, better)
     if better is not None and part is not None:
-        again = _compare(query, photo, better, part)
+        again = compare_pixels(query, photo, better, part)
         if again.correlation > found.correlation:
             warp, overlap, found = better, part, again
     spread = 0.0
@@ -250,84 +231,6 @@ def _cut(polygon: np.ndarray, line: np.ndarray) -> np.ndarray:
     return np.reshape(kept, (-1, 2))
 
 
-def _on_grid(
-    query: Keypoints, photo: Keypoints, warp: np.ndarray, overlap: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Both pictures over the overlap's bounds, a mask of the overlap, and the map to the photo."""
-    near, extent, area = overlap.min(axis=0), np.ptp(overlap, axis=0), cv2.contourArea(overlap)
-    zoom = (cv2.contourArea(mapped(np.linalg.inv(warp), overlap).astype(np.float32)) / area) ** 0.5
-    scale = min(1, zoom, (_GRID_PIXELS / area) ** 0.5)
-    size, to_photo = (
-        (extent * scale).astype(int).clip(8).tolist(),
-        _scaling(np.full(2, 1 / scale), near + 0.5),
-    )
-
-    def sampled(grey: np.ndarray, reduction: float, to_grey: np.ndarray) -> np.ndarray:
-        small = _scaled(grey, min(1, reduction))
-        to_small = _scaling(np.divide(small.shape, grey.shape)[::-1]) @ to_grey
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpPerspective(
-            small.astype("f4"), to_small, size, None, flags, cv2.BORDER_REPLICATE
-        )
-
-    mask = np.zeros(size[::-1], np.uint8)
-    cv2.fillConvexPoly(mask, np.rint(mapped(np.linalg.inv(to_photo), overlap)).astype(np.int32), 1)
-    mask = cv2.erode(mask, np.ones((5, 5)), borderValue=0)
-    asked = sampled(query.grey, 1.3 * scale / zoom, np.linalg.inv(warp) @ to_photo)
-    return asked, sampled(photo.grey, 1.3 * scale, to_photo), mask, to_photo
-
-
-def _compare(query: Keypoints, photo: Keypoints, warp: np.ndarray, overlap: np.ndarray) -> Likeness:
-    *greys, mask, to_photo = _on_grid(query, photo, warp, overlap)
-    slopes = [_slopes(grey) * mask for grey in greys]
-    energies = [_windowed(np.square(slope).sum(axis=0)) for slope in slopes]
-    alike = _windowed((slopes[0] * slopes[1]).sum(axis=0)) / np.sqrt(
-        energies[0] * energies[1] + 1e-3
-    )
-    # Every window counts alike, so that one strong edge cannot decide.
-    first, second = (
-        slope / np.sqrt(energy + 1) for slope, energy in zip(slopes, energies, strict=True)
-    )
-    first, second = first.reshape(2, -1), second.reshape(2, -1)
-    # Any two horizons correlate across their line, and not along it.
-    ways = np.linalg.eigh(first @ first.T + second @ second.T)[1].T
-    first, second = ways @ first, ways @ second
-    lengths = np.sqrt(np.square(first).sum(axis=1) * np.square(second).sum(axis=1))
-    correlation = float(((first * second).sum(axis=1) / (lengths + 1e-3)).min())
-    textured, agrees = (np.maximum(*energies) > 4) & (mask > 0), alike > 0.5
-    agreement = float((agrees & textured).sum() / max(textured.sum(), 1))
-    spans = [_agreeing_span(agrees & textured, textured, axis) for axis in (0, 1)]
-    bounds = mapped(to_photo, np.transpose(spans) - 0.5)
-    levels = [grey[mask > 0] for grey in greys]
-    plain = all(len(v) and (np.abs(v - np.median(v)) < 1.5).mean() > _PLAIN_SHARE for v in levels)
-    closeness = float(np.median(alike[agrees & textured])) if agreement else 0.0
-    return Likeness(
-        correlation, agreement, closeness, float(mask.sum() / _WINDOW**2), plain, bounds
-    )
-
-
-def _agreeing_span(agrees: np.ndarray, textured: np.ndarray, axis: int) -> tuple[int, int]:
-    """The run of lines that agree the most, which leaves out a frame or a bar of text."""
-    gains = agrees.sum(axis) - 0.4 * agrees.sum() / max(textured.sum(), 1) * textured.sum(axis)
-    totals = np.r_[0, np.cumsum(gains + 0.5)]
-    stop = int((totals - np.minimum.accumulate(totals)).argmax())
-    return int(totals[: stop + 1].argmin()), stop
-
-
-def _refined(
-    query: Keypoints, photo: Keypoints, warp: np.ndarray, overlap: np.ndarray
-) -> np.ndarray | None:
-    *greys, mask, to_photo = _on_grid(query, photo, warp, overlap)
-    asked, stored = (_band_passed(grey, 1.5, 6) for grey in greys)
-    stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
-    with suppress(cv2.error):  # It does not converge.
-        shift = cv2.findTransformECC(
-            asked, stored, np.eye(2, 3, dtype="f4"), cv2.MOTION_AFFINE, stop, mask, 1
-        )[1]
-        return to_photo @ np.vstack([shift, (0, 0, 1)]) @ np.linalg.inv(to_photo) @ warp
-    return None
-
-
 def _four_corners(overlap: np.ndarray, bounds: np.ndarray, query_corners: np.ndarray) -> np.ndarray:
     """The query's corners or those of the bounds, whichever is nearer to the overlap's shape."""
     for axis, line in np.ndindex(2, 2):
@@ -340,32 +243,6 @@ def _four_corners(overlap: np.ndarray, bounds: np.ndarray, query_corners: np.nda
     area = cv2.contourArea(overlap.astype("f4"))
     fitting = [c for c in choices if np.allclose(np.ptp(c, axis=0), far - near)]
     return min(fitting, key=lambda corners: abs(cv2.contourArea(corners.astype("f4")) - area))
-
-
-def _slopes(grey: np.ndarray) -> np.ndarray:
-    detail = _band_passed(grey, 1.0, 4)
-    return np.stack([cv2.Sobel(detail, -1, *order, ksize=1) for order in ((1, 0), (0, 1))])
-
-
-def _band_passed(grey: np.ndarray, fine: float = 0.6, coarse: float = 3) -> np.ndarray:
-    values = grey.astype(np.float32)
-    return cv2.GaussianBlur(values, (0, 0), fine) - cv2.GaussianBlur(values, (0, 0), coarse)
-
-
-def _windowed(values: np.ndarray) -> np.ndarray:
-    return cv2.blur(values, (_WINDOW, _WINDOW))
-
-
-def _scaled(grey: np.ndarray, scale: float) -> np.ndarray:
-    size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
-    return grey if scale == 1 else cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-
-
-def _scaling(factors: np.ndarray, shift: Any = (0, 0)) -> np.ndarray:
-    """Between pixel grids whose coordinates count from a pixel's centre."""
-    warp = np.diag([*factors, 1.0])
-    warp[:2, 2] = np.add(shift, (factors - 1) / 2)
-    return warp
 
 
 def _corners(size: tuple[int, int]) -> np.ndarray:
