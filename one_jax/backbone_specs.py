@@ -147,3 +147,7 @@ def find_spec(name: str) -> BackboneSpec:
 
 def has_taps(name: str) -> bool:
     return any(spec.has_taps for spec in SPECS if name in (spec.name, spec.repository))
+
+
+def is_transformer(name: str) -> bool:
+    return any(s.architecture == "vit.ViT" for s in SPECS if name in (s.name, s.repository))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from one_jax.backbone_specs import has_taps
+from one_jax.backbone_specs import has_taps, is_transformer
 from one_jax.errors import InputError
 
 # Raise this when the same image and recipe would give other descriptors: it keys every cache.
@@ -28,6 +28,7 @@ SLEM_KINDS = ("linear", "gaussian", "polynomial")
 
 Mode = Literal["pooled", "cropped"]
 Root = Literal["none", "after", "before"]
+NetworkPrecision = Literal["auto", "float32", "bfloat16", "int8"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Recipe:
         search_global_weight: its share of the distance to an image.
         query_all_passes: whether ONE also asks with the query's turned and tiled regions.
         class_slem: whether classes are ranked by a kernel SLEM each, in place of ONE.
+        precision: of the backbone's products, as `load_backbone` takes it.
     """
 
     backbone: str = "vgg19"
@@ -77,10 +79,12 @@ class Recipe:
     search_global_weight: float = 0.1
     query_all_passes: bool = True
     class_slem: bool = False
+    precision: NetworkPrecision = "auto"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "taps", tuple(self.taps))  # JSON and argparse give a list.
         check_taps(self.backbone, self.taps)
+        check_precision(self.backbone, self.precision)
         check_count("image_size", self.image_size)
         check_choice("mode", self.mode, get_args(Mode))
         check_choice("root", self.root, get_args(Root))
@@ -152,6 +156,12 @@ def check_taps(backbone: str, taps: Sequence[float]) -> None:
         raise InputError(f"taps={list(taps)} is out of range; use shares of the depth, as in 0.5")
 
 
+def check_precision(backbone: str, precision: str) -> None:
+    check_choice("precision", precision, get_args(NetworkPrecision))
+    if precision == "int8" and not is_transformer(backbone):
+        raise InputError(f"only DINOv2 and SigLIP run in int8, and {backbone} is neither; use auto")
+
+
 def check_codebook(segments: int, codewords: int) -> None:
     check_count("segments", segments)
     check_between("codewords", codewords, 1, MAX_CODEWORDS)
@@ -183,6 +193,7 @@ _FAST = Recipe(
 _ACCURATE = dataclasses.replace(_FAST, rotated_layers=3, tiled_layers=3)
 
 PRESETS = {
+    "quick": dataclasses.replace(_FAST, image_size=196, precision="int8"),
     "fast": _FAST,
     "accurate": _ACCURATE,
     "best": dataclasses.replace(_ACCURATE, fine_layers=3),
@@ -211,6 +222,8 @@ def adjusted(recipe: Recipe, **overrides: Any) -> Recipe:
         "rotated_layers": min(recipe.rotated_layers, asked["layers"]),
         "taps": recipe.taps if has_taps(asked["backbone"]) else (),
     }
+    if recipe.precision == "int8" and not is_transformer(asked["backbone"]):
+        implied["precision"] = "auto"
     if asked["mode"] != "pooled":
         implied |= dict.fromkeys(TILE_SETTINGS, 0)
     return dataclasses.replace(recipe, **implied | overrides)

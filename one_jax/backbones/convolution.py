@@ -6,7 +6,7 @@ fewer multiplications.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -19,10 +19,11 @@ from jaxtyping import Array, Float
 from one_jax.backbones.backbone import Params
 from one_jax.backbones.layers import product
 from one_jax.engine.blocks import round_up
+from one_jax.engine.native import calls as native
 
 _KERNEL_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 # With fewer channels, the transforms cost more than they save.
-_MIN_CHANNELS = 64
+_CHANNEL_MULTIPLE = 64
 # A map this wide leaves the cache, unless it is taken a few rows at a time.
 _BANDED_WIDTH, _BAND_ROWS = 200, 4
 
@@ -43,10 +44,14 @@ class Conv(nn.Module):
         if jax.default_backend() != "cpu":
             # cuDNN uses tensor cores, and adds the bias and ReLU, only if all have one type.
             return _convolve(x, kernel, self.stride, x.dtype) + bias.astype(x.dtype)
-        parts: list[Params] | None = self.get_variable("params", "winograd")
-        if parts and self.stride == 1:
-            return bias + _winograd(x, [part["kernel"] for part in parts])
-        if parts or self.side == 1:
+        parts: Array | list[Array] | None = self.get_variable("params", "winograd")
+        if parts is not None and self.stride == 1:
+            if isinstance(parts, list):
+                return bias + _winograd(x, parts)
+            # Parameters that were packed on another kind of machine are of no use here.
+            if native.runs_networks(x, parts) and parts.shape[3] == native.lanes():
+                return native.in_place_of(_directly, _natively)(x, kernel, parts, bias)
+        if parts is not None or self.side == 1:
             return bias + _mix_channels(_windows(x, self.side, self.stride), kernel)
         return bias + _convolve(x, kernel, self.stride, jnp.float32)
 
@@ -75,15 +80,30 @@ def max_pool(x: Array, side: int) -> Array:
     return functools.reduce(jnp.maximum, (part[:, : height // 2, : width // 2] for part in shifted))
 
 
-def with_winograd(params: Params) -> Params:
-    """Add the 16 transformed kernels beside each 3x3 one."""
+def with_winograd(params: Params, precision: str, spared: Collection[str] = ()) -> Params:
+    """Add the 16 transformed kernels beside each 3x3 one, in `precision` unless it is `spared`."""
     if "kernel" not in params:
-        return {k: with_winograd(v) if isinstance(v, dict) else v for k, v in params.items()}
+        return {
+            name: with_winograd(part, "float32" if name in spared else precision)
+            if isinstance(part, dict)
+            else part
+            for name, part in params.items()
+        }
     kernel = params["kernel"]
-    if kernel.shape[:2] != (3, 3) or kernel.shape[2] < _MIN_CHANNELS:
+    if kernel.shape[:2] != (3, 3) or kernel.shape[2] % _CHANNEL_MULTIPLE:
         return params
     parts = np.kron(_KERNEL_TRANSFORM, _KERNEL_TRANSFORM) @ kernel.reshape(9, -1)
-    return params | {"winograd": [{"kernel": part.reshape(kernel.shape[2:])} for part in parts]}
+    parts = parts.reshape(-1, *kernel.shape[2:]).astype(jnp.dtype(precision))
+    packs = native.runs_networks(parts)
+    return params | {"winograd": native.pack_winograd(parts) if packs else list(parts)}
+
+
+def _directly(x: Array, kernel: Array, _packed: Array, bias: Array) -> Array:
+    return bias + _mix_channels(_windows(x, 3, 1), kernel)
+
+
+def _natively(x: Array, _kernel: Array, packed: Array, bias: Array) -> Array:
+    return native.winograd(x, packed, bias)
 
 
 def _convolve(x: Array, kernel: Array, stride: int, output: DTypeLike) -> Array:

@@ -15,6 +15,9 @@ from one_jax.backbones.backbone import Params
 
 Heads = Float[Array, "batch tokens width"]
 
+# The byte that stands for a weight of zero, as `Int8` in engine/native/product.h reads it.
+_BYTE_ZERO = 64
+
 
 def with_precision(params: Params, precision: str, spared: Collection[str]) -> Params:
     """Store kernels outside the `spared` layers in `precision`, which they then multiply in.
@@ -23,14 +26,27 @@ def with_precision(params: Params, precision: str, spared: Collection[str]) -> P
     """
 
     def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
-        if path[-1].key != "kernel" or path[0].key in spared:
+        if leaf.dtype != np.float32 or path[-1].key != "kernel" or path[0].key in spared:
             return leaf
         return leaf.astype(jnp.bfloat16).view(np.uint16 if leaf.ndim == 3 else jnp.bfloat16)
 
     return params if precision == "float32" else jax.tree_util.tree_map_with_path(stored, params)
 
 
+def in_bytes(blocks: Params) -> Params:
+    """Round each row of the kernels to seven bits, with a gain of its own."""
+
+    def rounded(layer: Params) -> Params:
+        gain = np.abs(layer["kernel"]).max(axis=-1) / (_BYTE_ZERO - 1)
+        steps = layer["kernel"] / np.maximum(gain, np.finfo(np.float32).tiny)[..., None]
+        return layer | {"kernel": (steps + (_BYTE_ZERO + 0.5)).astype(np.uint8), "gain": gain}
+
+    return {name: rounded(layer) if "kernel" in layer else layer for name, layer in blocks.items()}
+
+
 def kernel_values(stored: Array) -> Array:
+    if stored.dtype == np.uint8:
+        return stored.astype(jnp.float32) - _BYTE_ZERO
     return stored.view(jnp.bfloat16) if stored.dtype == np.uint16 else stored
 
 
@@ -52,7 +68,8 @@ class Dense(nn.Module):
             self.param("kernel", nn.initializers.zeros, (self.features, x.shape[-1]))
         )
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return product("...i,oi->...o", x, kernel, kernel.dtype) + bias
+        sums = product("...i,oi->...o", x, kernel, kernel.dtype)
+        return sums * self.get_variable("params", "gain", 1) + bias
 
 
 def attend(queries: Heads, keys: Heads, values: Heads, *, heads: int, dtype: DTypeLike) -> Heads:

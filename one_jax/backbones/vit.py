@@ -4,7 +4,9 @@ DINOv2's descriptor is its class token. SigLIP has none, and pools its patches b
 the space that its text tower shares.
 """
 
+import functools
 from collections.abc import Collection
+from typing import cast
 
 import flax.linen as nn
 import jax
@@ -16,6 +18,7 @@ from one_jax.backbones.backbone import Features, Params, ReadTensor
 from one_jax.backbones.layers import Dense, attend, kernel_values
 from one_jax.core.crop import cubic_kernel
 from one_jax.core.linalg import HIGHEST
+from one_jax.engine.native import calls as native
 
 TEXT_TOKENS = 64
 _HEAD_WIDTH = 64
@@ -25,11 +28,10 @@ class Block(nn.Module):
     tanh_gelu: bool
 
     @nn.compact
-    def __call__(self, tokens: Array, _: None) -> tuple[Array, Array]:
+    def __call__(self, tokens: Array) -> Array:
         normal = _layer_norm("norm1")(tokens)
         tokens += _attention(self, normal, normal)
-        tokens += _perceptron(tokens, self.tanh_gelu)
-        return tokens, tokens
+        return tokens + _perceptron(tokens, self.tanh_gelu)
 
 
 class AttentionPool(nn.Module):
@@ -73,12 +75,11 @@ class ViT(nn.Module):
         if leading := 0 if self.siglip else 1 + self.registers:
             extra = self.param("class_token", zeros, (1, leading, self.width))
             tokens = jnp.concatenate([jnp.tile(extra, (batch, 1, 1)), tokens], axis=1)
-        tokens, by_block = _blocks(self.depth, self.siglip)(tokens, None)
+        kept = self.depth - 1, *(max(round(tap * self.depth), 1) - 1 for tap in self.taps)
         norm = _layer_norm("norm")
-        last = norm(tokens)
+        last, *tapped = map(norm, _blocks(self, tokens, kept, tanh_gelu=self.siglip))
         whole = AttentionPool(name="pool")(last) if self.siglip else last[:, 0]
-        tapped = (max(round(tap * self.depth), 1) - 1 for tap in self.taps)
-        earlier = [norm(by_block[block, :, leading:]) for block in tapped]
+        earlier = [block[:, leading:] for block in tapped]
         # An earlier block's class token says little yet, so its patches' mean stands in.
         return Features(
             jnp.concatenate([whole, *(part.mean(axis=1) for part in earlier)], axis=-1),
@@ -102,7 +103,7 @@ class TextTower(nn.Module):
     @nn.compact
     def __call__(self, tokens: Float[Array, "batch tokens width"]) -> Float[Array, "batch width"]:
         tokens += self.param("positions", nn.initializers.zeros, (TEXT_TOKENS, self.width))
-        tokens, _ = _blocks(self.depth, tanh_gelu=True)(tokens, None)
+        [tokens] = _blocks(self, tokens, (self.depth - 1,), tanh_gelu=True)
         return Dense(self.width, name="head")(_layer_norm("norm")(tokens[:, -1]))
 
     @nn.nowrap
@@ -110,10 +111,25 @@ class TextTower(nn.Module):
         return vit_layouts.Layout(read, self.width, self.depth).siglip_text(TEXT_TOKENS)
 
 
-def _blocks(depth: int, tanh_gelu: bool) -> nn.Module:
-    """One compiled block for all layers keeps start-up short."""
-    stack = nn.scan(Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=depth)
-    return stack(tanh_gelu, name="blocks")
+def _blocks(
+    module: nn.Module, tokens: Array, kept: tuple[int, ...], tanh_gelu: bool
+) -> Float[Array, "kept batch tokens width"]:
+    """The tokens after each of the `kept` blocks."""
+
+    def one_block(tokens: Array, params: Params) -> tuple[Array, Array]:
+        after = cast(Array, Block(tanh_gelu, parent=None).apply({"params": params}, tokens))
+        return after, after
+
+    def all_blocks(blocks: Params, tokens: Array) -> Array:
+        # One compiled block for all layers keeps start-up short.
+        by_block = jax.lax.scan(one_block, tokens, blocks)[1]
+        return jnp.stack([by_block[block] for block in kept])
+
+    blocks = module.get_variable("params", "blocks")
+    if not native.runs_networks(*(part["kernel"] for part in blocks.values() if "kernel" in part)):
+        return all_blocks(blocks, tokens)
+    fused = functools.partial(native.transformer_blocks, kept=kept, tanh_gelu=tanh_gelu)
+    return native.in_place_of(all_blocks, fused)(blocks, tokens)
 
 
 def _attention(module: nn.Module, asking: Array, tokens: Array) -> Array:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from one_jax.engine.native.build import cpu_flags
 from one_jax.errors import InputError
 from one_jax.settings import check_choice
 
@@ -43,16 +44,8 @@ def has_fast_bfloat16(device: Any) -> bool:
         major = str(getattr(device, "compute_capability", "")).partition(".")[0]
         return major.isdigit() and int(major) >= 8
     if device.platform == "cpu":
-        return not _cpu_flags().isdisjoint({"avx512_bf16", "amx_bf16"})
+        return not cpu_flags().isdisjoint({"avx512_bf16", "amx_bf16"})
     return bool(device.platform == "tpu")
-
-
-def _cpu_flags() -> set[str]:
-    try:
-        with open("/proc/cpuinfo") as lines:
-            return set(next((line for line in lines if line.startswith("flags")), "").split())
-    except OSError:
-        return set()
 
 
 def choose_precision(precision: str, devices: Sequence[Any] | None = None) -> str:

@@ -17,11 +17,13 @@ from safetensors import SafetensorError, safe_open
 from one_jax.backbone_specs import SIGLIP, BackboneSpec
 from one_jax.backbones.backbone import Backbone, Params
 from one_jax.backbones.convolution import with_winograd
-from one_jax.backbones.layers import with_precision
+from one_jax.backbones.layers import in_bytes, with_precision
 from one_jax.backbones.published import Network, find_network
 from one_jax.core.crop import Interpolation
-from one_jax.engine.devices import Precision, choose_precision
+from one_jax.engine.devices import choose_precision
+from one_jax.engine.native import calls as native
 from one_jax.errors import InputError, option
+from one_jax.settings import NetworkPrecision, check_precision
 
 _FILE_NAME = "model.safetensors"
 
@@ -32,7 +34,7 @@ def load_backbone(
     weights: str | os.PathLike[str] | None = None,
     image_size: int = 224,
     taps: Sequence[float] = (),
-    precision: Precision = "auto",
+    precision: NetworkPrecision = "auto",
 ) -> Backbone:
     """Load a network with its published weights and their preprocessing.
 
@@ -46,7 +48,8 @@ def load_backbone(
         taps: DINOv2's earlier blocks, as shares of its depth, to join to the last block's
             features. They keep the texture and colour that tell one instance from another.
         precision: of the inputs to matrix products; sums are always float32. `auto` takes
-            `bfloat16` where the hardware multiplies it faster, and `float32` elsewhere.
+            `bfloat16` where the hardware multiplies it faster, and `float32` elsewhere. `int8` is
+            for transformers, and is the same as `auto` where the native kernels do not run.
 
     >>> load_backbone("facebook/dinov2-small", image_size=112).name
     'dinov2-small'
@@ -57,10 +60,10 @@ def load_backbone(
 def load_network(
     network: Network,
     weights: str | os.PathLike[str] | None,
-    precision: Precision = "auto",
+    precision: NetworkPrecision = "auto",
     image_size: int = 224,
 ) -> Backbone:
-    chosen = choose_precision(precision)
+    chosen = _chosen_precision(network, precision)
     if weights is None and network.spec.repository is None:
         raise InputError(
             f"{network.spec.name} has no weights to download; save torchvision's with "
@@ -83,11 +86,11 @@ def read_tensors(weights: str | os.PathLike[str], names: Sequence[str]) -> list[
 
 
 def seeded_backbone(
-    name: str, *, seed: int = 0, taps: Sequence[float] = (), precision: Precision = "auto"
+    name: str, *, seed: int = 0, taps: Sequence[float] = (), precision: NetworkPrecision = "auto"
 ) -> Backbone:
     """A network with random weights, for timing only: its descriptors mean nothing."""
-    network, chosen = find_network(name, taps), choose_precision(precision)
-    generator = np.random.default_rng(seed)
+    network, generator = find_network(name, taps), np.random.default_rng(seed)
+    chosen = _chosen_precision(network, precision)
 
     def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
         uniform = generator.random(shape, np.float32)
@@ -99,10 +102,24 @@ def seeded_backbone(
     return _backbone(network, params, f"seed {seed}", chosen, Backbone.size)
 
 
+def _chosen_precision(network: Network, precision: str) -> str:
+    check_precision(network.spec.name, precision)
+    if precision == "int8":
+        return precision if native.runs_networks() else choose_precision("auto")
+    return choose_precision(precision)
+
+
 def _prepared(network: Network, params: Params, precision: str) -> Params:
+    spared = network.spec.float32_layers
+    if precision == "int8":
+        params, precision = (
+            params | {"blocks": in_bytes(params["blocks"])},
+            choose_precision("auto"),
+        )
     # An accelerator's library chooses its own way to convolve.
-    params = with_winograd(params) if jax.default_backend() == "cpu" else params
-    return with_precision(params, precision, network.spec.float32_layers)
+    if jax.default_backend() == "cpu":
+        params = with_winograd(params, precision, spared)
+    return with_precision(params, precision, spared)
 
 
 def _backbone(

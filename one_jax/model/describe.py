@@ -1,5 +1,6 @@
 """Streams images through a backbone, decoding the next ones while the devices work."""
 
+import functools
 import itertools
 import math
 import os
@@ -165,11 +166,12 @@ def _compile_passes(
     batch = batch_size(backbone, devices)
     # A query's few views come back sooner side by side than as one batch.
     few = _QUERY_VIEWS * len(devices) if on_cpu(devices) else len(devices)
-    per_device = batch if regions.pooled and image_count > few else 1
+    together = batch if regions.pooled else max(1, batch // len(regions))
+    per_device = together if image_count > few else 1
     passes = tuple(np.unique(regions.passes).tolist())
 
     def run(inputs: list[_Input]) -> np.ndarray:
-        leading = (len(devices), per_device) if regions.pooled else (len(devices),)
+        leading = len(devices), per_device
         pixels, extents, own = jax.tree.map(
             lambda *leaves: np.stack(leaves).reshape(*leading, *leaves[0].shape), *inputs
         )
@@ -177,7 +179,7 @@ def _compile_passes(
             pooled = spread(describe_pooled, devices, (None, 0, 0), passes=passes)
             output = pooled(backbone, pixels, own)
         else:
-            cropped = spread(describe_cropped, devices, (None, 0, 0, 0), batch=batch)
+            cropped = spread(_crop_each, devices, (None, 0, 0, 0), batch=batch)
             output = cropped(backbone, pixels, extents, own)
         described = np.asarray(output).reshape(len(inputs), len(regions), -1)
         if not np.isfinite(described).all():
@@ -185,6 +187,14 @@ def _compile_passes(
         return described
 
     return per_device, run
+
+
+def _crop_each(backbone: Backbone, *inputs: Any, batch: int) -> jax.Array:
+    """Images of few crops go together, so that the weights are read once for a whole batch."""
+    one = functools.partial(describe_cropped, backbone, batch=batch)
+    if len(inputs[0]) > 1:
+        return jax.vmap(one)(*inputs)
+    return one(*jax.tree.map(lambda leaf: leaf[0], inputs))
 
 
 def _warped(backbone: Backbone, image: Image.Image, tiles: np.ndarray) -> np.ndarray:

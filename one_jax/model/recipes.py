@@ -50,5 +50,9 @@ def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = Non
     (0.5, 0.67)
     """
     return load_backbone(
-        recipe.backbone, weights=weights, image_size=recipe.image_size, taps=recipe.taps
+        recipe.backbone,
+        weights=weights,
+        image_size=recipe.image_size,
+        taps=recipe.taps,
+        precision=recipe.precision,
     )

@@ -1,0 +1,48 @@
+// The cascade's first step, as `_hamming_costs` in engine/cascade.py.
+#pragma once
+
+#include "runtime.h"
+
+namespace hamming {
+
+constexpr int kAsked = 4, kWords = 8, kTaskImages = 2048;
+using Signature = uint64_t[kWords];
+
+// The four counts of differing bits, side by side, so that one sum across lanes serves them all.
+INLINE Vector<int16_t, kAsked> differing_bits(const Signature& own, const Signature* asked) {
+  uint64_t counts = 0;
+#if defined(__AVX512VPOPCNTDQ__)
+  __m512i lanes = {};
+  UNROLLED for (int n = 0; n < kAsked; ++n) lanes += _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
+  counts = _mm512_reduce_add_epi64(lanes);
+#else
+  UNROLLED for (int n = 0; n < kAsked; ++n) {
+    uint64_t count = 0;
+    UNROLLED for (int word = 0; word < kWords; ++word) count += __builtin_popcountll(own[word] ^ asked[n][word]);
+    counts |= count << 16 * n;
+  }
+#endif
+  return load<Vector<int16_t, kAsked>>(&counts);
+}
+
+inline ffi::Error run(ffi::ThreadPool pool, ffi::AnyBuffer words, ffi::AnyBuffer queries,
+                      ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> result) {
+  Size images = words.dimensions()[0], summaries = words.dimensions()[1];
+  in_parallel(pool, divide_up(images, kTaskImages), [&](Size task) {
+    Signature asked[kAsked];
+    std::memcpy(asked, queries.untyped_data(), sizeof asked);
+    const float* weight = elements<float>(weights);
+    for (Size image = task * kTaskImages; image < std::min(images, (task + 1) * kTaskImages); ++image) {
+      const Signature* own = elements<Signature>(words) + image * summaries;
+      prefetch(own + 8 * summaries, summaries * sizeof *own);
+      auto least = differing_bits(own[0], asked);
+      for (Size n = 1; n < summaries; ++n) least = smaller(least, differing_bits(own[n], asked));
+      float cost = 0;
+      for (int n = 0; n < kAsked; ++n) cost += least[n] * weight[n];
+      elements<float>(*result)[image] = cost;
+    }
+  });
+  return ffi::Error::Success();
+}
+
+}  // namespace hamming

@@ -1,0 +1,147 @@
+// Vectors as wide as this processor's registers, and the arithmetic that the kernels need on them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
+#endif
+
+#if defined(__AVX512BW__)
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kRegisters = 16;
+#else
+constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+constexpr int kLanes = kVectorBytes / 4, kCacheLine = 64;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+
+template <class Element, int Count>
+struct VectorOf {
+  typedef Element Type __attribute__((vector_size(Count * sizeof(Element))));
+};
+template <class Element, int Count = kLanes>
+using Vector = typename VectorOf<Element, Count>::Type;
+
+using Floats = Vector<float>;
+using Ints = Vector<int32_t>;
+using Words = Vector<uint32_t>;
+using Size = int64_t;
+
+constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
+constexpr Size round_up(Size count, Size multiple) { return divide_up(count, multiple) * multiple; }
+
+template <class Value>
+INLINE Value load(const void* from) {
+  Value value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class Value>
+INLINE void store(void* to, Value value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+INLINE Floats filled(float value) { return value - Floats{}; }
+
+template <class V>
+INLINE V larger(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <class V>
+INLINE V smaller(V a, V b) {
+  return a < b ? a : b;
+}
+
+INLINE Floats absolute(Floats x) { return Floats(Words(x) & 0x7fffffff); }
+
+// All the lanes as one, by halves.
+template <class V, class Combine>
+INLINE float folded(V lanes, Combine combine) {
+  if constexpr (sizeof(V) == 2 * sizeof(float)) {
+    return combine(lanes[0], lanes[1]);
+  } else {
+    using Halves = Vector<float, sizeof(V) / sizeof(float) / 2>;
+    auto* halves = reinterpret_cast<const Halves*>(&lanes);
+    return folded(combine(halves[0], halves[1]), combine);
+  }
+}
+
+// GCC narrows lane by lane, unless one instruction does it.
+INLINE Vector<uint16_t> lowest_halves(Words words) {
+#if defined(__AVX2__) && !defined(__AVX512BW__)
+  __m256i low = __m256i(words & 0xffff);
+  return Vector<uint16_t>(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+#else
+  return __builtin_convertvector(words, Vector<uint16_t>);
+#endif
+}
+
+INLINE Vector<uint8_t> lowest_bytes(Words words) {
+#if defined(__AVX512BW__)
+  return Vector<uint8_t>(_mm512_cvtepi32_epi8(__m512i(words)));
+#else
+  return __builtin_convertvector(lowest_halves(words), Vector<uint8_t>);
+#endif
+}
+
+INLINE Words from_halves(const void* halves) {
+#if defined(__AVX512BW__)
+  return Words(_mm512_cvtepu16_epi32(load<__m256i>(halves)));
+#else
+  return __builtin_convertvector(load<Vector<uint16_t>>(halves), Words);
+#endif
+}
+
+// Adding this leaves a float's nearest integer in its lowest bits.
+constexpr float kRounder = 1.5f * (1 << 23);
+
+INLINE Floats exponential(Floats x) {
+  constexpr float kLog2 = 0.69314718f, kLimit = 60;  // Short of denormals, which are slow.
+  Floats power = smaller(filled(kLimit), larger(filled(-kLimit), x * (1 / kLog2)));
+  Floats whole = power + kRounder, rest = (power - (whole - kRounder)) * kLog2;
+  Floats taylor = filled(1.f / 720);
+  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) taylor = taylor * rest + term;
+  return Floats(Words(taylor) + (Words(whole) << 23));
+}
+
+// By Abramowitz and Stegun's formula 7.1.28 for erf, which is good to 3e-7.
+INLINE Floats exact_gelu(Floats x) {
+  Floats z = absolute(x) * 0.70710678f, sum = filled(0.0000430638f);
+  for (float term : {0.0002765672f, 0.0001520143f, 0.0092705272f, 0.0422820123f, 0.0705230784f, 1.f})
+    sum = sum * z + term;
+  for (int squaring = 0; squaring < 4; ++squaring) sum *= sum;
+  return larger(Floats{}, x) - absolute(x) * 0.5f / sum;
+}
+
+INLINE Floats tanh_gelu(Floats x) {
+  return x / (1 + exponential(-1.59576912f * x * (1 + 0.044715f * x * x)));
+}
+
+INLINE Floats widened(const float* from) { return load<Floats>(from); }
+
+struct Half {
+  uint16_t bits;
+};
+
+INLINE Floats widened(const Half* from) {
+#if defined(__AVX512BW__)
+  return _mm512_cvtph_ps(load<__m256i>(from));
+#elif defined(__AVX2__) && defined(__F16C__)
+  return _mm256_cvtph_ps(load<__m128i>(from));
+#else
+  Words bits = from_halves(from);
+  return Floats(Words(Floats((bits & 0x7fff) << 13) * 0x1p112f) | (bits >> 15 << 31));
+#endif
+}

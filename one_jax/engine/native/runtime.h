@@ -1,0 +1,55 @@
+// What every kernel needs from its caller: XLA's buffers and threads, and memory to work in.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "lanes.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace ffi = xla::ffi;
+
+template <class Element>
+Element* elements(const ffi::AnyBuffer& buffer) {
+  return static_cast<Element*>(buffer.untyped_data());
+}
+
+// Calls `task(0)` to `task(count - 1)`. Threads that are busy elsewhere are not waited for.
+template <class Task>
+void in_parallel(ffi::ThreadPool& pool, Size count, const Task& task) {
+  struct Progress {
+    std::atomic<Size> taken{0}, finished{0};
+  };
+  auto progress = std::make_shared<Progress>();
+  auto work = [progress, count, &task] {
+    for (Size number; (number = progress->taken++) < count; ++progress->finished) task(number);
+  };
+  for (Size helper = 1; helper < std::min(pool.num_threads(), count); ++helper)
+    pool.Schedule(decltype(work)(work));
+  work();
+  while (progress->finished < count) std::this_thread::yield();
+}
+
+// Aligned memory, which is meant to be `thread_local`: fresh pages cost more than a small call.
+class Scratch {
+ public:
+  template <class Element>
+  Element* reserve(Size count) {
+    Size lines = divide_up(count * sizeof(Element), kCacheLine);
+    if (Size(lines_.size()) < lines) lines_.assign(lines, {});
+    return reinterpret_cast<Element*>(lines_.data());
+  }
+
+ private:
+  struct alignas(kCacheLine) Line {
+    char bytes[kCacheLine];
+  };
+  std::vector<Line> lines_;
+};
+
+INLINE void prefetch(const void* start, Size bytes) {
+  for (Size at = 0; at < bytes; at += kCacheLine)
+    __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
+}
