@@ -53,7 +53,10 @@ def torch_backbone(name: str, repository: str | None = None) -> Any:
         return Vgg(3 if name == "vgg16" else 4).eval()
     if name == "resnet50":
         return Pooled(transformers.ResNetModel(transformers.ResNetConfig())).eval()
-    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    if name == "siglip2-base":
+        return Pooled(transformers.SiglipVisionModel(transformers.SiglipVisionConfig())).eval()
+    # Positions that are made for 224 px spare it resizing them on every call.
+    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=224)
     return Pooled(transformers.Dinov2Model(config)).eval()
 
 

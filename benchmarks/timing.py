@@ -17,11 +17,12 @@ import jax.numpy as jnp
 
 from one_jax.backbone_specs import find_spec
 from one_jax.core.linalg import HIGHEST
+from one_jax.engine.native import calls as native
 from one_jax.errors import InputError
 
 # OpenMP and BLAS threads spin for a while after their work, which would slow the next contender.
 _SETTLE_SECONDS = 0.2
-_LIBRARIES = ("jax", "numpy", "torch", "faiss-cpu")
+_LIBRARIES = ("jax", "numpy", "torch", "faiss-cpu", "onnxruntime", "openvino")
 
 
 def interleaved(
@@ -68,14 +69,23 @@ def best_ceiling() -> float:
     return max(map(ceiling, ("float32", "bfloat16")))
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def machine() -> dict[str, Any]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     versions = {}
     for library in _LIBRARIES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[library] = importlib.metadata.version(library)
     devices = [device.device_kind for device in jax.local_devices()]
-    return {"cpu": _cpu_name(), "cores": cores, "devices": devices, "versions": versions}
+    return {
+        "cpu": _cpu_name(),
+        "cores": cores(),
+        "devices": devices,
+        "kernels": "native" if native.available() else "jax",
+        "versions": versions,
+    }
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -1,6 +1,5 @@
 """Streams images through a backbone, decoding the next ones while the devices work."""
 
-import functools
 import itertools
 import math
 import os
@@ -34,7 +33,7 @@ from one_jax.io.images import (
     read_image,
 )
 from one_jax.lazy import prefetched
-from one_jax.model.passes import describe_cropped, describe_pixels, describe_pooled
+from one_jax.model.passes import describe_canvases, describe_pixels, describe_pooled
 from one_jax.progress import track
 from one_jax.settings import LAYER_SCALES
 
@@ -179,7 +178,7 @@ def _compile_passes(
             pooled = spread(describe_pooled, devices, (None, 0, 0), passes=passes)
             output = pooled(backbone, pixels, own)
         else:
-            cropped = spread(_crop_each, devices, (None, 0, 0, 0), batch=batch)
+            cropped = spread(describe_canvases, devices, (None, 0, 0, 0), batch=batch)
             output = cropped(backbone, pixels, extents, own)
         described = np.asarray(output).reshape(len(inputs), len(regions), -1)
         if not np.isfinite(described).all():
@@ -187,14 +186,6 @@ def _compile_passes(
         return described
 
     return per_device, run
-
-
-def _crop_each(backbone: Backbone, *inputs: Any, batch: int) -> jax.Array:
-    """Images of few crops go together, so that the weights are read once for a whole batch."""
-    one = functools.partial(describe_cropped, backbone, batch=batch)
-    if len(inputs[0]) > 1:
-        return jax.vmap(one)(*inputs)
-    return one(*jax.tree.map(lambda leaf: leaf[0], inputs))
 
 
 def _warped(backbone: Backbone, image: Image.Image, tiles: np.ndarray) -> np.ndarray:

@@ -81,13 +81,33 @@ def describe_cropped(
     rows = jnp.arange(round_up(count, steps)).clip(max=count - 1).reshape(steps, -1)
 
     def one_batch(some: Regions) -> Array:
-        crops = crop_regions(
-            canvas, some, size=backbone.size, extent=extent, interpolation=backbone.interpolation
-        )
-        return embed(backbone, crops.clip(0, 255)).descriptor
+        return embed(backbone, _crops(backbone, canvas, extent, some)).descriptor
 
     described = jax.lax.map(one_batch, jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], regions))
     return described.reshape(rows.size, -1)[:count]
+
+
+def describe_canvases(
+    backbone: Backbone,
+    canvases: Real[Tensor, "images height width 3"],
+    extents: Int[Tensor, "images 2"],
+    regions: Regions,
+    *,
+    batch: int,
+) -> Float[Array, "images regions dim"]:
+    """One image of many crops, or several whose crops make one batch together."""
+    if len(canvases) == 1:
+        own = jax.tree.map(lambda leaf: leaf[0], (canvases, extents, regions))
+        return describe_cropped(backbone, *own, batch=batch)[None]
+    crops = jax.vmap(_crops, (None, 0, 0, 0))(backbone, canvases, extents, regions)
+    described = embed(backbone, crops.reshape(-1, *crops.shape[2:])).descriptor
+    return described.reshape(*crops.shape[:2], -1)
+
+
+def _crops(backbone: Backbone, canvas: Tensor, extent: Tensor | None, regions: Regions) -> Array:
+    return crop_regions(
+        canvas, regions, size=backbone.size, extent=extent, interpolation=backbone.interpolation
+    ).clip(0, 255)
 
 
 def _needed_passes(one_pass: Callable[[Array], Array], regions: Regions, pixels: Array) -> Array:

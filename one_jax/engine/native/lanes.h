@@ -52,6 +52,11 @@ INLINE void store(void* to, Value value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+INLINE void prefetch(const void* start, Size bytes) {
+  for (Size at = 0; at < bytes; at += kCacheLine)
+    __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
+}
+
 INLINE Floats filled(float value) { return value - Floats{}; }
 
 template <class V>

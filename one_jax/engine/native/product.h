@@ -139,6 +139,8 @@ __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, S
     const char* words = left.row(row);
     const Words* column = right.words + first * right.steps;
     for (Size step = 0; step < right.steps; ++step, words += left.step_bytes) {
+      if (step % (kCacheLine / 4) == 0)  // The next rows are on their way while these are used.
+        UNROLLED for (int r = 0; r < Rows; ++r) prefetch(words + (Rows + r) * left.row_bytes, 1);
       Words lanes[Vectors];
       UNROLLED for (int v = 0; v < Vectors; ++v) lanes[v] = column[v * right.steps + step];
       UNROLLED for (int r = 0; r < Rows; ++r) {

@@ -48,8 +48,3 @@ class Scratch {
   };
   std::vector<Line> lines_;
 };
-
-INLINE void prefetch(const void* start, Size bytes) {
-  for (Size at = 0; at < bytes; at += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
-}

@@ -82,11 +82,8 @@ class Group {
       finish(row, v, value + biased * bias[row]);
     };
     Right right{input->words, vectors_, width_ / P::kPerWord};
-    for (Size row = 0; row < width_; row += kRows) {
-      for (int next = 0; next < kRows; ++next)
-        prefetch(left.row(row + kRows + next), width_ * sizeof *kernel);
+    for (Size row = 0; row < width_; row += kRows)
       multiply_rows<P, kRows, kVectors>(left, row, right, 0, add_bias);
-    }
   }
 
   Floats* values;

@@ -1,0 +1,118 @@
+"""The ways in which PyTorch, ONNX Runtime and OpenVINO can run a network on normalised pixels.
+
+Each function gives `{precision: {setting: run}}`, where `run(pixels)` returns the descriptors.
+"""
+
+import copy
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from benchmarks.timing import cores
+
+# Both would report their use to their makers. OpenVINO's only switch for a process is `CI`.
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
+
+import onnxruntime
+import openvino
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+Run: TypeAlias = Callable[[np.ndarray], np.ndarray]
+Settings: TypeAlias = dict[str, dict[str, Run]]
+
+_CPU_BATCHES, _GPU_BATCHES = (1, 4, 8), (64, 256)
+
+
+def export(model: Any, folder: Path) -> Path:
+    """As an ONNX file whose batch may have any size."""
+    path, axes = folder / "model.onnx", {"pixels": {0: "batch"}}
+    example = (torch.zeros(2, 3, 224, 224),)
+    torch.onnx.export(model, example, path, input_names=["pixels"], dynamic_axes=axes, dynamo=False)
+    return path
+
+
+def pytorch_settings(model: Any, precisions: list[str]) -> Settings:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def at(precision: str) -> dict[str, Run]:
+        placing = {"dtype": getattr(torch, precision), "memory_format": torch.channels_last}
+        placed = copy.deepcopy(model).to(device, **placing)
+
+        def run(pixels: np.ndarray, batch: int) -> np.ndarray:
+            with torch.inference_mode():
+                batches = torch.from_numpy(pixels).to(device, **placing).split(batch)
+                return np.asarray(torch.cat(list(map(placed, batches))).float().cpu())
+
+        sizes = _CPU_BATCHES if device == "cpu" else _GPU_BATCHES
+        return {f"{device}_batch_{n}": functools.partial(run, batch=n) for n in sizes}
+
+    return {precision: at(precision) for precision in precisions if precision != "int8"}
+
+
+def onnxruntime_settings(path: Path, precisions: list[str]) -> Settings:
+    """It has no bfloat16 on x86. Its int8 is dynamic, as ours is."""
+
+    def at(file: Path) -> dict[str, Run]:
+        def in_streams(streams: int, batch: int) -> Run:
+            session = sessions[streams]
+            return _batched(lambda some: session.run(None, {"pixels": some})[0], batch, streams)
+
+        sessions = {}
+        for streams in {1, cores()}:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = cores() // streams
+            sessions[streams] = onnxruntime.InferenceSession(file, options)
+        return _each_shape(in_streams)
+
+    files = {"float32": path}
+    if "int8" in precisions:
+        files["int8"] = path.with_stem("int8")
+        quantize_dynamic(path, files["int8"], ["MatMul"], weight_type=QuantType.QInt8)
+    return {precision: at(file) for precision, file in files.items()}
+
+
+def openvino_settings(path: Path, precisions: list[str]) -> Settings:
+    """Each setting is compiled for its own fixed shape."""
+    core, hints = openvino.Core(), {"float32": "f32", "bfloat16": "bf16"}
+
+    def in_streams(hint: str, streams: int, batch: int) -> Run:
+        model = core.read_model(path)
+        model.reshape([batch, 3, 224, 224])
+        options = {"INFERENCE_PRECISION_HINT": hint, "NUM_STREAMS": streams}
+        queue = openvino.AsyncInferQueue(core.compile_model(model, "CPU", options))
+
+        def run(pixels: np.ndarray) -> np.ndarray:
+            found: dict[int, np.ndarray] = {}
+            queue.set_callback(
+                lambda done, n: found.update({n: done.get_output_tensor().data.copy()})
+            )
+            for start in range(0, len(pixels), batch):
+                queue.start_async([pixels[start : start + batch]], start)
+            queue.wait_all()
+            return np.concatenate([found[start] for start in sorted(found)])
+
+        return run
+
+    wanted = (precision for precision in precisions if precision in hints)
+    return {p: _each_shape(functools.partial(in_streams, hints[p])) for p in wanted}
+
+
+def _each_shape(make: Callable[[int, int], Run]) -> dict[str, Run]:
+    """All the cores on one batch, or each core on its own."""
+    shapes = [(streams, batch) for streams in {1, cores()} for batch in _CPU_BATCHES[:2]]
+    return {f"streams_{s}_batch_{b}": make(s, b) for s, b in shapes}
+
+
+def _batched(one_batch: Run, batch: int, streams: int) -> Run:
+    def run(pixels: np.ndarray) -> np.ndarray:
+        with ThreadPoolExecutor(streams) as pool:
+            batches = np.split(pixels, range(batch, len(pixels), batch))
+            return np.concatenate(list(pool.map(one_batch, batches)))
+
+    return run
