@@ -23,8 +23,9 @@ import psutil
 from PIL import Image
 
 from benchmarks import timing
-from benchmarks.photographs import add_data_flag, photographs
-from benchmarks.synthetic_index import gather_source, store_synthetic_index
+from benchmarks.filler import gather_source
+from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, photographs
+from benchmarks.synthetic_index import store_synthetic_index
 from one_jax.collection.update import index_folder
 from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
@@ -94,7 +95,9 @@ def _growth(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    source = gather_source(options, preset(), recipe_regions(preset()), queries=2, limit=1056)
+    source = gather_source(
+        options, preset(), recipe_regions(preset()), queries=2, limit=SAMPLE_IMAGES
+    )
     store_synthetic_index(source, folder / "index", _SEARCHED_IMAGES)
     read_image(_sample(options)[0]).image.save(folder / "query.jpg")
     commands: dict[str, Any] = {

@@ -20,8 +20,9 @@ import jax
 import numpy as np
 
 from benchmarks import timing
+from benchmarks.filler import Queries, gather_source
 from benchmarks.photographs import add_source_flags, many_regions
-from benchmarks.synthetic_index import Queries, gather_source, store_synthetic_index
+from benchmarks.synthetic_index import store_synthetic_index
 from experiments.harness.costs import Costs
 from one_jax.collection.snapshot import Snapshot
 from one_jax.collection.summary import summarise

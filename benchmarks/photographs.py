@@ -19,6 +19,8 @@ from one_jax.lazy import LazySequence, select
 from one_jax.settings import Recipe
 
 REGIONS = 120
+# Benchmarks that need only some of the photographs take the same ones, and share their descriptors.
+SAMPLE_IMAGES = 1056
 _DATA_SETS = "flowers102", "holidays", "landuse21"
 _SAMPLE_PHOTOS = "astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"
 _WINDOWS = 1024

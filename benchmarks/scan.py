@@ -16,7 +16,13 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.photographs import add_source_flags, chosen_backbone, many_regions, photographs
+from benchmarks.photographs import (
+    SAMPLE_IMAGES,
+    add_source_flags,
+    chosen_backbone,
+    many_regions,
+    photographs,
+)
 from one_jax.engine.index import Index, build_index
 from one_jax.engine.pages import shard_index
 from one_jax.engine.pca import project
@@ -27,7 +33,7 @@ from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
 _TOP = 10
-_REAL_IMAGES, _QUERIES = 1024, 32
+_QUERIES = 32
 _TRAINING_VECTORS = 2**15
 _NUMPY_BLOCKS = 4, 16, 64
 # Ours, from the fastest: the first that reaches FastScan's recall is timed against it.
@@ -39,7 +45,7 @@ class Bench:
     """Real projected regions, some images held out as queries, and their exact answers."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        recipe, pictures = preset("fast"), photographs(options, _REAL_IMAGES + _QUERIES)
+        recipe, pictures = preset("fast"), photographs(options, SAMPLE_IMAGES)
         backbone = chosen_backbone(recipe, options)
         described = describe_cached(backbone, pictures.images, many_regions(), progress=True)
         vectors = np.asarray(project(fit_projection(recipe, described, quantized=True), described))

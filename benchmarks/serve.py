@@ -21,8 +21,9 @@ import numpy as np
 import psutil
 
 from benchmarks import timing
-from benchmarks.photographs import add_data_flag, details, required_data
-from benchmarks.synthetic_index import Source, gather_source, store_synthetic_index
+from benchmarks.filler import Source, gather_source
+from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, details, required_data
+from benchmarks.synthetic_index import store_synthetic_index
 from one_jax.model.describe import describe
 from one_jax.model.recipes import recipe_backbone, recipe_regions
 from one_jax.settings import preset
@@ -34,7 +35,7 @@ _REAL_IMAGES, _EXAMPLES, _CLASSES, _ROUNDS = 1056, 1000, 20, 15
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     required_data(options)
     regions = recipe_regions(preset())
-    source = gather_source(options, preset(), regions, queries=2, limit=_REAL_IMAGES)
+    source = gather_source(options, preset(), regions, queries=2, limit=SAMPLE_IMAGES)
     with tempfile.TemporaryDirectory() as scratch:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
         command = [*_ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]

@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks import timing
 from benchmarks.photographs import (
     REGIONS,
+    SAMPLE_IMAGES,
     add_source_flags,
     chosen_backbone,
     many_regions,
@@ -28,7 +29,7 @@ from one_jax.model.compression import MAX_TRAINING_VECTORS, fit_projection
 from one_jax.model.describe_cached import describe_cached
 from one_jax.settings import preset
 
-_MIN_IMAGES, _HELD_OUT, _ITERATIONS = 1056, 2**13, 25
+_HELD_OUT, _ITERATIONS = 2**13, 25
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -40,7 +41,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _measure(options: argparse.Namespace, count: int) -> dict[str, Any]:
-    images = max(_MIN_IMAGES, -(-(count + _HELD_OUT) // REGIONS))
+    images = max(SAMPLE_IMAGES, -(-(count + _HELD_OUT) // REGIONS))
     recipe, pictures = preset("fast"), photographs(options, images)
     backbone = chosen_backbone(recipe, options)
     described = describe_cached(backbone, pictures.images, many_regions(), progress=True)

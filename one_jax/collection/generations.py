@@ -11,6 +11,7 @@ from one_jax.collection import limits
 from one_jax.core.pca import Projection
 from one_jax.core.pq import Quantizer
 from one_jax.core.regions import Regions
+from one_jax.engine.index import CASCADE_IMAGES
 from one_jax.engine.pca import project
 from one_jax.engine.pq import encode_pq, pack_codes
 from one_jax.engine.signatures import random_planes, sign_images
@@ -37,27 +38,29 @@ class Generation:
 
     def encode(self, descriptors: np.ndarray) -> dict[str, np.ndarray]:
         vectors = project(self.projection, descriptors)
-        if self.quantizer is None:
-            return {VECTORS: np.asarray(vectors, np.float16)}
-        return self.code_columns(np.asarray(encode_pq(self.quantizer, vectors)))
+        rows = vectors if self.quantizer is None else encode_pq(self.quantizer, vectors)
+        return self.columns(np.asarray(rows))
 
-    def code_columns(self, codes: np.ndarray) -> dict[str, np.ndarray]:
-        assert self.quantizer
-        assert self.planes is not None
-        return {
-            CODES: pack_codes(codes, self.quantizer.codebooks.shape[1]),
-            SIGNATURES: sign_images(self.planes, codes, self.quantizer),
-        }
+    def columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What is stored of projected vectors or, if there is a quantizer, of codes."""
+        if self.quantizer is None:
+            stored = {VECTORS: rows.astype(np.float16)}
+        else:
+            stored = {CODES: pack_codes(rows, self.quantizer.codebooks.shape[1])}
+        if self.planes is None:
+            return stored
+        return stored | {SIGNATURES: sign_images(self.planes, rows, self.quantizer)}
 
 
 def fit_generation(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Generation:
     """Fit to a sample of a collection that is to hold this many `images`."""
     regions, quantized = recipe_regions(recipe), images > limits.MAX_EXACT_IMAGES
     projection = fit_projection(recipe, sample, quantized=quantized)
-    if not quantized:
-        return Generation(regions, projection)
-    quantizer = fit_quantizer(recipe, projection, sample, progress=progress)
-    return Generation(regions, projection, quantizer, random_planes(projection.dim))
+    quantizer = fit_quantizer(recipe, projection, sample, progress=progress) if quantized else None
+    # The collection may grow into the cascade before it is next refitted.
+    signed = quantized or images * (1 + limits.EXACT_REFIT_SHARE) >= CASCADE_IMAGES
+    planes = random_planes(projection.dim) if signed else None
+    return Generation(regions, projection, quantizer, planes)
 
 
 def store_model(writer: Writer, role: str, model: dict[str, Any], covers: int) -> StoredModel:

@@ -1,0 +1,170 @@
+"""Real photographs and edits of them, from which any number of crops can be cut.
+
+Describing a million pictures takes a small CPU half a day. So each is described once, with many
+more boxes than its own regions. A crop of it takes, for each region, the box that lies nearest to
+where that region falls. The crops of one picture are near copies, which is what makes them hard.
+"""
+
+import argparse
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from benchmarks.edits import EDITS, as_shared
+from benchmarks.photographs import SAMPLE_IMAGES, chosen_backbone, details, photographs
+from one_jax.backbones.backbone import Backbone
+from one_jax.collection.generations import Generation, fit_generation
+from one_jax.collection.limits import MAX_EXACT_IMAGES
+from one_jax.core.regions import Regions
+from one_jax.engine.cells import nearest_cells
+from one_jax.engine.grid import box_regions
+from one_jax.engine.kmeans import fit_kmeans
+from one_jax.engine.pca import project
+from one_jax.engine.pq import encode_pq
+from one_jax.io.cache import cache_key
+from one_jax.io.checkpoints import has_checkpoint, load_checkpoint, save_checkpoint
+from one_jax.io.images import ImageSource, read_image
+from one_jax.lazy import LazySequence, select
+from one_jax.model.classifier import make_gists
+from one_jax.model.describe import describe_all
+from one_jax.model.describe_cached import describe_cached
+from one_jax.settings import Recipe, checkpoint_folder
+
+_EDITED_EVERY = 4
+_WINDOWS, _LEAST_SIDE = 4096, 0.5
+_BOXES_A_REGION = 3
+_ENCODED_TOGETHER = 64
+
+
+class Queries(NamedTuple):
+    """Whole photographs, which are left out of their own results, and details, by turns."""
+
+    descriptors: np.ndarray
+    leave_out: np.ndarray
+
+
+class Source(NamedTuple):
+    """What a gallery of any size is made from.
+
+    Attributes:
+        folder: where to keep what is made from it.
+        images: the real photographs.
+        codes: of every box of those, and then of the edits. Their own regions come first.
+        vectors: the real photographs' own regions, projected.
+        gists: theirs too.
+        parents: the pictures that may be cropped: all but the queries' photographs.
+        crops: for each of many windows, the boxes that its regions take.
+    """
+
+    folder: Path
+    recipe: Recipe
+    weights_hash: str
+    generation: Generation
+    images: Sequence[ImageSource]
+    codes: np.ndarray
+    vectors: np.ndarray
+    gists: np.ndarray
+    parents: np.ndarray
+    crops: np.ndarray
+    queries: Queries
+    description: str
+
+    def gallery_codes(self, start: int, stop: int) -> np.ndarray:
+        """These images of the gallery, in which the whole pictures come first."""
+        whole, rng = self.codes[start:stop, : self.crops.shape[1]], np.random.default_rng(start)
+        count = stop - start - len(whole)
+        parents, boxes = rng.choice(self.parents, count), rng.choice(self.crops, count)
+        return np.concatenate([whole, self.codes[parents[:, None], boxes]])
+
+
+def gather_source(
+    options: argparse.Namespace,
+    recipe: Recipe,
+    regions: Regions,
+    *,
+    queries: int,
+    limit: int | None = None,
+) -> Source:
+    """`queries` are drawn from each data set in turn."""
+    backbone, rng = chosen_backbone(recipe, options), np.random.default_rng(0)
+    images, domains, description = photographs(options, limit)
+    sample = describe_cached(backbone, photographs(options, SAMPLE_IMAGES).images, regions)
+    folder = checkpoint_folder() / "filler" / cache_key(*sample.keys, len(images), recipe)
+    edited = np.arange(0, len(images), _EDITED_EVERY)
+    if not has_checkpoint(folder / "pictures"):
+        generation = fit_generation(recipe, sample, MAX_EXACT_IMAGES + 1, progress=True)
+        pictures = _with_edits(images, edited)
+        save_checkpoint(folder / "pictures", _encoded(backbone, recipe, generation, pictures))
+    stored = load_checkpoint(folder / "pictures")
+    arrays = {name: np.asarray(stored.pop(name)) for name in ("codes", "vectors", "gists", "crops")}
+
+    shuffled = [rng.permutation(np.flatnonzero(domains == d)) for d in np.unique(domains)]
+    asked = np.ravel(list(zip(*shuffled, strict=False)))[:queries]
+    cuts = details(select(images, asked), seed=0)
+    views = LazySequence(len(asked), lambda n: cuts[n] if n % 2 else images[asked[n]])
+    leave_out = np.where(np.arange(len(asked)) % 2, -1, asked).astype(np.int32)
+    return Source(
+        folder=folder / f"{queries}-queries",
+        recipe=recipe,
+        weights_hash=backbone.fingerprint,
+        generation=Generation(**stored),
+        images=images,
+        parents=np.flatnonzero(~np.isin(np.r_[: len(images), edited], asked)),
+        queries=Queries(describe_cached(backbone, views, regions)[:], leave_out),
+        description=f"{description}; {len(edited):,} edits of them; the rest are crops of both",
+        **arrays,
+    )
+
+
+def exact_generation(source: Source) -> Generation:
+    """For a gallery that is small enough to keep its vectors."""
+    return dataclasses.replace(source.generation, quantizer=None)
+
+
+def _with_edits(images: Sequence[ImageSource], edited: np.ndarray) -> LazySequence:
+    clutter = LazySequence(len(images), lambda number: read_image(images[number]).image)
+    kinds = list(EDITS.values())
+
+    def picture(number: int) -> ImageSource:
+        if (edit := number - len(images)) < 0:
+            return images[number]
+        rng = np.random.default_rng(edit)
+        return as_shared(kinds[edit % len(kinds)](clutter[edited[edit]], clutter, rng).image, rng)
+
+    return LazySequence(len(images) + len(edited), picture)
+
+
+def _encoded(
+    backbone: Backbone, recipe: Recipe, generation: Generation, pictures: Sequence[ImageSource]
+) -> dict[str, Any]:
+    regions, quantizer = generation.regions, generation.quantizer
+    assert quantizer
+    boxes, crops = _crop_boxes(np.asarray(regions.boxes))
+    described = describe_all(backbone, pictures, box_regions(boxes, pooled=True), None, True)
+
+    def parts() -> Iterator[tuple[Any, ...]]:
+        while some := list(itertools.islice(described, _ENCODED_TOGETHER)):
+            vectors, own = project(generation.projection, np.stack(some)), slice(len(regions))
+            gists = make_gists(recipe, regions, np.stack(some)[:, own])
+            yield encode_pq(quantizer, vectors), vectors[:, own].astype(np.float16), gists
+
+    codes, vectors, gists = map(np.concatenate, zip(*parts(), strict=True))
+    arrays = {"codes": codes, "vectors": vectors[:MAX_EXACT_IMAGES], "gists": gists, "crops": crops}
+    return vars(generation) | arrays
+
+
+def _crop_boxes(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes to describe after the global descriptor, and the regions of each window."""
+    rng = np.random.default_rng(0)
+    sides = rng.uniform(_LEAST_SIDE, 1, (_WINDOWS, 1, 2))
+    corners = rng.uniform(0, 1 - sides)
+    wanted = (np.tile(corners, 2) + own * np.tile(sides, 2)).astype(np.float32)
+    extra = (_BOXES_A_REGION - 1) * len(own)
+    typical = fit_kmeans(jax.random.key(0), wanted[::16].reshape(-1, 4), clusters=extra)
+    boxes = np.vstack([own[1:], np.asarray(typical).clip(0, 1)])
+    return boxes, 1 + nearest_cells(boxes, wanted, 1)[..., 0]
