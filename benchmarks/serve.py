@@ -29,7 +29,7 @@ from one_jax.model.recipes import recipe_backbone, recipe_regions
 from one_jax.settings import preset
 
 _ONE_JAX = sys.executable, "-m", "one_jax"
-_REAL_IMAGES, _EXAMPLES, _CLASSES, _ROUNDS = 1056, 1000, 20, 15
+_EXAMPLES, _CLASSES, _ROUNDS = 1000, 20, 15
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

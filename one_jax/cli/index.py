@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prune", action="store_true", help="allow dropping many images that have gone")
     add("--forget", action="append", default=[], metavar="FOLDER", help="take a folder out")
     add("--rehash", action="store_true", help="also find edits that kept a file's size and date")
+    add("--shared", action="store_true", help="work together with other processes given this flag")
     about = "let words be searched for; downloads 1.5 GB once"
     add("--text", action=argparse.BooleanOptionalAction, help=about)
     add("--text-weights", metavar="DIR", help="SigLIP 2's files, or hf:OWNER/NAME")
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         prune=arguments.prune,
         forget=arguments.forget,
         rehash=arguments.rehash,
+        shared=arguments.shared,
         max_pixels=arguments.max_pixels,
         weights=arguments.weights,
         text=arguments.text,

@@ -8,6 +8,7 @@ from typing import Any
 
 from one_jax.cli.options import add_index_argument
 from one_jax.cli.output import counted
+from one_jax.engine.native.build import Build, native_build
 from one_jax.errors import InputError, index_command
 from one_jax.report.tables import printable
 
@@ -23,7 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
     from one_jax.store.catalog import CATALOG
 
     summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
-    print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))
+    summary["kernels"] = "native" if (native := native_build()).path else "jax"
+    print(
+        json.dumps(summary)
+        if arguments.json
+        else "\n".join(map(printable, _lines(summary, native)))
+    )
     if damaged := summary.get("damaged"):
         remedy = f"repair it with: {index_command(arguments.index, summary['folder'])}"
         if CATALOG in damaged:
@@ -31,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"the index is damaged ({', '.join(damaged)}); {remedy}")
 
 
-def _lines(summary: dict[str, Any]) -> Iterator[str]:
+def _lines(summary: dict[str, Any], native: Build) -> Iterator[str]:
     recipe, classes = summary["recipe"], counted(len(summary["classes"]), "class")
     for root in summary["roots"]:
         offline = "" if root["online"] else " (offline)"
@@ -44,6 +50,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "preset": f"{summary['preset']} ({recipe['backbone']}, {recipe['mode']} regions)",
         "weights": summary["weights"],
         "search": "PQ codes" if summary["quantized"] else "exact",
+        "kernels": "native" if native.path else f"JAX alone, since {native.reason}",
         "words": summary["text"] and "can be searched for",
         "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
         "verified": summary.get("damaged") == [] and "every file is whole",

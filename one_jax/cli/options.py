@@ -11,7 +11,7 @@ import webencodings
 
 from one_jax.backbone_specs import BACKBONE_NAMES
 from one_jax.errors import InputError
-from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, Root
+from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, NetworkPrecision, Root
 
 _MAX_NAMES_BYTES = 10**6
 _MAX_INPUT_BYTES = 2**30
@@ -19,6 +19,7 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "backbone": {"help": BACKBONE_NAMES},
     "mode": {"choices": get_args(Mode), "help": "pool regions from one pass, or crop each"},
     "image_size": {"type": int, "help": "side of the network's input"},
+    "precision": {"choices": get_args(NetworkPrecision), "help": "of the network's products"},
     "taps": {
         "type": float,
         "nargs": "*",

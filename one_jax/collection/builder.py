@@ -6,27 +6,25 @@ A large run describes a sample first and fits to that, so it refits at most once
 import logging
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from one_jax.collection import limits
+from one_jax.collection.describers import Descriptions, RegionDescriber
 from one_jax.collection.generations import (
     Generation,
     fit_generation,
     load_model,
     store_model,
-    stored_backbone,
 )
 from one_jax.collection.plan import outgrown
 from one_jax.collection.roots import Roots
+from one_jax.collection.sharing import WorkQueue
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, content_hash, read_image
-from one_jax.lazy import LazySequence
+from one_jax.io.images import UnreadableImageError
 from one_jax.model.classifier import make_gists
-from one_jax.model.describe import decoded_side, describe_stream, half_precision
-from one_jax.model.overlay import sketch
 from one_jax.model.recipes import recipe_regions
 from one_jax.progress import Progress, track
 from one_jax.store.catalog import Entry, Segment, as_bytes
@@ -52,7 +50,9 @@ class Builder:
         listing: Listing,
         labels: Mapping[str, str],
         skip: Callable[[str, str], None],
+        queue: WorkQueue,
     ) -> None:
+        self.queue = queue
         self.writer, self.catalog, self.recipe = writer, writer.catalog, writer.state.recipe
         self.roots, self.listing, self.labels, self.skip = roots, listing, labels, skip
         self.regions = recipe_regions(self.recipe)
@@ -169,32 +169,23 @@ class Builder:
     def _describe(self, paths: Sequence[str]) -> Iterator[list[_Described]]:
         if not paths:
             return
-        if not hasattr(self, "backbone"):
-            self.backbone = stored_backbone(self.writer.state)
+        if not hasattr(self, "describer"):
+            self.describer = RegionDescriber(self.writer.state)
             if self.writer.state.weights_hash is None:
-                self.writer.edit(weights_hash=self.backbone.fingerprint)
-        side, noted = decoded_side(self.backbone, self.regions), {}
-        limit = self.writer.state.max_pixels
+                self.writer.edit(weights_hash=self.describer.backbone.fingerprint)
+        files, state = list(map(self.roots.file, paths)), self.writer.state
+        results = self.queue.describe(self.describer, state, files)
+        yield from _chunks(self._readable(paths, self.bar.over(results)))
 
-        def decode(number: int) -> object:
-            path = paths[number]
-            file, stamp = self.roots.file(path), self.listing.images[path]
-            content = content_hash(file)
-            image, size, notes = read_image(file, at_least=side, max_pixels=limit)
-            entry = Entry(path, stamp, content, size, self.labels.get(path), notes.taken)
-            noted[path] = entry, sketch(image)
-            return image
-
-        def readable(results: Iterable[np.ndarray | UnreadableImageError]) -> Iterator[_Described]:
-            for path, result in zip(paths, results, strict=True):
-                if isinstance(result, UnreadableImageError):
-                    self.skip(path, result.reason)
-                else:
-                    entry, small = noted.pop(path)
-                    yield _Described(entry, half_precision(result), small)
-
-        results = describe_stream(self.backbone, LazySequence(len(paths), decode), self.regions)
-        yield from _chunks(readable(self.bar.over(results)))
+    def _readable(self, paths: Sequence[str], results: Descriptions) -> Iterator[_Described]:
+        for path, found in zip(paths, results, strict=True):
+            if isinstance(found, UnreadableImageError):
+                self.skip(path, found.reason)
+                continue
+            stamp, label = self.listing.images[path], self.labels.get(path)
+            (width, height), taken = map(int, found["size"]), str(found["taken"]) or None
+            entry = Entry(path, stamp, str(found["content"]), (width, height), label, taken)
+            yield _Described(entry, found["descriptors"], found["sketch"])
 
     def _covers(self, pending: int) -> int:
         return self.writer.state.changes + pending

@@ -13,6 +13,8 @@ EXACT_REFIT_SHARE, QUANTIZED_REFIT_SHARE = 0.1, 0.5
 # Described images are committed when either is reached.
 COMMIT_SECONDS = 30
 CHUNK_BYTES = 2**23
+# Processes share out photos in batches that fill this many calls of the backbone.
+SHARED_CALLS = 16
 
 # Two shots from one spot can differ by as little as 0.06.
 DUPLICATE_THRESHOLD = 0.05

@@ -1,8 +1,6 @@
 """Gives each indexed picture its meaning, which words can be compared with."""
 
-import functools
 import logging
-import math
 import time
 
 import numpy as np
@@ -10,9 +8,7 @@ import numpy as np
 from one_jax.backbone_specs import SIGLIP
 from one_jax.collection import limits
 from one_jax.collection.roots import Roots
-from one_jax.errors import InputError, option, spelt
-from one_jax.io.images import read_image
-from one_jax.lazy import LazySequence
+from one_jax.collection.sharing import WorkQueue
 from one_jax.progress import track
 from one_jax.store.meanings import StoredMeanings, add_meanings, compact_meanings
 from one_jax.store.writer import Writer
@@ -27,13 +23,13 @@ def announce_download(weights: str | None) -> None:
         log.warning("words need %s from Hugging Face: 1.5 GB, downloaded once", SIGLIP.repository)
 
 
-def fill_text_column(writer: Writer, roots: Roots, progress: bool) -> int:
+def fill_text_column(writer: Writer, roots: Roots, queue: WorkQueue, progress: bool) -> int:
     """Returns how many pictures were described. An offline one waits for a later run."""
     entries = writer.catalog.entries().values()
     known = StoredMeanings(writer.folder, writer.state.text_parts).rows()
     online = (entry for entry in entries if not roots.is_offline(entry.path))
     wanted = {entry.content: entry.path for entry in online if entry.content not in known}
-    added = _describe(writer, roots, wanted, progress) if wanted else 0
+    added = _describe(writer, roots, wanted, queue, progress) if wanted else 0
     stored = StoredMeanings(writer.folder, writer.state.text_parts)
     rows = stored.rows()
     compact_meanings(
@@ -43,31 +39,20 @@ def fill_text_column(writer: Writer, roots: Roots, progress: bool) -> int:
 
 
 def _describe(
-    writer: Writer,
-    roots: Roots,
-    wanted: dict[str, str],
-    progress: bool,
+    writer: Writer, roots: Roots, wanted: dict[str, str], queue: WorkQueue, progress: bool
 ) -> int:
-    from one_jax.model.words import WordEncoder
+    from one_jax.collection.describers import MeaningDescriber
 
-    encoder = WordEncoder(writer.state.text_weights)
+    describer = MeaningDescriber(writer.state)
     if writer.state.text_hash is None:
-        writer.edit(text_hash=encoder.backbone.fingerprint)
-    elif writer.state.text_hash != encoder.backbone.fingerprint:
-        raise InputError(
-            f"this index's words were made with other weights; give those with "
-            f"{option('text_weights')}, or drop them first with {spelt('text=False', '--no-text')}"
-        )
-    files, side = list(map(roots.file, wanted.values())), encoder.backbone.size
-    # They passed the index's own limit on pixels when they were added.
-    read = functools.partial(read_image, at_least=side, max_pixels=math.inf)
-    results = encoder.stream(LazySequence(len(files), lambda number: read(files[number]).image))
+        writer.edit(text_hash=describer.backbone.fingerprint)
+    results = queue.describe(describer, writer.state, list(map(roots.file, wanted.values())))
     shown = track(results, len(wanted), "describing for words", show=progress)
     pending: dict[str, np.ndarray] = {}
     added, committed = 0, time.monotonic()
     for number, ((content, path), result) in enumerate(zip(wanted.items(), shown, strict=True), 1):
-        if isinstance(result, np.ndarray):
-            pending[content] = result
+        if isinstance(result, dict):
+            pending[content] = result["meaning"]
         else:
             log.warning("words cannot find %s: %s", roots.printed(path), result.reason)
         due = number == len(wanted) or time.monotonic() - committed > limits.COMMIT_SECONDS

@@ -1,66 +1,21 @@
-"""Brings an index up to date with its folders. A run with nothing to describe needs no JAX."""
+"""Brings an index up to date with its folders."""
 
 import dataclasses
-import logging
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from one_jax.collection.labels import FOLDERS, read_labels
-from one_jax.collection.plan import Plan, make_plan, outgrown, refuse_mass_drop
-from one_jax.collection.roots import Roots, agree_roots, no_folder, root_of
+from one_jax.collection.index_run import IndexRun, Update
+from one_jax.collection.roots import agree_roots, no_folder
+from one_jax.collection.sharing import WorkQueue
 from one_jax.collection.terms import agreed_recipe, with_sources
-from one_jax.collection.text_column import announce_download, fill_text_column
-from one_jax.collection.typed_labels import store_label_model
+from one_jax.collection.text_column import announce_download
 from one_jax.errors import InputError, option
-from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, read_image
-from one_jax.store.catalog import CATALOG, Entry
-from one_jax.store.columns import DESCRIPTORS
-from one_jax.store.compaction import compact
-from one_jax.store.files import damaged_files
-from one_jax.store.state import State
-from one_jax.store.writer import Writer, locked_catalog
-
-log = logging.getLogger(__name__)
+from one_jax.store.catalog import CATALOG
+from one_jax.store.writer import Writer
 
 Folder: TypeAlias = str | os.PathLike[str]
-
-_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels"
-_TEXT_SOURCES = "text", "text_weights", "text_hash", "text_parts"
-
-
-@dataclass
-class Update:
-    """What a run of `index_folder` did.
-
-    Attributes:
-        images: how many the index now holds.
-        described: new and changed images, and those whose stored rows were damaged.
-        renamed: images that were recognised under another path.
-        relabelled: images whose label alone changed.
-        dropped: images that are no longer in the folder.
-        repaired: damaged files of the index that were made again.
-        skipped: why each image or folder that could not be read was left out, by its path.
-        unsupported: how many files of each other suffix were left out.
-        reused: images that needed no describing.
-        offline: folders that are absent, and have kept their photos.
-        described_for_text: pictures that were added to the column for words.
-    """
-
-    images: int = 0
-    described: int = 0
-    renamed: int = 0
-    relabelled: int = 0
-    dropped: int = 0
-    repaired: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)
-    unsupported: dict[str, int] = field(default_factory=dict)
-    reused: int = 0
-    offline: list[str] = field(default_factory=list)
-    described_for_text: int = 0
 
 
 def index_folder(
@@ -77,6 +32,7 @@ def index_folder(
     weights: str | os.PathLike[str] | None = None,
     text: bool | None = None,
     text_weights: str | os.PathLike[str] | None = None,
+    shared: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Update:
@@ -96,10 +52,12 @@ def index_folder(
         weights: the backbone's weights, in place of the published ones.
         text: whether to keep a column for words, by SigLIP 2; False drops it.
         text_weights: its weights, as `WordEncoder` takes them.
+        shared: describe together with the other processes that are given this, on any machines
+            that share the disk. One commits, and the rest report only what they described.
         progress: whether to show progress on standard error.
         settings: parts of the recipe to override, as in `layers=3`.
 
-    The index remembers all of these but `prune`, `rehash` and `progress`.
+    The index remembers all of these but `prune`, `rehash`, `shared` and `progress`.
 
     >>> index_folder("photos", "photos.index", labels="folders", progress=False).images
     6
@@ -108,162 +66,35 @@ def index_folder(
     _check_folders(named, store)
     if not (store / CATALOG).exists():
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
-    with locked_catalog(store) as catalog:
+    sources: dict[str, Any] = {
+        "labels": labels,
+        "exclude": exclude,
+        "weights": weights,
+        "max_pixels": max_pixels,
+        "text": text,
+        "text_weights": text_weights,
+    }
+    request = named, _listed(forget), preset, prune, rehash, sources, settings
+    queue = WorkQueue(store, ascii(request), shared)
+    with queue.turn_to_write() as catalog:
+        if queue.is_finished():
+            images, own = catalog.count(), min(queue.described, catalog.count())
+            return Update(images=images, described=own, reused=images - own)
         stored = catalog.state()
         # Settings bind only once something has been described with them.
         stored = stored if stored and stored.weights_hash else None
-        state = with_sources(
-            agreed_recipe(stored, preset, settings),
-            labels=labels,
-            exclude=exclude,
-            weights=weights,
-            max_pixels=max_pixels,
-            text=text,
-            text_weights=text_weights,
-        )
+        state = with_sources(agreed_recipe(stored, preset, settings), **sources)
         if state.text and not state.text_hash:
             announce_download(state.text_weights)
         roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
         if not roots.roots:
             raise InputError("that would leave the index no folder; name one to keep in it")
         state = dataclasses.replace(state, roots=roots.roots)
-        run = _Run(Writer(catalog, stored or state), state, roots, prune, progress)
-        run.settle(labels_given=labels is not None, rehash=rehash)
-        run.describe()
-        return run.finish()
-
-
-class _Run:
-    def __init__(
-        self, writer: Writer, state: State, roots: Roots, prune: bool, progress: bool
-    ) -> None:
-        self.writer, self.state, self.roots = writer, state, roots
-        self.prune, self.progress = prune, progress
-        if len(roots.offline) == len(roots.roots):
-            raise no_folder(roots.folders[min(roots.offline)])
-        self.listing = roots.walk(state.exclude, writer.folder)
-        self.update = Update(
-            unsupported=dict(self.listing.unsupported.most_common()),
-            offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
-        )
-        self.labels: dict[str, str] = {}
-        self.skipped: dict[str, str] = {}
-        self.wanted: list[str] = []
-        for folder in self.update.offline:
-            log.warning("%s is offline, so its photos stay as they are", folder)
-        for path, reason in self.listing.unreadable.items():
-            if not roots.is_offline(path):
-                self._skip(path, reason)
-
-    def settle(self, labels_given: bool, rehash: bool) -> None:
-        """Commit every change that needs no backbone."""
-        catalog, entries = self.writer.catalog, self.writer.catalog.entries()
-        if not entries and not self.listing.images:
-            raise _no_photos(self.roots, self.listing)
-        plan = make_plan(self.roots, self.listing, entries, rehash=rehash, progress=self.progress)
-        self.plan, self.before = plan, entries.keys()
-        # In another folder, a different photo under a known name is no edit.
-        places = {(root.number, place) for root in self.writer.state.roots for place in root[1:]}
-        stayed = {r.number for r in self.state.roots if places & {(r.number, p) for p in r[1:]}}
-        self._allow_loss(plan.dropped | {p for p in plan.replaced if root_of(p) not in stayed})
-        self.labels = self._read_labels(plan, entries, labels_given)
-        if self.state.weights_hash and self.state.weights != self.writer.state.weights:
-            from one_jax.collection.generations import stored_backbone
-
-            stored_backbone(self.state)
-        labels = {old: self.labels.get(e.path) for old, e in plan.kept.items()}
-        labels |= catalog.typed_labels()
-        kept = {old: entry._replace(label=labels[old]) for old, entry in plan.kept.items()}
-        edited = {old: entry for old, entry in kept.items() if entry != entries[old]}
-        self.update.renamed = sum(entry.path != old for old, entry in edited.items())
-        self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
-        self.update.dropped = len(plan.dropped)
-        sources = {name: getattr(self.state, name) for name in _SOURCES + _TEXT_SOURCES}
-        if self.update.relabelled or self.state.text != self.writer.state.text:
-            sources["label_model"] = None
-        skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
-        if edited or plan.dropped or self.state != catalog.state():
-            self.writer.edit(dropped=plan.dropped, edited=edited, skipped=skipped, **sources)
-        lost_rows = self._forget_damage()
-        wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
-        self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
-
-    def describe(self) -> None:
-        catalog, state = self.writer.catalog, self.writer.state
-        if not (self.wanted or state.next_generation or outgrown(state, catalog.count(), 0)):
-            return
-        from one_jax.collection.builder import Builder
-
-        builder = Builder(self.writer, self.roots, self.listing, self.labels, self._skip)
-        self.update.described = builder.run(self.wanted, self.progress)
-
-    def finish(self) -> Update:
-        catalog = self.writer.catalog
-        spoilt = self.plan.replaced & self.skipped.keys()
-        self.update.dropped += len(spoilt)
-        self._allow_loss(self.plan.dropped | spoilt)
-        if spoilt or self.skipped != catalog.skipped():
-            self.writer.edit(dropped=spoilt, skipped=self.skipped)
-        self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
-        if self.writer.state.generation:
-            compact(self.writer, self.writer.state.generation)
-        if self.state.text:
-            self.update.described_for_text = fill_text_column(
-                self.writer, self.roots, self.progress
-            )
-        store_label_model(self.writer, self.progress)
-        self.update.images = catalog.count()
-        self.update.reused = max(self.update.images - self.update.described, 0)
-        return self.update
-
-    def _allow_loss(self, lost: Collection[str]) -> None:
-        if not self.prune:
-            refuse_mass_drop(self.roots, lost, self.before)
-
-    def _skip(self, path: str, reason: str) -> None:
-        if path not in self.skipped:
-            log.warning("skipped %s: %s", self.roots.printed(path), reason)
-        self.skipped[path] = reason
-
-    def _mended(self, path: str) -> bool:
-        """Trying a known bad file here spares the backbone's start."""
-        try:
-            file = self.roots.file(path)
-            return bool(read_image(file, at_least=1, max_pixels=self.state.max_pixels))
-        except UnreadableImageError as error:
-            self._skip(path, error.reason)
-            return False
-
-    def _read_labels(self, plan: Plan, entries: dict[str, Entry], given: bool) -> dict[str, str]:
-        source, paths = self.state.labels, {*(e.path for e in plan.kept.values()), *plan.wanted}
-        if source is None or not paths:
-            return {}
-        if source == FOLDERS or given or os.path.exists(source):
-            labels = read_labels(source, self.roots, paths)
-            return {path: self.state.merged.get(label, label) for path, label in labels.items()}
-        remedy = f"give {option('labels')} again"
-        log.warning("the labels stay as they are, since %s is gone; %s", source, remedy)
-        known = [*plan.kept.values(), *(entries[path] for path in plan.replaced)]
-        return {entry.path: entry.label for entry in known if entry.label}
-
-    def _forget_damage(self) -> list[str]:
-        """Drop whatever fails its checksum, and return the images that are left with no rows."""
-        catalog, state = self.writer.catalog, self.writer.state
-        damaged = damaged_files(self.writer.folder, catalog.files())
-        self.update.repaired = len(damaged)
-        for file in damaged:
-            log.warning("%s/%s.npy is damaged, and is being made again", file.folder, file.name)
-        if not damaged:
-            return []
-        broken = {file.folder for file in damaged}
-        changes: dict[str, Any] = {"next_generation": None, "label_model": None}
-        changes["text_parts"] = [folder for folder in state.text_parts if folder not in broken]
-        if state.generation and state.generation.folder in broken:
-            # Without the models, only descriptors are of any use. New models are fitted to them.
-            segments = catalog.segments(state.generation.folder)
-            broken |= {s.folder for s in segments if DESCRIPTORS not in s.columns}
-            changes["generation"] = dataclasses.replace(state.generation, structure=None)
-        return self.writer.drop_segments(broken, **changes)
+        with queue.writing():
+            run = IndexRun(Writer(catalog, stored or state), state, roots, queue, prune, progress)
+            run.settle(labels_given=labels is not None, rehash=rehash)
+            run.describe()
+            return run.finish()
 
 
 def _listed(folders: Folder | Sequence[Folder]) -> list[Path]:
@@ -285,12 +116,3 @@ def _check_folders(named: list[Path], store: Path) -> None:
             )
         if root.is_dir():
             os.scandir(root).close()  # One that cannot be read is an error, and not empty.
-
-
-def _no_photos(roots: Roots, listing: Listing) -> InputError:
-    others = ", ".join(f"{count} {suffix}" for suffix, count in listing.unsupported.most_common(5))
-    where = " or ".join(map(str, roots.folders.values()))
-    return InputError(
-        f"there are no photos in {where}{f', only other files ({others})' if others else ''}; "
-        "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, HEIC or camera RAW files"
-    )

@@ -15,8 +15,9 @@ from jaxtyping import Array, Float, Int
 
 from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
-from one_jax.engine.devices import Devices, calls_in_flight, spread
+from one_jax.engine.devices import Devices, calls_in_flight, on_cpu, spread
 from one_jax.engine.index import Index, has_regions
+from one_jax.engine.native import calls as native
 from one_jax.engine.queries import Batch
 from one_jax.engine.scan import Scan
 from one_jax.engine.signatures import BITS, pack_signs, sign_quantizer, summarise, word_pages
@@ -81,7 +82,8 @@ def _first_costs(
     words: Iterable[Tensor], vectors: np.ndarray, weights: np.ndarray, devices: Devices
 ) -> Float[np.ndarray, " padded_images"]:
     asked, calls = np.asarray(pack_signs(vectors)).view(np.uint32), calls_in_flight(devices)
-    run = spread(_hamming_costs, devices, (0, None, None))
+    natively = on_cpu(devices) and native.available()
+    run = spread(native.hamming_costs if natively else _hamming_costs, devices, (0, None, None))
 
     def costs(page: Tensor) -> np.ndarray:
         return np.asarray(run(page, asked, weights)).ravel()

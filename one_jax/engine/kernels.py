@@ -6,7 +6,7 @@ region. Work that cannot change which row that is waits until after the minimum.
 
 import functools
 import operator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,11 @@ from one_jax.arrays import Tensor
 from one_jax.core.linalg import HIGHEST
 from one_jax.core.pq import Quantizer, split_segments, unpack_codes
 from one_jax.engine.blocks import next_power_of_two, round_up
+from one_jax.engine.native import calls as native
 
-# How distances are found: by a product in either type, after decoding any PQ codes, or by
-# look-up in float32 tables, or in tables rounded to bytes.
-Form: TypeAlias = Literal["float32", "bfloat16", "tables", "bytes"]
+# How distances are found: by a product in some type, after decoding any PQ codes, or by look-up
+# in float32 tables, or in tables rounded to bytes. Only a native kernel multiplies in int8.
+Form: TypeAlias = Literal["float32", "bfloat16", "int8", "tables", "bytes"]
 
 # Query regions share a table, in whole SIMD registers, as far as it then stays in the last cache.
 _MIN_LANES, _MAX_LANES = 32, 128
@@ -71,21 +72,53 @@ class TableKernel(NamedTuple):
     def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
         codes = unpack_codes(rows, len(self.tables[0]))
         sums = [_look_up(table, codes, mask) for table in self.tables]
-        real = slice(len(self.steps))
-        lowest = jnp.hstack([group.min(axis=1) for group in sums])[:, real]
-        distances = (self.offsets + self.steps * lowest).clip(0)
-        distances = jnp.where(mask.any(axis=1, keepdims=True), distances, jnp.inf)
-        where = jnp.hstack([group.argmin(axis=1) for group in sums])[:, real] if locate else None
-        return Nearest(distances, where)
+        places = (group.argmin(axis=1) for group in sums)
+        where = jnp.hstack(list(places))[:, : len(self.steps)] if locate else None
+        return Nearest(self._distances([group.min(axis=1) for group in sums], mask), where)
+
+    def _distances(self, least_sums: list[Array], mask: Array) -> Array:
+        distances = self.offsets + self.steps * jnp.hstack(least_sums)[:, : len(self.steps)]
+        return jnp.where(mask.any(axis=1, keepdims=True), distances.clip(0), jnp.inf)
+
+
+class NativeProductKernel(ProductKernel):
+    """It decodes, multiplies and takes minima a few rows at a time, and cannot locate."""
+
+    rounded = False
+
+    def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
+        least = native.least_distances(*self, rows, mask, rounded=self.rounded)
+        return Nearest((least + _squared_lengths(self.queries)).clip(0), None)
+
+
+class NativeInt8Kernel(NativeProductKernel):
+    rounded = True
+
+
+class NativeTableKernel(TableKernel):
+    def nearest(self, rows: Array, mask: Array, locate: bool) -> Nearest:
+        least = [native.least_sums(table, rows, mask) for table in self.tables]
+        return Nearest(self._distances(least, mask), None)
 
 
 Kernel: TypeAlias = ProductKernel | TableKernel
+NATIVE_KERNELS: dict[Form, Any] = {
+    "float32": NativeProductKernel,
+    "int8": NativeInt8Kernel,
+    "bytes": NativeTableKernel,
+}
+
+
+def runs_natively(form: Form, quantizer: Quantizer | None) -> bool:
+    fits = quantizer is None or len(quantizer.codebooks) <= native.MAX_SEGMENTS
+    usable = native.available if form == "bytes" else native.multiplies
+    return form in NATIVE_KERNELS and fits and usable()
 
 
 def product_kernel(
     queries: Float[Tensor, "queries dim"], quantizer: Quantizer | None, form: Form
 ) -> ProductKernel:
-    rounded = queries.astype(jnp.dtype(form))
+    rounded = queries.astype(jnp.bfloat16 if form == "bfloat16" else jnp.float32)
     if quantizer is None:
         return ProductKernel(rounded, None)
     # Reordering the query spares interleaving every decoded row.

@@ -13,6 +13,7 @@ from one_jax.core import kmeans as core
 from one_jax.core.linalg import HIGHEST
 from one_jax.engine.blocks import next_power_of_two, pad_rows, round_up
 from one_jax.engine.checks import require_finite
+from one_jax.engine.native import calls as native
 from one_jax.engine.tracing import is_traced
 from one_jax.errors import InputError
 from one_jax.settings import check_count
@@ -55,7 +56,16 @@ def nearest_centroids(
     used: int | Int[Array, ""] | None = None,
 ) -> Int[Array, " count"]:
     """The nearest centroid to each of the first `used` vectors; ties go to the lower id."""
+    if native.multiplies():
+        count = len(vectors) if used is None else used
+        return native.nearest_centroids(centroids, vectors, count, 1)[:, 0]
     return _search(_nearest_in_grid, centroids, vectors, used)
+
+
+def _near_centroids(centroids: Array, vectors: Array, used: Array) -> Int[Array, "count few"]:
+    if native.multiplies():
+        return native.nearest_centroids(centroids, vectors, used, _CANDIDATES)
+    return _search(_near_in_grid, centroids, vectors, used).clip(max=len(centroids) - 1)
 
 
 def _search(
@@ -111,7 +121,7 @@ def _lloyd(key: Array, vectors: Array, count: Array, iterations: Array, clusters
         return means_of(nearest_centroids(centroids, vectors, count))
 
     def quick_steps(_: Array, centroids: Array) -> Array:
-        near = _search(_near_in_grid, centroids, vectors, count).clip(max=clusters - 1).T
+        near = _near_centroids(centroids, vectors, count).T
 
         def step(_: Array, centroids: Array) -> Array:
             costs = jax.lax.map(lambda ids: jnp.square(vectors - centroids[ids]).sum(axis=1), near)

@@ -26,8 +26,16 @@ from one_jax.engine.devices import (
     spread,
 )
 from one_jax.engine.index import Index, Page
-from one_jax.engine.kernels import Form, Kernel, Nearest, product_kernel, table_kernel
-from one_jax.engine.pages import PADDING, pages
+from one_jax.engine.kernels import (
+    NATIVE_KERNELS,
+    Form,
+    Kernel,
+    Nearest,
+    product_kernel,
+    runs_natively,
+    table_kernel,
+)
+from one_jax.engine.pages import PADDING, SMALL_PAGE_IMAGES, pages
 from one_jax.engine.queries import Batch
 from one_jax.lazy import prefetched
 
@@ -51,7 +59,9 @@ class Scan:
         candidates: np.ndarray | None,
         form: Form,
         devices: Devices,
+        locate: bool = False,
     ) -> None:
+        self.locate = locate
         self.index, self.batch, self.candidates, self.devices = index, batch, candidates, devices
         flat = batch.vectors.reshape(-1, batch.vectors.shape[-1])
         self.kernel: Kernel
@@ -71,6 +81,9 @@ class Scan:
         if not on_cpu(devices):
             rows = _ACCELERATOR_VALUES // sum(flat.shape)
         self.step = max(1, next_power_of_two(rows // index.rows.shape[1] + 1) // 2)
+        if on_cpu(devices) and not locate and runs_natively(form, index.quantizer):
+            # It holds no more than a few rows' distances, so it takes a page in one step.
+            self.kernel, self.step = NATIVE_KERNELS[form](*self.kernel), SMALL_PAGE_IMAGES
 
     def nearest_images(self, top_k: int) -> Ranking:
         """Only each page's best images leave their device."""
@@ -91,9 +104,9 @@ class Scan:
         means = spread(_class_means, self.devices, (0, None))(minima, self.batch.weights)
         return np.asarray(means)[0, :, : self.index.classes]
 
-    def matches(self, locate: bool) -> Nearest:
+    def matches(self) -> Nearest:
         """Every minimum, as `[queries, images, regions]`."""
-        ids, found = self._each_page(_all_minima, locate=locate)
+        ids, found = self._each_page(_all_minima, locate=self.locate)
         return jax.tree.map(lambda part: part[:, ids[0] != PADDING], found)
 
     def _pages(self) -> Iterator[Page]:

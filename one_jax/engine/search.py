@@ -148,10 +148,10 @@ def match_regions(
     plan = plan_search(index, request)
     ordered = None if candidates is None else np.asarray(candidates, np.int32)
     scans = (
-        Scan(index, batch, ordered, plan.exact, plan.devices)
+        Scan(index, batch, ordered, plan.exact, plan.devices, locate)
         for batch in batches(index, request, plan.batch_size)
     )
-    return joined(request, [Matches(*scan.matches(locate)) for scan in scans])
+    return joined(request, [Matches(*scan.matches()) for scan in scans])
 
 
 def _rank_images(

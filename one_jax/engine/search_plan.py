@@ -3,9 +3,9 @@
 from typing import Literal, NamedTuple, get_args
 
 from one_jax.engine.blocks import next_power_of_two
-from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision
+from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.engine.index import Index
-from one_jax.engine.kernels import Form
+from one_jax.engine.kernels import Form, runs_natively
 from one_jax.engine.queries import Request
 from one_jax.settings import check_choice
 
@@ -16,7 +16,7 @@ _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 # With fewer stored regions for each codeword, making tables costs more than it saves.
 _TABLES_PAY_FROM = 8
 # Likewise for rescoring and for the cascade, in multiples of the shortlist.
-_BFLOAT16_PAYS_FROM = 8
+_BFLOAT16_PAYS_FROM, _INT8_PAYS_FROM = 8, 3
 _CASCADE_PAYS_FROM = 8
 
 
@@ -74,6 +74,8 @@ def plan_search(
         pays = groups >= _BFLOAT16_PAYS_FROM * rescored * batch_size("bfloat16")
         if _looks_up(index, adc, scanned):
             rough = "bytes"
+        elif precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer):
+            rough = "int8" if groups >= _INT8_PAYS_FROM * rescored * batch_size("int8") else None
         elif (pays or precision != "auto") and choose_precision(precision, devices) == "bfloat16":
             rough = "bfloat16"
     return SearchPlan(devices, shortlist, rough, exact, batch_size(rough or exact))

@@ -253,7 +253,8 @@ def locked_catalog(folder: Path) -> Iterator[Catalog]:
 def _check_destination(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give {option('index')} a new or empty folder")
-    if not (folder / CATALOG).exists() and any(p.name != _LOCK for p in folder.glob("[!.]*")):
+    # In this order, since a process that started at the same time may be making the catalog.
+    if any(p.name != _LOCK for p in folder.glob("[!.]*")) and not (folder / CATALOG).exists():
         raise InputError(
             f"{folder} holds other files and no {CATALOG}; "
             f"give {option('index')} a new or empty folder"

@@ -8,14 +8,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Real, UInt8, UInt16, UInt32
+from jaxtyping import Array, Bool, Float, Int, Real, UInt8, UInt16, UInt32
 
 from one_jax.arrays import Tensor
 from one_jax.engine.native.build import cpu_flags, native_build
 
 # A sum of that many bytes fits 16 bits.
 MAX_SEGMENTS = 256
-_TARGETS = "scan_tables", "scan_products", "hamming_costs", "winograd", "transformer_blocks"
+_TARGETS = (
+    "scan_tables",
+    "scan_products",
+    "hamming_costs",
+    "nearest_centroids",
+    "winograd",
+    "transformer_blocks",
+)
 # As `Part` in transformer.h.
 _DENSE_LAYERS, _NORMS = ("query", "key", "value", "merge", "fc1", "fc2"), ("norm1", "norm2")
 
@@ -24,11 +31,16 @@ def available() -> bool:
     return jax.default_backend() == "cpu" and native_build().path is not None
 
 
+def multiplies() -> bool:
+    """Products are left to XLA unless vectors are as wide as AVX2's."""
+    return available() and lanes() >= 8
+
+
 def runs_networks(*kernels: Tensor) -> bool:
-    """Narrow vectors gain nothing on XLA's products, and nor does bfloat16 where there is AMX."""
+    """Where there is AMX, which these kernels do not use, bfloat16 is left to XLA too."""
     types = {"float32", "uint8", *(() if "amx_bf16" in cpu_flags() else ("bfloat16", "uint16"))}
     given = {kernel.dtype.name for kernel in kernels}
-    return len(given) <= 1 and given <= types and available() and lanes() >= 8
+    return len(given) <= 1 and given <= types and multiplies()
 
 
 def lanes() -> int:
@@ -47,8 +59,8 @@ def least_sums(
 
 
 def least_distances(
-    queries: Float[Array, "queries dim"],
-    codebooks: Float[Array, "segments codewords segment_dim"] | None,
+    queries: Float[Tensor, "queries dim"],
+    codebooks: Float[Tensor, "segments codewords segment_dim"] | None,
     rows: Real[Array, "images regions width"],
     mask: Bool[Array, "images regions"],
     *,
@@ -69,6 +81,17 @@ def hamming_costs(
     weights: Float[Array, " 4"],
 ) -> Float[Array, " images"]:
     return _call("hamming_costs", words.shape[:1], jnp.float32)(words, asked, weights.astype("f4"))
+
+
+def nearest_centroids(
+    centroids: Float[Tensor, "clusters dim"],
+    vectors: Float[Tensor, "count dim"],
+    used: int | Int[Array, ""],
+    kept: int,
+) -> Int[Array, "count kept"]:
+    """Up to four for each of the first `used` vectors, the nearest first."""
+    call = _call("nearest_centroids", (len(vectors), kept), jnp.int32)
+    return call(centroids.astype("f4"), vectors.astype("f4"), jnp.int32(used))
 
 
 def pack_winograd(kernels: Float[np.ndarray, "16 inputs outputs"]) -> np.ndarray:

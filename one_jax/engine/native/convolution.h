@@ -4,8 +4,8 @@
 // is in the cache.
 #pragma once
 
-#include "runtime.h"
 #include "product.h"
+#include "runtime.h"
 
 namespace convolution {
 
@@ -46,14 +46,16 @@ struct Layer {
       Floats rows[4][4];
       UNROLLED for (int i = 0; i < 4; ++i) {
         Floats a[4];
-        UNROLLED for (int j = 0; j < 4; ++j) a[j] = pixels[i][j] < 0 ? Floats{} : P::widen(inputs + pixels[i][j] * channels + c);
+        UNROLLED for (int j = 0; j < 4; ++j) a[j] =
+            pixels[i][j] < 0 ? Floats{} : P::widen(inputs + pixels[i][j] * channels + c);
         rows[i][0] = a[0] - a[2], rows[i][1] = a[1] + a[2];
         rows[i][2] = a[2] - a[1], rows[i][3] = a[1] - a[3];
       }
       UNROLLED for (int j = 0; j < 4; ++j) {
         Floats both[4] = {rows[0][j] - rows[2][j], rows[1][j] + rows[2][j], rows[2][j] - rows[1][j],
                           rows[1][j] - rows[3][j]};
-        UNROLLED for (int i = 0; i < 4; ++i) P::narrow(to + (4 * i + j) * place_stride + c, both[i]);
+        UNROLLED for (int i = 0; i < 4; ++i)
+            P::narrow(to + (4 * i + j) * place_stride + c, both[i]);
       }
     }
   }
@@ -70,7 +72,8 @@ struct Layer {
         Floats* m = rows[i];
         Floats pair[2] = {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
         for (int j = 0; j < 2; ++j)
-          if (Size to = pixel(at, i, j); to >= 0) store(outputs + to * features + feature, pair[j] + offset);
+          if (Size to = pixel(at, i, j); to >= 0)
+            store(outputs + to * features + feature, pair[j] + offset);
       }
     }
   }
@@ -92,7 +95,8 @@ struct Layer {
         for (Size tile = 0; tile < count; tile += kRows)
           multiply_rows<P, kRows, kVectors>(left, tile, right, 0, keep);
       }
-      for (Size tile = 0; tile < count; ++tile) transform_back(first + tile, products[tile], feature);
+      for (Size tile = 0; tile < count; ++tile)
+        transform_back(first + tile, products[tile], feature);
     }
   }
 };
@@ -101,8 +105,14 @@ template <class P>
 void run_layer(ffi::ThreadPool& pool, ffi::AnyBuffer x, ffi::AnyBuffer kernels, ffi::AnyBuffer bias,
                float* outputs) {
   auto shape = x.dimensions();
-  Layer<P> layer{elements<typename P::Element>(x), elements<Words>(kernels), elements<float>(bias),
-                 outputs, shape[1], shape[2], shape[3], bias.dimensions()[0]};
+  Layer<P> layer{elements<typename P::Element>(x),
+                 elements<Words>(kernels),
+                 elements<float>(bias),
+                 outputs,
+                 shape[1],
+                 shape[2],
+                 shape[3],
+                 bias.dimensions()[0]};
   Size tiles = shape[0] * layer.tiles_an_image(), blocks = divide_up(tiles, kBlockTiles);
   Size each = round_up(divide_up(tiles, blocks), kRows);
   in_parallel(pool, divide_up(tiles, each),

@@ -13,12 +13,14 @@ INLINE Vector<int16_t, kAsked> differing_bits(const Signature& own, const Signat
   uint64_t counts = 0;
 #if defined(__AVX512VPOPCNTDQ__)
   __m512i lanes = {};
-  UNROLLED for (int n = 0; n < kAsked; ++n) lanes += _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
+  UNROLLED for (int n = 0; n < kAsked; ++n) lanes +=
+      _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
   counts = _mm512_reduce_add_epi64(lanes);
 #else
   UNROLLED for (int n = 0; n < kAsked; ++n) {
     uint64_t count = 0;
-    UNROLLED for (int word = 0; word < kWords; ++word) count += __builtin_popcountll(own[word] ^ asked[n][word]);
+    UNROLLED for (int word = 0; word < kWords; ++word) count +=
+        __builtin_popcountll(own[word] ^ asked[n][word]);
     counts |= count << 16 * n;
   }
 #endif
@@ -32,7 +34,8 @@ inline ffi::Error run(ffi::ThreadPool pool, ffi::AnyBuffer words, ffi::AnyBuffer
     Signature asked[kAsked];
     std::memcpy(asked, queries.untyped_data(), sizeof asked);
     const float* weight = elements<float>(weights);
-    for (Size image = task * kTaskImages; image < std::min(images, (task + 1) * kTaskImages); ++image) {
+    for (Size image = task * kTaskImages; image < std::min(images, (task + 1) * kTaskImages);
+         ++image) {
       const Signature* own = elements<Signature>(words) + image * summaries;
       prefetch(own + 8 * summaries, summaries * sizeof *own);
       auto least = differing_bits(own[0], asked);

@@ -71,6 +71,26 @@ INLINE V smaller(V a, V b) {
 
 INLINE Floats absolute(Floats x) { return Floats(Words(x) & 0x7fffffff); }
 
+INLINE bool any_less(Floats a, Floats b) {
+#if defined(__AVX512BW__)
+  return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(Floats(a < b));
+#else
+  Ints less = a < b;
+  return less[0] | less[1] | less[2] | less[3];
+#endif
+}
+
+// Row n becomes lane n of `to[0]` to `to[width - 1]`; the next lanes start `stride` further on.
+// Whatever is left over is zero.
+inline void into_lanes(const float* rows, Size count, Size width, Floats* to, Size stride) {
+  std::fill_n(to, divide_up(count, kLanes) * stride, Floats{});
+  for (Size row = 0; row < count; ++row)
+    for (Size n = 0; n < width; ++n)
+      reinterpret_cast<float*>(to + row / kLanes * stride + n)[row % kLanes] = *rows++;
+}
+
 // All the lanes as one, by halves.
 template <class V, class Combine>
 INLINE float folded(V lanes, Combine combine) {
@@ -87,7 +107,8 @@ INLINE float folded(V lanes, Combine combine) {
 INLINE Vector<uint16_t> lowest_halves(Words words) {
 #if defined(__AVX2__) && !defined(__AVX512BW__)
   __m256i low = __m256i(words & 0xffff);
-  return Vector<uint16_t>(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+  return Vector<uint16_t>(
+      _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 #else
   return __builtin_convertvector(words, Vector<uint16_t>);
 #endif
@@ -105,7 +126,7 @@ INLINE Words from_halves(const void* halves) {
 #if defined(__AVX512BW__)
   return Words(_mm512_cvtepu16_epi32(load<__m256i>(halves)));
 #else
-  return __builtin_convertvector(load<Vector<uint16_t>>(halves), Words);
+  return __builtin_convertvector(load<Vector<uint16_t> >(halves), Words);
 #endif
 }
 
@@ -117,14 +138,16 @@ INLINE Floats exponential(Floats x) {
   Floats power = smaller(filled(kLimit), larger(filled(-kLimit), x * (1 / kLog2)));
   Floats whole = power + kRounder, rest = (power - (whole - kRounder)) * kLog2;
   Floats taylor = filled(1.f / 720);
-  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) taylor = taylor * rest + term;
+  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f})
+    taylor = taylor * rest + term;
   return Floats(Words(taylor) + (Words(whole) << 23));
 }
 
 // By Abramowitz and Stegun's formula 7.1.28 for erf, which is good to 3e-7.
 INLINE Floats exact_gelu(Floats x) {
   Floats z = absolute(x) * 0.70710678f, sum = filled(0.0000430638f);
-  for (float term : {0.0002765672f, 0.0001520143f, 0.0092705272f, 0.0422820123f, 0.0705230784f, 1.f})
+  for (float term :
+       {0.0002765672f, 0.0001520143f, 0.0092705272f, 0.0422820123f, 0.0705230784f, 1.f})
     sum = sum * z + term;
   for (int squaring = 0; squaring < 4; ++squaring) sum *= sum;
   return larger(Floats{}, x) - absolute(x) * 0.5f / sum;

@@ -40,9 +40,7 @@ struct Bfloat16 {
   static INLINE void narrow(Element* to, Floats values) {
     store(to, lowest_halves(rounded(values) >> 16));
   }
-  static INLINE Floats widen(const Element* from) {
-    return Floats(from_halves(from) << 16);
-  }
+  static INLINE Floats widen(const Element* from) { return Floats(from_halves(from) << 16); }
 };
 
 // The left bytes are 64 + (-63 to 63), and the right ones are signed. With seven bits on the left,
@@ -135,7 +133,8 @@ __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, S
                                              const Finish& finish) {
   for (; first + Vectors <= right.vectors; first += Vectors) {
     typename P::Sum sums[Rows][Vectors];
-    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = typename P::Sum{};
+    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =
+        typename P::Sum{};
     const char* words = left.row(row);
     const Words* column = right.words + first * right.steps;
     for (Size step = 0; step < right.steps; ++step, words += left.step_bytes) {
@@ -145,12 +144,15 @@ __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, S
       UNROLLED for (int v = 0; v < Vectors; ++v) lanes[v] = column[v * right.steps + step];
       UNROLLED for (int r = 0; r < Rows; ++r) {
         Words word = load<uint32_t>(words + r * left.row_bytes) + Words{};
-        UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] = P::add_product(sums[r][v], word, lanes[v]);
+        UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =
+            P::add_product(sums[r][v], word, lanes[v]);
       }
     }
     typename P::Sum done[Rows][Vectors];
-    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) done[r][v] = sums[r][v];
-    for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) finish(row + r, first + v, done[r][v]);
+    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) done[r][v] =
+        sums[r][v];
+    for (int r = 0; r < Rows; ++r)
+      UNROLLED for (int v = 0; v < Vectors; ++v) finish(row + r, first + v, done[r][v]);
   }
   if constexpr (Vectors > 1)
     if (first < right.vectors) multiply_rows<P, Rows, Vectors - 1>(left, row, right, first, finish);

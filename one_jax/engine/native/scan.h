@@ -3,8 +3,8 @@
 // Each lane is a query region, so a stored row is read once for all of them.
 #pragma once
 
-#include "runtime.h"
 #include "product.h"
+#include "runtime.h"
 
 namespace scan {
 
@@ -18,8 +18,11 @@ struct Images {
   Size count, regions, width;
 
   Images(ffi::AnyBuffer rows, ffi::AnyBuffer mask)
-      : rows(rows), mask(elements<bool>(mask)), count(rows.dimensions()[0]),
-        regions(rows.dimensions()[1]), width(rows.dimensions()[2]) {}
+      : rows(rows),
+        mask(elements<bool>(mask)),
+        count(rows.dimensions()[0]),
+        regions(rows.dimensions()[1]),
+        width(rows.dimensions()[2]) {}
 
   // As `unpack_codes`. `spare` has room for them, in case they are not stored as they are.
   const uint16_t* codes(Size row, Size segments, uint16_t* __restrict spare) const {
@@ -144,7 +147,8 @@ RowTerms prepare_row(Floats* row, Size vectors) {
 }
 
 template <class P>
-void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& reader, float* minima) {
+void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& reader,
+              float* minima) {
   const Images& images = reader.images;
   Size count = queries.dimensions()[0], dim = queries.dimensions()[1];
   Size vectors = divide_up(count, kLanes), padded = round_up(dim, kLanes);
@@ -153,16 +157,15 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
   Right right{reinterpret_cast<Words*>(lanes + padded), vectors, padded / P::kPerWord};
   std::vector<Packed<P>> packed(vectors);
   for (Size v = 0; v < vectors; ++v) {
-    std::fill_n(lanes, padded, Floats{});
-    for (Size lane = 0; lane < std::min<Size>(kLanes, count - v * kLanes); ++lane)
-      for (Size n = 0; n < dim; ++n) lanes[n][lane] = elements<float>(queries)[(v * kLanes + lane) * dim + n];
+    Size own = std::min<Size>(kLanes, count - v * kLanes);
+    into_lanes(elements<float>(queries) + v * kLanes * dim, own, dim, lanes, padded);
     packed[v].words = const_cast<Words*>(right.words) + v * right.steps;
     packed[v].pack(lanes, padded);
   }
   images.in_runs(pool, [&](Size first, Size stop) {
     thread_local Scratch scratch;
     Size row_vectors = padded / kLanes + 1;
-    Floats *rows = scratch.reserve<Floats>(kRows * row_vectors + vectors);
+    Floats* rows = scratch.reserve<Floats>(kRows * row_vectors + vectors);
     Floats* least = rows + kRows * row_vectors;
     RowTerms terms[kRows];
     auto lower = [&, query = packed.data()](Size r, Size v, typename P::Sum sum) {
@@ -181,7 +184,8 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
           terms[taken++] = prepare_row<P>(to, padded / kLanes);
         }
         std::fill(terms + taken, terms + kRows, RowTerms{kInfinity, 0});
-        if (taken) multiply_rows<P, kRows, kVectors>({rows, row_vectors * kVectorBytes}, 0, right, 0, lower);
+        if (taken)
+          multiply_rows<P, kRows, kVectors>({rows, row_vectors * kVectorBytes}, 0, right, 0, lower);
       }
       std::memcpy(minima + image * count, least, count * sizeof *minima);
     }
@@ -189,8 +193,8 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
 }
 
 // Squared distances, less the query's own squared length.
-inline ffi::Error by_products(ffi::ThreadPool pool, ffi::AnyBuffer queries, ffi::AnyBuffer codebooks,
-                              ffi::AnyBuffer rows, ffi::AnyBuffer mask,
+inline ffi::Error by_products(ffi::ThreadPool pool, ffi::AnyBuffer queries,
+                              ffi::AnyBuffer codebooks, ffi::AnyBuffer rows, ffi::AnyBuffer mask,
                               ffi::Result<ffi::AnyBuffer> result, bool rounded) {
   Images images(rows, mask);
   std::fill_n(elements<float>(*result), result->element_count(), kInfinity);

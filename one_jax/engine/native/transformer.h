@@ -6,8 +6,8 @@
 
 #include <cmath>
 
-#include "runtime.h"
 #include "product.h"
+#include "runtime.h"
 
 namespace transformer {
 
@@ -59,7 +59,8 @@ class Group {
       for (Size n = 0; n < width_; ++n) spread += (tokens[n] - mean) * (tokens[n] - mean);
       for (int lane = 0; lane < kLanes; ++lane)
         spread[lane] = 1 / std::sqrt(spread[lane] / width_ + 1e-6f);
-      for (Size n = 0; n < width_; ++n) values[n] = (tokens[n] - mean) * spread * scale[n] + bias[n];
+      for (Size n = 0; n < width_; ++n)
+        values[n] = (tokens[n] - mean) * spread * scale[n] + bias[n];
       inputs_[side][v].pack(values, width_);
     }
   }
@@ -99,8 +100,12 @@ template <class P, class A>
 class Batch {
  public:
   Batch(const Network& network, Size images, Size length)
-      : network_(network), images_(images), length_(length), width_(network.width),
-        vectors_(divide_up(images * length, kLanes)), stride_((vectors_ + 2) | 1) {
+      : network_(network),
+        images_(images),
+        length_(length),
+        width_(network.width),
+        vectors_(divide_up(images * length, kLanes)),
+        stride_((vectors_ + 2) | 1) {
     thread_local Scratch scratch;
     Size each = stride_ * width_;
     tokens_ = scratch.reserve<Floats>(5 * each);
@@ -110,19 +115,17 @@ class Batch {
     values_ = reinterpret_cast<typename A::Element*>(keys_ + each);
     // Padding is multiplied too, so it must be finite.
     for (Size n = 0; n < width_; ++n) {
-      tokens_[(vectors_ - 1) * width_ + n] = mixed_[(vectors_ - 1) * width_ + n] = Floats{};
+      mixed_[(vectors_ - 1) * width_ + n] = Floats{};
       A::narrow(values_ + (n * stride_ + vectors_) * kLanes, Floats{});
     }
   }
 
-  void read(const float* rows) {
-    for (Size token = 0; token < images_ * length_; ++token)
-      for (Size n = 0; n < width_; ++n) feature(token, n) = *rows++;
-  }
+  void read(const float* rows) { into_lanes(rows, images_ * length_, width_, tokens_, width_); }
 
   void write(float* rows) {
     for (Size token = 0; token < images_ * length_; ++token)
-      for (Size n = 0; n < width_; ++n) *rows++ = feature(token, n);
+      for (Size n = 0; n < width_; ++n)
+        *rows++ = tokens_[token / kLanes * width_ + n][token % kLanes];
   }
 
   void run_block(ffi::ThreadPool& pool, Size layer) {
@@ -143,13 +146,11 @@ class Batch {
   }
 
  private:
-  float& feature(Size token, Size n) {
-    return reinterpret_cast<float*>(tokens_ + token / kLanes * width_ + n)[token % kLanes];
-  }
-
   void before_attention(Group<P>& group, Size first, Size count) {
     Size width = width_, steps = kHeadWidth / A::kPerWord;
-    auto keep = [width, values = group.values](Size n, Size v, Floats x) { values[v * width + n] = x; };
+    auto keep = [width, values = group.values](Size n, Size v, Floats x) {
+      values[v * width + n] = x;
+    };
     group.take_normalised(0, tokens_ + first * width, kNorm1);
     for (Part part : {kQuery, kKey, kValue}) {
       group.multiply(0, part, 0, keep);
@@ -202,7 +203,8 @@ class Batch {
     Floats highest = logits[0], total = {};
     for (Size key = 1; key < length_; ++key) highest = larger(highest, logits[key]);
     for (Size key = 0; key < length_; ++key)
-      total += logits[key] = exponential((logits[key] - highest) * (1 / std::sqrt(1.f * kHeadWidth)));
+      total += logits[key] =
+          exponential((logits[key] - highest) * (1 / std::sqrt(1.f * kHeadWidth)));
     if (length_ % A::kPerWord) logits[length_] = Floats{};
     Packed<A>{shares}.pack(logits, round_up(length_, A::kPerWord));
     return total;
@@ -234,7 +236,8 @@ class Batch {
   }
 
   const Network& network_;
-  // A row of keys or values is `stride_` vectors long: odd, so that rows share no sets of the cache.
+  // A row of keys or values is `stride_` vectors long: odd, so that rows share no sets of the
+  // cache.
   Size images_, length_, width_, vectors_, stride_;
   Floats *tokens_, *mixed_;
   Words *queries_, *keys_;

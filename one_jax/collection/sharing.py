@@ -1,0 +1,173 @@
+"""Lets several processes describe for one index, through a queue of files in its folder.
+
+The process that holds the index's lock posts batches of photos, and commits the results in its own
+order. The others claim batches by renaming them. Nothing waits for a claim: the writer describes a
+late batch itself, so a process may die, or join, at any time.
+"""
+
+import itertools
+import json
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from one_jax.collection import limits
+from one_jax.errors import BusyError, InputError
+from one_jax.io.files import replacing
+from one_jax.store.catalog import Catalog
+from one_jax.store.state import State
+from one_jax.store.writer import locked_catalog
+
+if TYPE_CHECKING:
+    from one_jax.collection.describers import Describer, Description, Descriptions
+
+log = logging.getLogger(__name__)
+
+QUEUE = "queue"
+_REQUEST = "request"
+_POSTED_AHEAD = 256
+# The writer describes this many other batches while one is late, and then that one.
+_PATIENCE = 3
+
+
+class WorkQueue:
+    """One process's view of the queue. `request` is what its run was asked to do.
+
+    A run that is not `shared` posts nothing.
+    """
+
+    def __init__(self, index: Path, request: str, shared: bool) -> None:
+        self.folder, self.request, self.shared = index / QUEUE, request, shared
+        self.described, self._joined = 0, False
+        self._describers: dict[str, Describer] = {}
+
+    @contextmanager
+    def turn_to_write(self) -> Iterator[Catalog]:
+        """The locked catalog. While another process has it, a shared run helps that one."""
+        with ExitStack() as held:
+            for attempt in itertools.count():
+                try:
+                    catalog = held.enter_context(locked_catalog(self.folder.parent))
+                    break
+                except BusyError:
+                    if not self.shared:
+                        raise
+                if not attempt:
+                    log.info("another process is updating this index; helping it")
+                self._help()
+            yield catalog
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A run that does not finish leaves its request, which tells another to take over."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if self.shared:
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / _REQUEST).write_text(self.request)
+        yield
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def describe(
+        self, describer: "Describer", state: State, files: Sequence[Path]
+    ) -> "Descriptions":
+        """The writer's part: what `describer(files)` would give."""
+        return self._in_batches(describer, state, files) if self.shared else describer(files)
+
+    def _help(self) -> None:
+        """Another process's part: describe batches until none is posted."""
+        while True:
+            with suppress(FileNotFoundError):
+                self._joined |= (self.folder / _REQUEST).read_text() == self.request
+            if not self._describe_one():
+                return
+
+    def is_finished(self) -> bool:
+        """Whether the run that this process helped has done all that it was asked too."""
+        return self._joined and not (self.folder / _REQUEST).exists()
+
+    def _in_batches(
+        self, describer: "Describer", state: State, files: Sequence[Path]
+    ) -> "Descriptions":
+        from one_jax.backbones.backbone import batch_size
+        from one_jax.engine.devices import choose_devices
+
+        devices, kind, run = choose_devices(None), type(describer).__name__, uuid.uuid4().hex
+        size = limits.SHARED_CALLS * batch_size(describer.backbone, devices) * len(devices)
+        batches = [files[start : start + size] for start in range(0, len(files), size)]
+        self._describers[kind], posted = describer, 0
+
+        def task(number: int) -> Path:
+            return self.folder / f"{run}-{number:09}.task"
+
+        for number, batch in enumerate(batches):
+            while posted < min(number + _POSTED_AHEAD, len(batches)):
+                sized = [(os.fspath(file), _size(file)) for file in batches[posted]]
+                order = {"kind": kind, "state": state.to_json(), "files": sized}
+                with replacing(task(posted)) as file:
+                    file.write(json.dumps(order).encode())
+                posted += 1
+            found = self._collect(task(number))
+            # Whether a file is unreadable is for the writer to say.
+            lacking = describer([file for n, file in enumerate(batch) if n not in found])
+            yield from (found.get(n) or next(lacking) for n in range(len(batch)))
+
+    def _collect(self, task: Path) -> dict[int, "Description"]:
+        """What others have described of a batch, by place. If none has claimed it, none will."""
+        result, found = task.with_suffix(".npz"), dict[int, Any]()
+        with suppress(FileNotFoundError):
+            task.unlink()
+            return found
+        for _ in range(_PATIENCE):
+            if result.exists() or not self._describe_one():
+                break
+        with suppress(FileNotFoundError), np.load(result) as arrays:
+            for key, array in arrays.items():
+                place, name = key.split()
+                found.setdefault(int(place), {})[name] = array
+        result.unlink(missing_ok=True)
+        return found
+
+    def _describe_one(self) -> bool:
+        for task in sorted(self.folder.glob("*.task")):
+            try:
+                claimed = task.rename(task.with_suffix(".claimed"))
+                order = json.loads(claimed.read_bytes())
+                claimed.unlink()
+            except FileNotFoundError:
+                continue
+            arrays = self._described(**order)
+            # The run may have ended meanwhile.
+            with suppress(FileNotFoundError), replacing(task.with_suffix(".npz")) as file:
+                np.savez(file, **arrays)
+            return True
+        return False
+
+    def _described(self, kind: str, state: str, files: list[tuple[str, int]]) -> dict[str, Any]:
+        from one_jax.collection.describers import DESCRIBERS
+
+        seen = {n: Path(file) for n, (file, size) in enumerate(files) if _size(file) == size}
+        if kind not in self._describers:
+            if not seen:
+                raise InputError(
+                    f"this process does not see the writer's {files[0][0]}; mount the photos at "
+                    "the same path on every machine"
+                )
+            self._describers[kind] = DESCRIBERS[kind](State.from_json(state))
+        results = zip(seen, self._describers[kind](list(seen.values())), strict=True)
+        readable = {place: result for place, result in results if isinstance(result, dict)}
+        self.described += len(readable)
+        return {f"{n} {name}": part for n, own in readable.items() for name, part in own.items()}
+
+
+def _size(file: str | Path) -> int:
+    try:
+        return os.stat(file).st_size
+    except OSError:
+        return -1
