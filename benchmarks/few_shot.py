@@ -18,7 +18,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import timing
-from benchmarks.photographs import add_data_flag, required_data
+from benchmarks.photographs import add_data_flag, add_preset_flag, required_data
 from experiments.harness.catalogue import find_benchmark
 from experiments.harness.datasets import LabelledImages, Split
 from experiments.harness.intervals import margin
@@ -30,7 +30,7 @@ from one_jax.model.ask_words import classify_by_names, search_words
 from one_jax.model.fit import fit_labels
 from one_jax.model.model import Model
 from one_jax.model.words import WordEncoder
-from one_jax.settings import preset
+from one_jax.settings import Recipe, preset
 
 # Each set's reader, and how many images of each class are used: without words, and with them.
 _SETS = {
@@ -50,8 +50,8 @@ _CLASS_DRAWS, _MIN_DRAWS, _MAX_DRAWS = 300, 3, 30
 class Trial:
     """One model of some images. A draw labels a few of them, and the rest are classified."""
 
-    def __init__(self, data: LabelledImages, backbone: str) -> None:
-        self.data, self.workspace = data, Workspace(preset(backbone=backbone))
+    def __init__(self, data: LabelledImages, recipe: Recipe) -> None:
+        self.data, self.workspace = data, Workspace(recipe)
         described = self.workspace.describe(data.images, data.names)
         # Class SLEM does not read the projection.
         self.model = self.workspace.model(described, described.subset(np.arange(32)))
@@ -151,17 +151,17 @@ class Trial:
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     found: dict[str, Any] = {"ratios": {}}
-    encoder = WordEncoder()
+    encoder, recipe = WordEncoder(), preset(options.preset, backbone=options.backbone)
     for name in options.sets:
         timing.note(name)
         reader, plainly, with_words = _SETS[name]
         data = find_benchmark(reader).read(required_data(options) / name)
         assert isinstance(data, LabelledImages)
-        trial = Trial(fewer_images(data, None, plainly), options.backbone)
+        trial = Trial(fewer_images(data, None, plainly), recipe)
         found[name] = {f"{shots}_examples": trial.examples_alone(shots) for shots in options.shots}
         found[name]["strangers"] = trial.strangers()
         if options.words:
-            trial = Trial(fewer_images(data, None, with_words), options.backbone)
+            trial = Trial(fewer_images(data, None, with_words), recipe)
             found[name]["words"] = trial.with_words(encoder)
     return found
 
@@ -185,6 +185,7 @@ def _summary(runs: list[dict[str, float]]) -> dict[str, list[float]]:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_data_flag(parser)
+    add_preset_flag(parser)
     parser.add_argument("--sets", nargs="+", choices=_SETS, default=list(_SETS))
     parser.add_argument("--shots", nargs="+", type=timing.positive, default=_SHOTS)
     parser.add_argument("--words", action=argparse.BooleanOptionalAction, default=True)

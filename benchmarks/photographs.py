@@ -16,7 +16,7 @@ from one_jax.io.folders import find_images
 from one_jax.io.images import ImageSource, cut_box, read_image
 from one_jax.io.weights import load_backbone, seeded_backbone
 from one_jax.lazy import LazySequence, select
-from one_jax.settings import Recipe
+from one_jax.settings import DEFAULT_PRESET, PRESETS, Recipe
 
 REGIONS = 120
 # Benchmarks that need only some of the photographs take the same ones, and share their descriptors.
@@ -43,6 +43,10 @@ def add_data_flag(parser: argparse.ArgumentParser) -> None:
         help=f"holds {', '.join(_DATA_SETS)}; default: $ONE_JAX_TEST_DATA, or sample pictures",
     )
     parser.set_defaults(seeded_weights=False)
+
+
+def add_preset_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", choices=PRESETS, default=DEFAULT_PRESET)
 
 
 def add_source_flags(parser: argparse.ArgumentParser) -> None:

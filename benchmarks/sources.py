@@ -21,7 +21,7 @@ from PIL import Image
 
 from benchmarks import timing
 from benchmarks.edits import EDITS, Box, as_shared
-from benchmarks.photographs import add_data_flag, required_data
+from benchmarks.photographs import add_data_flag, add_preset_flag, required_data
 from experiments.harness.workspace import Workspace
 from one_jax.io.folders import find_images
 from one_jax.io.images import content_hash, read_image
@@ -31,7 +31,7 @@ from one_jax.model.fit import plain_model
 from one_jax.model.pictures import Finding, Photos, PictureSearch
 from one_jax.model.recipes import recipe_regions
 from one_jax.progress import track
-from one_jax.settings import MAX_EXACT_IMAGES, preset
+from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
 
 _MAIN_EDITS = "ninth", "turned", "screenshot", "printed", "captioned"
 _OTHER_SETS = "flowers102", "landuse21", "birds200", "ukbench", "neu"
@@ -46,8 +46,8 @@ class Case(NamedTuple):
 
 
 class Gallery:
-    def __init__(self, files: list[Path]) -> None:
-        workspace = Workspace(preset(), quantized=len(files) > MAX_EXACT_IMAGES)
+    def __init__(self, files: list[Path], recipe: Recipe) -> None:
+        workspace = Workspace(recipe, quantized=len(files) > MAX_EXACT_IMAGES)
         self.files, self.described = files, workspace.describe(files, list(map(str, files)))
         sample = self.described.subset(np.arange(0, len(files), -(-len(files) // 2048)))
         self.model, self.backbone = workspace.model(self.described, sample), workspace.backbone
@@ -66,7 +66,7 @@ class Gallery:
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    data = required_data(options)
+    data, recipe = required_data(options), preset(options.preset)
     others = [
         data / name / path for name in _OTHER_SETS for path in find_images(data / name).images
     ]
@@ -81,12 +81,14 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     ]
     if options.distractors:
         # A photo that an edit shows in its background would be a source too.
-        gallery = Gallery([*holidays, *references, *(p for p in others if p not in clutter)])
+        gallery = Gallery(
+            [*holidays, *references, *(p for p in others if p not in clutter)], recipe
+        )
         cases = [*edited, *(case._replace(source=case.source + len(holidays)) for case in phone)]
         rows = [_verified(gallery, case) for case in track(cases, len(cases), "finding", show=True)]
         return {"ratios": {}, "images": len(gallery.files), **_summary(cases, rows)}
-    gallery = Gallery(holidays)
-    rows = _compared(gallery, edited) + _compared(Gallery(references), phone)
+    gallery = Gallery(holidays, recipe)
+    rows = _compared(gallery, edited) + _compared(Gallery(references, recipe), phone)
     return {**_speed(gallery, edited[::_TIMED_EVERY]), **_summary(edited + phone, rows)}
 
 
@@ -200,6 +202,7 @@ def _overlap(first: np.ndarray, second: Box) -> float:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_data_flag(parser)
+    add_preset_flag(parser)
     parser.add_argument("--each", type=timing.positive, default=60, help="queries of a main edit")
     parser.add_argument("--distractors", action="store_true", help="search all the photos in DIR")
     timing.run_benchmark(measure, parser.parse_args())

@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 GRID, SELECTIVE_SEARCH = "grid", "selective-search"
 
 _load_backbone = functools.lru_cache(1)(recipe_backbone)
-_NETWORK_SETTINGS = "backbone", "image_size", "taps"
+_NETWORK_SETTINGS = "backbone", "image_size", "taps", "precision"
 
 
 class Described(NamedTuple):
