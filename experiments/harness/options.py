@@ -30,7 +30,16 @@ from one_jax.report.tables import printable
 from one_jax.settings import DEFAULT_PRESET, adjusted, check_choice, checkpoint_folder, preset
 
 PAPER_SPLITS = 10
-_DESCRIBING = "backbone", "weights", "mode", "image_size", "layers", "rotated_layers", "proposals"
+_DESCRIBING = (
+    "backbone",
+    "weights",
+    "mode",
+    "image_size",
+    "precision",
+    "layers",
+    "rotated_layers",
+    "proposals",
+)
 _PATHS = "data", "negatives", "distractors", "descriptors", "fit_on", "out"
 
 

@@ -34,7 +34,7 @@ from one_jax.model.compression import fit_projection, fit_quantizer, fitted_reci
 from one_jax.model.describe_cached import describe_cached
 from one_jax.model.fit import fit_model
 from one_jax.model.model import Model
-from one_jax.model.recipes import query_weights, recipe_backbone, recipe_regions
+from one_jax.model.recipes import network_recipe, query_weights, recipe_backbone, recipe_regions
 from one_jax.progress import track
 from one_jax.settings import DESCRIPTOR_VERSION, Recipe, check_divisible, checkpoint_folder
 
@@ -43,7 +43,6 @@ log = logging.getLogger(__name__)
 GRID, SELECTIVE_SEARCH = "grid", "selective-search"
 
 _load_backbone = functools.lru_cache(1)(recipe_backbone)
-_NETWORK_SETTINGS = "backbone", "image_size", "taps", "precision"
 
 
 class Described(NamedTuple):
@@ -121,8 +120,7 @@ class Workspace:
         if own and (names_a_function(name) or own.name == name):
             size = self.recipe.image_size if "image_size" in self.fixed else own.size
             return dataclasses.replace(own, size=size)
-        network = {name: getattr(self.recipe, name) for name in _NETWORK_SETTINGS}
-        return _load_backbone(Recipe(**network), self.weights)
+        return _load_backbone(network_recipe(self.recipe), self.weights)
 
     def describe(self, images: Sequence[ImageSource], names: Sequence[str]) -> Described:
         if self.descriptors:

@@ -20,7 +20,7 @@ from one_jax.model.ask import Prediction, classify_model
 from one_jax.model.describe import describe
 from one_jax.model.describe_cached import describe_cached
 from one_jax.model.fit import fit_model
-from one_jax.model.recipes import recipe_backbone, recipe_regions
+from one_jax.model.recipes import network_recipe, recipe_backbone, recipe_regions
 from one_jax.model.words import WordEncoder
 from one_jax.settings import DEFAULT_PRESET, Recipe, preset
 
@@ -123,7 +123,7 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
         return _words().pictures(pictures, checkpoints=self.cache)
 
     def _describe(self, recipe: Recipe, pictures: list[Any]) -> Rows:
-        network = Recipe(backbone=recipe.backbone, image_size=recipe.image_size, taps=recipe.taps)
+        network = network_recipe(recipe)
         weights = None if self.weights is None else os.fspath(self.weights)
         arguments = _backbone(network, weights), pictures, recipe_regions(recipe)
         if self.cache is None:

@@ -42,6 +42,12 @@ def search_recipe(recipe: Recipe) -> Recipe:
     return adjusted(recipe, rotated_layers=0, tiled_layers=0, fine_layers=0)
 
 
+def network_recipe(recipe: Recipe) -> Recipe:
+    """Only what `recipe_backbone` reads, so that recipes with one network can share it."""
+    names = "backbone", "image_size", "taps", "precision"
+    return Recipe(**{name: getattr(recipe, name) for name in names})
+
+
 def recipe_backbone(recipe: Recipe, weights: str | os.PathLike[str] | None = None) -> Backbone:
     """The recipe's network, by `load_backbone`.
 

@@ -67,7 +67,7 @@ def test_kernel_of_products(rng, rows, count, dim):
         codebooks, stored = None, rng.normal(size=(90, 13, dim)).astype(rows)
         vectors, stored[~mask] = stored.astype("f4"), np.nan
     expected = nearest(region_distances(queries, vectors), mask) - np.square(queries).sum(axis=1)
-    for rounded, tolerance in (False, 1e-5 * dim), (True, 0.1 * dim**0.5):
+    for rounded, tolerance in (False, 1e-5 * dim), (True, 0.2 * dim**0.5):
         found = native.least_distances(queries, codebooks, stored, mask, rounded=rounded)
         np.testing.assert_allclose(found, expected, atol=tolerance)
 

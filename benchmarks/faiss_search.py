@@ -1,0 +1,145 @@
+"""The same search by Faiss: an index of a few vectors an image, and then ONE's distance in NumPy.
+
+An index of every region would be fifteen times as large, and a query would search it 120 times. So
+an image is its weighted mean, or eight summaries: its global descriptor, and seven groups of boxes.
+"""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import faiss
+import jax
+import numpy as np
+
+from one_jax.core.pq import decode_pq, unpack_codes
+from one_jax.engine.cells import nearest_cells
+from one_jax.engine.kmeans import fit_kmeans
+from one_jax.model.model import Model
+from one_jax.model.recipes import query_weights
+from one_jax.progress import track
+
+_GROUPS = 7
+_READ_IMAGES, _ADDED_IMAGES, _TRAINING_IMAGES, _RERANKED_IMAGES = 16, 2**13, 2**13, 4
+# Building a graph of more takes two cores too long.
+MAX_GRAPH_VECTORS = 100_000
+_PROBES, _GRAPH_EFFORTS = (4, 16, 64, 256), (1, 4)
+
+
+class Setting(NamedTuple):
+    """`effort` is the cells to probe, or a graph's `efSearch` as a multiple of what is asked."""
+
+    index: str
+    effort: int
+    candidates: int
+
+
+class FaissSearch:
+    def __init__(self, model: Model, folder: Path) -> None:
+        self.rows, self.quantizer = model.index.rows, jax.device_get(model.index.quantizer)
+        self.projection = jax.device_get(model.index.projection)
+        weights = query_weights(model.recipe, model.regions, model.recipe.search_global_weight)
+        self.weights, boxes = np.asarray(weights / weights.sum()), np.asarray(model.regions.boxes)
+        groups = nearest_cells(fit_kmeans(jax.random.key(0), boxes, clusters=_GROUPS), boxes, 1)
+        groups[0] = _GROUPS
+        self.pooling = np.float32(np.arange(_GROUPS + 1)[:, None] == groups.T) * self.weights
+        self.indexes = self._indexes(folder)
+
+    def efforts(self) -> Iterator[tuple[str, int]]:
+        for name in self.indexes:
+            yield from ((name, e) for e in (_GRAPH_EFFORTS if "HNSW" in name else _PROBES))
+
+    def project(self, descriptors: np.ndarray) -> np.ndarray:
+        pca = self.projection
+        return _unit((descriptors.astype(np.float32) - pca.mean) @ pca.components * pca.scales)
+
+    def shortlist(self, query: np.ndarray, setting: Setting, leave_out: int) -> np.ndarray:
+        """A summary that does not reach an image counts it as its own worst result."""
+        index, sums = self.indexes[setting.index], self.pooling @ query
+        if setting.index.startswith("mean"):
+            sums, wanted = sums.sum(axis=0, keepdims=True), setting.candidates + 1
+        else:
+            wanted = 2 * setting.candidates
+        if "HNSW" in setting.index:
+            index.hnsw.efSearch = setting.effort * wanted
+        else:
+            index.nprobe = setting.effort
+        similarities, found = index.search(_unit(sums), wanted)
+        real = found >= 0
+        images, places = np.unique(found[real] // len(sums), return_inverse=True)
+        floors = np.where(real, similarities, 1).min(axis=1, keepdims=True)
+        gains = np.zeros((len(sums), len(images)), np.float32)
+        np.maximum.at(gains, (real.nonzero()[0], places), (similarities - floors)[real])
+        ranked = images[np.argsort(-np.linalg.norm(sums, axis=1) @ gains)]
+        return np.sort(ranked[ranked != leave_out][: setting.candidates])
+
+    def rerank(self, query: np.ndarray, candidates: np.ndarray, top_k: int) -> np.ndarray:
+        rows, distances = self.rows[candidates], []
+        if self.quantizer is not None:
+            segments, codewords, width = self.quantizer.codebooks.shape
+            rows = unpack_codes(rows, segments) + np.arange(segments, dtype=np.int32) * codewords
+            codebook = self.quantizer.codebooks.reshape(-1, width)
+            # Reordering the query spares interleaving every decoded row.
+            query = query.reshape(len(query), width, segments).swapaxes(1, 2).reshape(query.shape)
+        doubled = -2 * query.T
+        for start in range(0, len(rows), _RERANKED_IMAGES):
+            some = np.asarray(rows[start : start + _RERANKED_IMAGES])
+            flat = _widened(some) if self.quantizer is None else codebook.take(some, axis=0)
+            flat = flat.reshape(-1, query.shape[1])
+            costs = flat @ doubled + np.einsum("nd,nd->n", flat, flat)[:, None]
+            distances.append(costs.reshape(*some.shape[:2], -1).min(axis=1) @ self.weights)
+        return candidates[np.argsort(np.concatenate(distances), stable=True)[:top_k]]
+
+    def _indexes(self, folder: Path) -> dict[str, Any]:
+        factories = {}
+        for kind, each in ("mean", 1), ("summaries", _GROUPS + 1):
+            count = each * len(self.rows)
+            factories[f"{kind} IVF"] = f"IVF{2 ** (count.bit_length() // 2)},PQ256x4fs"
+            factories |= {f"{kind} HNSW": "HNSW32"} if count <= MAX_GRAPH_VECTORS else {}
+        paths = {name: folder / f"{name}.faiss" for name in factories}
+        if all(map(Path.exists, paths.values())):
+            return {name: faiss.read_index(str(path)) for name, path in paths.items()}
+        dim, metric = self.projection.components.shape[1], faiss.METRIC_INNER_PRODUCT
+        indexes = {name: faiss.index_factory(dim, f, metric) for name, f in factories.items()}
+        sample = self._summaries(np.linspace(0, len(self.rows) - 1, _TRAINING_IMAGES).astype(int))
+        for name, index in indexes.items():
+            index.train(sample[name.split()[0]])
+        starts = range(0, len(self.rows), _ADDED_IMAGES)
+        for start in track(starts, len(starts), "building Faiss's", show=True, unit="batch"):
+            vectors = self._summaries(np.arange(start, min(start + _ADDED_IMAGES, len(self.rows))))
+            for name, index in indexes.items():
+                index.add(vectors[name.split()[0]])
+        folder.mkdir(exist_ok=True)
+        for name, index in indexes.items():
+            faiss.write_index(index, str(paths[name]))
+        return indexes
+
+    def _summaries(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        pool = functools.partial(_pooled, *jax.device_put((self.pooling, self.quantizer)))
+        reads = np.split(images, range(_READ_IMAGES, len(images), _READ_IMAGES))
+        sums = np.concatenate([pool(self.rows[some]) for some in reads])
+        return {
+            "mean": _unit(sums.sum(axis=1)),
+            "summaries": _unit(sums).reshape(-1, sums.shape[2]),
+        }
+
+
+@jax.jit
+def _pooled(pooling: jax.Array, quantizer: Any, rows: jax.Array) -> jax.Array:
+    return pooling @ (rows.astype("f4") if quantizer is None else decode_pq(quantizer, rows))
+
+
+def _widened(halves: np.ndarray) -> np.ndarray:
+    """Faiss's conversion is vectorised, and NumPy's may not be."""
+    flat = halves.reshape(-1, halves.shape[-1])
+    return np.asarray(_half_codec(flat.shape[1]).decode(flat.view(np.uint8)))
+
+
+@functools.cache
+def _half_codec(dim: int) -> Any:
+    return faiss.ScalarQuantizer(dim, faiss.ScalarQuantizer.QT_fp16)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
