@@ -1,6 +1,6 @@
 """Time `one-jax index` and `one-jax search` beside the least that their work could take.
 
-    python -m benchmarks.collection [--data DIR] [--parts indexing growth startup] [--json]
+    python -m benchmarks.collection [--data DIR] [--parts indexing quick growth startup] [--json]
 
 `times_longer` is our time over the bare one's; `ratios`, as everywhere, is the inverse.
 """
@@ -24,7 +24,7 @@ from PIL import Image
 
 from benchmarks import timing
 from benchmarks.filler import gather_source
-from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, photographs
+from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, details, photographs
 from benchmarks.synthetic_index import store_synthetic_index
 from one_jax.collection.update import index_folder
 from one_jax.engine.grid import grid_regions
@@ -36,7 +36,15 @@ from one_jax.settings import preset
 _ONE_JAX = sys.executable, "-m", "one_jax"
 _TRIVIAL = sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1).block_until_ready()"
 _CAMERA_SIZE, _DISTINCT_PHOTOS = (4000, 3000), 8
-_SEARCHED_IMAGES = 40_000
+_SEARCHED_IMAGES = 100_000
+_QUICK = "quick", "fast"
+# It keeps its compiled program between runs, as the command does.
+_BARE_SCRIPT = """
+import sys, jax, one_jax as oj
+jax.config.update("jax_compilation_cache_dir", sys.argv[2])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+oj.describe(oj.recipe_backbone(oj.preset()), [sys.argv[1]], oj.recipe_regions(oj.preset()))
+"""
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -80,6 +88,27 @@ def _indexing(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     }
 
 
+def _quick(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """The photographs at their own size. A first run of each preset takes the start-up."""
+    pictures = [read_image(image).image for image in photographs(options, options.images).images]
+    files, runs = _fill(photos := folder / "photos", pictures, len(pictures)), itertools.count()
+    _fill(few := folder / "few", pictures, _DISTINCT_PHOTOS)
+
+    def index(name: str, photos: Path) -> None:
+        index_folder(photos, folder / f"{next(runs)}", preset=name, progress=False)
+
+    start_up = timing.interleaved({n: functools.partial(index, n, few) for n in _QUICK}, rounds=1)
+    contenders = {name: functools.partial(index, name, photos) for name in _QUICK}
+    seconds = timing.interleaved(contenders, rounds=options.rounds, warm_up=False)
+    quick, fast = (seconds[name] - start_up[name] for name in _QUICK)
+    return {
+        "times_longer": {"quick": quick / fast},
+        "images": len(files),
+        "seconds": seconds,
+        "seconds_for_eight": start_up,
+    }
+
+
 def _growth(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     pictures, costs = [read_image(image).image for image in _sample(options)], {}
     # The first run only fills the cache of compiled programs.
@@ -98,15 +127,17 @@ def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     source = gather_source(
         options, preset(), recipe_regions(preset()), queries=2, limit=SAMPLE_IMAGES
     )
-    store_synthetic_index(source, folder / "index", _SEARCHED_IMAGES)
-    read_image(_sample(options)[0]).image.save(folder / "query.jpg")
+    store_synthetic_index(source, index := folder / "index", _SEARCHED_IMAGES, usable=True)
+    read_image(details(source.images, seed=0)[0]).image.save(query := folder / "query.jpg")
     commands: dict[str, Any] = {
-        "search": (*_ONE_JAX, "search", folder / "index", folder / "query.jpg"),
+        "search": (*_ONE_JAX, "search", index, query),
+        "unverified": (*_ONE_JAX, "search", index, query, "--no-verify"),
+        "bare": (sys.executable, "-c", _BARE_SCRIPT, query, folder / "compiled"),
         "trivial": _TRIVIAL,
-        "info": (*_ONE_JAX, "info", folder / "index"),
+        "info": (*_ONE_JAX, "info", index),
     }
     seconds = timing.interleaved({n: functools.partial(_process, *c) for n, c in commands.items()})
-    return {"times_longer": {"search": seconds["search"] / seconds["trivial"]}, "seconds": seconds}
+    return {"times_longer": {"search": seconds["search"] / seconds["bare"]}, "seconds": seconds}
 
 
 def _sample(options: argparse.Namespace) -> Any:
@@ -143,12 +174,12 @@ def _process(*command: Any) -> dict[str, float]:
     return {"seconds": time.perf_counter() - started, "peak_bytes": peak}
 
 
-_PARTS = {"indexing": _indexing, "growth": _growth, "startup": _startup}
+_PARTS = {"indexing": _indexing, "quick": _quick, "growth": _growth, "startup": _startup}
 
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_data_flag(parser)
     parser.add_argument("--parts", nargs="+", choices=_PARTS, default=list(_PARTS))
-    parser.add_argument("--images", type=timing.positive, default=600, help="of 12 megapixels")
+    parser.add_argument("--images", type=timing.positive, default=600, help="to index")
     parser.add_argument("--rounds", type=timing.positive, default=2, help="of indexing them")
     timing.run_benchmark(measure, parser.parse_args())

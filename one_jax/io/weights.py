@@ -26,6 +26,8 @@ from one_jax.errors import InputError, option
 from one_jax.settings import NetworkPrecision, check_precision
 
 _FILE_NAME = "model.safetensors"
+# The native kernels keep to the cache by themselves, and pad less of a larger batch.
+_NATIVE_BATCH = 4
 
 
 def load_backbone(
@@ -136,7 +138,7 @@ def _backbone(
         mean=network.spec.mean,
         std=network.spec.std,
         interpolation=cast(Interpolation, network.spec.interpolation),
-        cpu_batch=network.spec.cpu_batch,
+        cpu_batch=max(network.spec.cpu_batch, _NATIVE_BATCH * native.multiplies()),
     )
 
 

@@ -143,18 +143,28 @@ INLINE Floats exponential(Floats x) {
   return Floats(Words(taylor) + (Words(whole) << 23));
 }
 
+// Of a finite number. A step of Newton's method is quicker than a division of 16 lanes.
+INLINE Floats reciprocal(Floats x) {
+#if defined(__AVX512BW__)
+  Floats guess = _mm512_rcp14_ps(x);
+  return guess * (2 - x * guess);
+#else
+  return 1 / x;
+#endif
+}
+
 // By Abramowitz and Stegun's formula 7.1.28 for erf, which is good to 3e-7.
 INLINE Floats exact_gelu(Floats x) {
-  Floats z = absolute(x) * 0.70710678f, sum = filled(0.0000430638f);
+  Floats z = smaller(filled(6), absolute(x) * 0.70710678f), sum = filled(0.0000430638f);
   for (float term :
        {0.0002765672f, 0.0001520143f, 0.0092705272f, 0.0422820123f, 0.0705230784f, 1.f})
     sum = sum * z + term;
   for (int squaring = 0; squaring < 4; ++squaring) sum *= sum;
-  return larger(Floats{}, x) - absolute(x) * 0.5f / sum;
+  return larger(Floats{}, x) - absolute(x) * 0.5f * reciprocal(sum);
 }
 
 INLINE Floats tanh_gelu(Floats x) {
-  return x / (1 + exponential(-1.59576912f * x * (1 + 0.044715f * x * x)));
+  return x * reciprocal(1 + exponential(-1.59576912f * x * (1 + 0.044715f * x * x)));
 }
 
 INLINE Floats widened(const float* from) { return load<Floats>(from); }

@@ -94,15 +94,18 @@ struct Packed<Int8> {
 
   INLINE void pack(const Floats* values, Size count) {
     Floats largest = filled(1e-30f);
-    for (Size n = 0; n < count; ++n) largest = larger(largest, absolute(values[n]));
+    for (const Floats* x = values; x < values + count; x += 4)
+      largest = larger(largest, larger(larger(absolute(x[0]), absolute(x[1])),
+                                       larger(absolute(x[2]), absolute(x[3]))));
     scale = largest / float(Int8::kRightRange);
     Floats gain = 1 / scale;
     Ints total = {};
+    Words* to = words;
     for (Size step = 0; step < count / 4; ++step) {
       Words word = {};
       UNROLLED for (int n = 0; n < 4; ++n) word |=
           (Words(values[4 * step + n] * gain + kRounder) & 255) << 8 * n;
-      words[step] = word;
+      to[step] = word;
       total = Int8::add_product(total, 0x01010101 + Words{}, word);
     }
     excess = total * Int8::kLeftZero;
@@ -130,7 +133,8 @@ struct Right {
 // Each sum goes to `finish(row, vector, sum)`.
 template <class P, int Rows, int Vectors, class Finish>
 __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, Size first,
-                                             const Finish& finish) {
+                                             const Finish& given) {
+  const Finish finish = given;  // No store can reach a copy, so its fields stay in registers.
   for (; first + Vectors <= right.vectors; first += Vectors) {
     typename P::Sum sums[Rows][Vectors];
     UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =

@@ -54,9 +54,12 @@ class Group {
     const float* bias = network_.parts[norm].bias + layer_ * width_;
     for (Size v = 0; v < vectors_; ++v, tokens += width_) {
       Floats mean = {}, spread = {};
-      for (Size n = 0; n < width_; ++n) mean += tokens[n];
+      // In fours, since each sum has to wait for the one before.
+      for (const Floats* x = tokens; x < tokens + width_; x += 4) mean += x[0] + x[1] + x[2] + x[3];
       mean /= float(width_);
-      for (Size n = 0; n < width_; ++n) spread += (tokens[n] - mean) * (tokens[n] - mean);
+      auto square = [mean](Floats x) { return (x - mean) * (x - mean); };
+      for (const Floats* x = tokens; x < tokens + width_; x += 4)
+        spread += square(x[0]) + square(x[1]) + square(x[2]) + square(x[3]);
       for (int lane = 0; lane < kLanes; ++lane)
         spread[lane] = 1 / std::sqrt(spread[lane] / width_ + 1e-6f);
       for (Size n = 0; n < width_; ++n)
