@@ -45,7 +45,8 @@ def stored_gallery(source: Source, size: int) -> tuple[Path, dict[str, Any]]:
     """The index's folder, and what it cost to build."""
     folder = source.folder / f"index-{size}"
     if not (costs := folder.with_suffix(".json")).exists():
-        costs.write_text(json.dumps(alone(store_synthetic_index, source, folder, size)))
+        sent = source._replace(images=())  # They are not needed, and cannot be pickled.
+        costs.write_text(json.dumps(alone(store_synthetic_index, sent, folder, size)))
     return folder, json.loads(costs.read_text())
 
 
