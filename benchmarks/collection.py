@@ -30,7 +30,7 @@ from one_jax.collection.update import index_folder
 from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
 from one_jax.model.describe import describe
-from one_jax.model.recipes import recipe_backbone, recipe_regions
+from one_jax.model.recipes import recipe_backbone
 from one_jax.settings import preset
 
 _ONE_JAX = sys.executable, "-m", "one_jax"
@@ -124,9 +124,7 @@ def _growth(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    source = gather_source(
-        options, preset(), recipe_regions(preset()), queries=2, limit=SAMPLE_IMAGES
-    )
+    source = gather_source(options, preset(), queries=2, limit=SAMPLE_IMAGES)
     store_synthetic_index(source, index := folder / "index", _SEARCHED_IMAGES, usable=True)
     read_image(details(source.images, seed=0)[0]).image.save(query := folder / "query.jpg")
     commands: dict[str, Any] = {

@@ -6,7 +6,6 @@ where that region falls. The crops of one picture are near copies, which is what
 """
 
 import argparse
-import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +15,13 @@ import jax
 import numpy as np
 
 from benchmarks.edits import EDITS, as_shared
-from benchmarks.photographs import SAMPLE_IMAGES, chosen_backbone, details, photographs
+from benchmarks.photographs import (
+    SAMPLE_IMAGES,
+    chosen_backbone,
+    details,
+    many_regions,
+    photographs,
+)
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection.generations import Generation, fit_generation
 from one_jax.collection.limits import MAX_EXACT_IMAGES
@@ -37,7 +42,8 @@ from one_jax.settings import Recipe, checkpoint_folder
 
 _EDITED_EVERY = 4
 _WINDOWS, _LEAST_SIDE = 4096, 0.5
-_BOXES_A_REGION = 3
+# For each of the recipe's regions.
+_EXTRA_BOXES = 2
 _ENCODED_TOGETHER = 64
 
 
@@ -55,8 +61,7 @@ class Source(NamedTuple):
         folder: where to keep what is made from it.
         images: the real photographs.
         codes: of every box of those, and then of the edits. Their own regions come first.
-        vectors: the real photographs' own regions, projected.
-        gists: theirs too.
+        gists: of the same pictures.
         parents: the pictures that may be cropped: all but the queries' photographs.
         crops: for each of many windows, the boxes that its regions take.
     """
@@ -67,7 +72,6 @@ class Source(NamedTuple):
     generation: Generation
     images: Sequence[ImageSource]
     codes: np.ndarray
-    vectors: np.ndarray
     gists: np.ndarray
     parents: np.ndarray
     crops: np.ndarray
@@ -85,15 +89,15 @@ class Source(NamedTuple):
 def gather_source(
     options: argparse.Namespace,
     recipe: Recipe,
-    regions: Regions,
     *,
     queries: int,
+    extra_regions: int = 0,
     limit: int | None = None,
 ) -> Source:
-    """`queries` are drawn from each data set in turn."""
+    """`queries` are drawn from each data set in turn. Some boxes may join the recipe's regions."""
     backbone, rng = chosen_backbone(recipe, options), np.random.default_rng(0)
     images, domains, description = photographs(options, limit)
-    sample = describe_cached(backbone, photographs(options, SAMPLE_IMAGES).images, regions)
+    sample = describe_cached(backbone, photographs(options, SAMPLE_IMAGES).images, many_regions())
     folder = checkpoint_folder() / "filler" / cache_key(*sample.keys, len(images), recipe)
     edited = np.arange(0, len(images), _EDITED_EVERY)
     if not has_checkpoint(folder / "pictures"):
@@ -101,7 +105,10 @@ def gather_source(
         pictures = _with_edits(images, edited)
         save_checkpoint(folder / "pictures", _encoded(backbone, recipe, generation, pictures))
     stored = load_checkpoint(folder / "pictures")
-    arrays = {name: np.asarray(stored.pop(name)) for name in ("codes", "vectors", "gists", "crops")}
+    codes, gists, boxes = (np.asarray(stored.pop(name)) for name in ("codes", "gists", "boxes"))
+    regions = stored["regions"]
+    if extra_regions:
+        regions = box_regions(boxes[: len(regions) - 1 + extra_regions], pooled=True)
 
     shuffled = [rng.permutation(np.flatnonzero(domains == d)) for d in np.unique(domains)]
     asked = np.ravel(list(zip(*shuffled, strict=False)))[:queries]
@@ -112,18 +119,15 @@ def gather_source(
         folder=folder / f"{queries}-queries",
         recipe=recipe,
         weights_hash=backbone.fingerprint,
-        generation=Generation(**stored),
+        generation=Generation(**stored | {"regions": regions}),
         images=images,
         parents=np.flatnonzero(~np.isin(np.r_[: len(images), edited], asked)),
         queries=Queries(describe_cached(backbone, views, regions)[:], leave_out),
         description=f"{description}; {len(edited):,} edits of them; the rest are crops of both",
-        **arrays,
+        codes=codes,
+        gists=gists,
+        crops=1 + nearest_cells(boxes, _in_windows(regions), 1)[..., 0],
     )
-
-
-def exact_generation(source: Source) -> Generation:
-    """For a gallery that is small enough to keep its vectors."""
-    return dataclasses.replace(source.generation, quantizer=None)
 
 
 def _with_edits(images: Sequence[ImageSource], edited: np.ndarray) -> LazySequence:
@@ -144,27 +148,24 @@ def _encoded(
 ) -> dict[str, Any]:
     regions, quantizer = generation.regions, generation.quantizer
     assert quantizer
-    boxes, crops = _crop_boxes(np.asarray(regions.boxes))
+    wanted, extra = _in_windows(regions)[::16].reshape(-1, 4), _EXTRA_BOXES * len(regions)
+    typical = np.asarray(fit_kmeans(jax.random.key(0), wanted, clusters=extra)).clip(0, 1)
+    boxes = np.vstack([regions.boxes[1:], typical])
     described = describe_all(backbone, pictures, box_regions(boxes, pooled=True), None, True)
 
     def parts() -> Iterator[tuple[Any, ...]]:
         while some := list(itertools.islice(described, _ENCODED_TOGETHER)):
-            vectors, own = project(generation.projection, np.stack(some)), slice(len(regions))
-            gists = make_gists(recipe, regions, np.stack(some)[:, own])
-            yield encode_pq(quantizer, vectors), vectors[:, own].astype(np.float16), gists
+            descriptors = np.stack(some)
+            codes = encode_pq(quantizer, project(generation.projection, descriptors))
+            yield codes, make_gists(recipe, regions, descriptors[:, : len(regions)])
 
-    codes, vectors, gists = map(np.concatenate, zip(*parts(), strict=True))
-    arrays = {"codes": codes, "vectors": vectors[:MAX_EXACT_IMAGES], "gists": gists, "crops": crops}
-    return vars(generation) | arrays
+    codes, gists = map(np.concatenate, zip(*parts(), strict=True))
+    return vars(generation) | {"codes": codes, "gists": gists, "boxes": boxes}
 
 
-def _crop_boxes(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes to describe after the global descriptor, and the regions of each window."""
+def _in_windows(regions: Regions) -> np.ndarray:
+    """`[windows, regions, 4]`: where each region of a crop lies in the whole picture."""
     rng = np.random.default_rng(0)
     sides = rng.uniform(_LEAST_SIDE, 1, (_WINDOWS, 1, 2))
     corners = rng.uniform(0, 1 - sides)
-    wanted = (np.tile(corners, 2) + own * np.tile(sides, 2)).astype(np.float32)
-    extra = (_BOXES_A_REGION - 1) * len(own)
-    typical = fit_kmeans(jax.random.key(0), wanted[::16].reshape(-1, 4), clusters=extra)
-    boxes = np.vstack([own[1:], np.asarray(typical).clip(0, 1)])
-    return boxes, 1 + nearest_cells(boxes, wanted, 1)[..., 0]
+    return (np.tile(corners, 2) + np.asarray(regions.boxes) * np.tile(sides, 2)).astype(np.float32)

@@ -14,13 +14,14 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.filler import Queries, Source, gather_source
-from benchmarks.photographs import add_source_flags, many_regions
+from benchmarks.photographs import REGIONS, add_source_flags
 from benchmarks.synthetic_index import store_synthetic_index
 from experiments.harness.costs import Costs
 from one_jax.collection.snapshot import Snapshot
 from one_jax.engine.pages import shard_index
 from one_jax.io.cache import has_entry, write_entry
 from one_jax.model.ask import search_model
+from one_jax.model.recipes import recipe_regions
 from one_jax.progress import track
 from one_jax.settings import preset
 
@@ -38,7 +39,8 @@ def add_gallery_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def large_source(options: argparse.Namespace) -> Source:
-    return gather_source(options, RECIPE, many_regions(), queries=options.queries)
+    extra = REGIONS - len(recipe_regions(RECIPE))
+    return gather_source(options, RECIPE, queries=options.queries, extra_regions=extra)
 
 
 def stored_gallery(source: Source, size: int) -> tuple[Path, dict[str, Any]]:

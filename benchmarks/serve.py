@@ -35,7 +35,7 @@ _EXAMPLES, _CLASSES, _ROUNDS = 1000, 20, 15
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     required_data(options)
     regions = recipe_regions(preset())
-    source = gather_source(options, preset(), regions, queries=2, limit=SAMPLE_IMAGES)
+    source = gather_source(options, preset(), queries=2, limit=SAMPLE_IMAGES)
     with tempfile.TemporaryDirectory() as scratch:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
         command = [*_ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]
