@@ -5,14 +5,16 @@ an image is its weighted mean, or eight summaries: its global descriptor, and se
 """
 
 import functools
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import faiss
 import jax
 import numpy as np
 
+from benchmarks.timing import cores
 from one_jax.core.pq import decode_pq, unpack_codes
 from one_jax.engine.cells import nearest_cells
 from one_jax.engine.kmeans import fit_kmeans
@@ -20,8 +22,13 @@ from one_jax.model.model import Model
 from one_jax.model.recipes import query_weights
 from one_jax.progress import track
 
+# After a search, its threads would spin on the cores that re-ranking needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+import faiss
+
 _GROUPS = 7
-_READ_IMAGES, _ADDED_IMAGES, _TRAINING_IMAGES, _RERANKED_IMAGES = 16, 2**13, 2**13, 4
+_READ_IMAGES, _ADDED_IMAGES, _TRAINING_IMAGES = 16, 2**13, 2**12
 # Building a graph of more takes two cores too long.
 MAX_GRAPH_VECTORS = 100_000
 _PROBES, _GRAPH_EFFORTS = (4, 16, 64, 256), (1, 4)
@@ -44,7 +51,13 @@ class FaissSearch:
         groups = nearest_cells(fit_kmeans(jax.random.key(0), boxes, clusters=_GROUPS), boxes, 1)
         groups[0] = _GROUPS
         self.pooling = np.float32(np.arange(_GROUPS + 1)[:, None] == groups.T) * self.weights
-        self.indexes = self._indexes(folder)
+        self.indexes, self.pool = self._indexes(folder), ThreadPoolExecutor(cores())
+        # All the regions, or else all the codewords, ready in float32.
+        if self.quantizer is None:
+            self.vectors = np.asarray(self.rows[:], np.float32)
+        else:
+            self.vectors = np.concatenate(self.quantizer.codebooks)
+        self.lengths = np.einsum("...d,...d->...", self.vectors, self.vectors)
 
     def efforts(self) -> Iterator[tuple[str, int]]:
         for name in self.indexes:
@@ -65,6 +78,7 @@ class FaissSearch:
             index.hnsw.efSearch = setting.effort * wanted
         else:
             index.nprobe = setting.effort
+        faiss.omp_set_num_threads(cores())
         similarities, found = index.search(_unit(sums), wanted)
         real = found >= 0
         images, places = np.unique(found[real] // len(sums), return_inverse=True)
@@ -75,27 +89,36 @@ class FaissSearch:
         return np.sort(ranked[ranked != leave_out][: setting.candidates])
 
     def rerank(self, query: np.ndarray, candidates: np.ndarray, top_k: int) -> np.ndarray:
-        rows, distances = self.rows[candidates], []
+        """Each core takes a share of the candidates, so BLAS should be held to one thread."""
         if self.quantizer is not None:
-            segments, codewords, width = self.quantizer.codebooks.shape
-            rows = unpack_codes(rows, segments) + np.arange(segments, dtype=np.int32) * codewords
-            codebook = self.quantizer.codebooks.reshape(-1, width)
             # Reordering the query spares interleaving every decoded row.
-            query = query.reshape(len(query), width, segments).swapaxes(1, 2).reshape(query.shape)
-        doubled = -2 * query.T
-        for start in range(0, len(rows), _RERANKED_IMAGES):
-            some = np.asarray(rows[start : start + _RERANKED_IMAGES])
-            flat = _widened(some) if self.quantizer is None else codebook.take(some, axis=0)
-            flat = flat.reshape(-1, query.shape[1])
-            costs = flat @ doubled + np.einsum("nd,nd->n", flat, flat)[:, None]
-            distances.append(costs.reshape(*some.shape[:2], -1).min(axis=1) @ self.weights)
-        return candidates[np.argsort(np.concatenate(distances), stable=True)[:top_k]]
+            segments = len(self.quantizer.codebooks)
+            query = query.reshape(len(query), -1, segments).swapaxes(1, 2).reshape(query.shape)
+        scan = functools.partial(self._distances, np.ascontiguousarray(-2 * query.T))
+        distances = np.concatenate(list(self.pool.map(scan, np.array_split(candidates, cores()))))
+        return candidates[np.argsort(distances, stable=True)[:top_k]]
+
+    def _distances(self, doubled: np.ndarray, images: np.ndarray) -> np.ndarray:
+        minima = np.empty((len(images), doubled.shape[1]), np.float32)
+        for place, (vectors, lengths) in enumerate(self._vectors(images)):
+            costs = vectors @ doubled
+            costs += lengths[:, None]
+            costs.min(axis=0, out=minima[place])
+        return minima @ self.weights
+
+    def _vectors(self, images: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if self.quantizer is None:
+            return ((self.vectors[image], self.lengths[image]) for image in images)
+        segments, codewords, _ = self.quantizer.codebooks.shape
+        places = unpack_codes(self.rows[images], segments) + np.arange(segments) * codewords
+        decoded = (self.vectors.take(own, 0, mode="clip").reshape(len(own), -1) for own in places)
+        return zip(decoded, self.lengths.take(places).sum(axis=2), strict=True)
 
     def _indexes(self, folder: Path) -> dict[str, Any]:
         factories = {}
         for kind, each in ("mean", 1), ("summaries", _GROUPS + 1):
             count = each * len(self.rows)
-            factories[f"{kind} IVF"] = f"IVF{2 ** (count.bit_length() // 2)},PQ256x4fs"
+            factories[f"{kind} IVF"] = f"IVF{2 ** (count.bit_length() // 2)},PQ128x4fs"
             factories |= {f"{kind} HNSW": "HNSW32"} if count <= MAX_GRAPH_VECTORS else {}
         paths = {name: folder / f"{name}.faiss" for name in factories}
         if all(map(Path.exists, paths.values())):
@@ -104,6 +127,8 @@ class FaissSearch:
         indexes = {name: faiss.index_factory(dim, f, metric) for name, f in factories.items()}
         sample = self._summaries(np.linspace(0, len(self.rows) - 1, _TRAINING_IMAGES).astype(int))
         for name, index in indexes.items():
+            if "IVF" in name:
+                index.cp.niter = index.pq.cp.niter = 8
             index.train(sample[name.split()[0]])
         starts = range(0, len(self.rows), _ADDED_IMAGES)
         for start in track(starts, len(starts), "building Faiss's", show=True, unit="batch"):
@@ -128,17 +153,6 @@ class FaissSearch:
 @jax.jit
 def _pooled(pooling: jax.Array, quantizer: Any, rows: jax.Array) -> jax.Array:
     return pooling @ (rows.astype("f4") if quantizer is None else decode_pq(quantizer, rows))
-
-
-def _widened(halves: np.ndarray) -> np.ndarray:
-    """Faiss's conversion is vectorised, and NumPy's may not be."""
-    flat = halves.reshape(-1, halves.shape[-1])
-    return np.asarray(_half_codec(flat.shape[1]).decode(flat.view(np.uint8)))
-
-
-@functools.cache
-def _half_codec(dim: int) -> Any:
-    return faiss.ScalarQuantizer(dim, faiss.ScalarQuantizer.QT_fp16)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

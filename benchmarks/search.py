@@ -9,31 +9,34 @@ the one that comes nearest. Ours runs as it does for a user.
 
 import argparse
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks import timing
 from benchmarks.faiss_search import FaissSearch, Setting
 from benchmarks.large_gallery import TOP, Gallery, add_gallery_flags, large_source, stored_gallery
 
 # Each is 1.4 times the last.
-_CANDIDATES = np.geomspace(16, 2**13, 19).round().astype(int).tolist()
-_TIMED_QUERIES, _FINALISTS = 12, 3
+_CANDIDATES = np.geomspace(32, 2**11, 13).round().astype(int).tolist()
+_SURPLUS, _TIMED_QUERIES, _FINALISTS = 2.1, 30, 3
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     source, sizes = large_source(options), {}
     for size in sorted(options.sizes):
         gallery = Gallery(stored_gallery(source, size)[0], source.queries)
-        sizes[size] = _compare(gallery, gallery.answers(options))
+        timing.note(f"comparing at {size:,} images")
+        peer = FaissSearch(gallery.model, gallery.folder.with_suffix(".faiss"))
+        with threadpool_limits(1, "blas"):
+            sizes[size] = _compare(gallery, peer, gallery.answers(options))
     ratios = {f"faiss_{_short(size)}": own.pop("ratio") for size, own in sizes.items()}
     return {"ratios": ratios, "sizes": sizes, "data": source.description}
 
 
-def _compare(gallery: Gallery, answers: list[np.ndarray]) -> dict[str, Any]:
-    timing.note(f"comparing at {len(gallery.model):,} images")
-    peer = FaissSearch(gallery.model, gallery.folder.with_suffix(".faiss"))
+def _compare(gallery: Gallery, peer: FaissSearch, answers: list[np.ndarray]) -> dict[str, Any]:
     descriptors, leave_out = gallery.queries
     wanted = np.mean([np.isin(right, gallery.ask(n)) for n, right in enumerate(answers)])
     projected = peer.project(descriptors[: len(answers)])
@@ -51,13 +54,7 @@ def _compare(gallery: Gallery, answers: list[np.ndarray]) -> dict[str, Any]:
             return peer.rerank(query, candidates, TOP)
         return gallery.ask(number, candidates=candidates)
 
-    def cheapest(index: str, effort: int, target: float) -> Setting:
-        settings = [Setting(index, effort, count) for count in _CANDIDATES]
-        return next((s for s in settings if recall(s) >= target), settings[-1])
-
-    settings = [cheapest(*effort, wanted) for effort in peer.efforts()]
-    target = min(wanted, max(map(recall, settings)))
-    settings = [cheapest(*s[:2], target) for s in settings if recall(s) >= target]
+    settings = _sufficient(list(peer.efforts()), recall, float(wanted))
     timed = range(min(_TIMED_QUERIES, len(answers)))
 
     def each(search: Any, *arguments: Any) -> Any:
@@ -81,6 +78,19 @@ def _compare(gallery: Gallery, answers: list[np.ndarray]) -> dict[str, Any]:
         "recall_queries": len(answers),
         "faiss_setting": best._asdict(),
     }
+
+
+def _sufficient(
+    efforts: list[tuple[str, int]], recall: Callable[[Setting], float], wanted: float
+) -> list[Setting]:
+    """Those that reach the recall with about the fewest candidates, or else the nearest to it."""
+    found: dict[tuple[str, int], Setting] = {}
+    for count in _CANDIDATES:
+        if any(count > _SURPLUS * setting.candidates for setting in found.values()):
+            break
+        settings = [Setting(*effort, count) for effort in efforts if effort not in found]
+        found |= {setting[:2]: setting for setting in settings if recall(setting) >= wanted}
+    return list(found.values()) or _sufficient(efforts, recall, max(map(recall, settings)))
 
 
 def _short(size: int) -> str:

@@ -25,7 +25,7 @@ from benchmarks.filler import Source, gather_source
 from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, details, required_data
 from benchmarks.synthetic_index import store_synthetic_index
 from one_jax.model.describe import describe
-from one_jax.model.recipes import recipe_backbone, recipe_regions
+from one_jax.model.recipes import recipe_backbone
 from one_jax.settings import preset
 
 _ONE_JAX = sys.executable, "-m", "one_jax"
@@ -34,7 +34,6 @@ _EXAMPLES, _CLASSES, _ROUNDS = 1000, 20, 15
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     required_data(options)
-    regions = recipe_regions(preset())
     source = gather_source(options, preset(), queries=2, limit=SAMPLE_IMAGES)
     with tempfile.TemporaryDirectory() as scratch:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)

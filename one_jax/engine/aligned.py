@@ -1,6 +1,7 @@
 """Host arrays that a CPU device can read without copying them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +11,17 @@ _ALIGNMENT = 64
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(
+    make: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: DTypeLike
+) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+    buffer = make(size + _ALIGNMENT, np.uint8)
     start = -buffer.ctypes.data % _ALIGNMENT
     return buffer[start : start + size].view(dtype).reshape(shape)

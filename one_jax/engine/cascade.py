@@ -2,11 +2,13 @@
 
 Both steps estimate the nearest-region distance itself, between summaries of the regions, as PLAID
 does for text. The first counts differing bits in every image. The second takes the best of those,
-with more summaries of the query, and with these unrounded.
+with more summaries of the query, and with these unrounded. A shortlist whose results lie
+near its end may have missed others, so a longer one follows.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,7 @@ from jaxtyping import Array, Float, Int
 
 from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
+from one_jax.engine.blocks import next_power_of_two
 from one_jax.engine.devices import Devices, calls_in_flight, on_cpu, spread
 from one_jax.engine.index import Index, has_regions
 from one_jax.engine.native import calls as native
@@ -23,72 +26,98 @@ from one_jax.engine.scan import Scan
 from one_jax.engine.signatures import BITS, pack_signs, sign_quantizer, summarise, word_pages
 from one_jax.lazy import prefetched
 
-# What each step keeps at the least, and how many summaries of the query it asks with.
-FIRST_KEPT, SECOND_KEPT = 2**13, 2**9
+# The second step keeps at least this many, and this many for each place of a ranking.
+LEAST_KEPT, _KEPT_PER_RESULT = 2**7, 12
+# More images have more look-alikes.
+_DOUBLED_ABOVE = 2**14, 2**18
+# Classes are ranked from one shortlist, since each of its images counts.
+KEPT_FOR_CLASSES = 2**9
+# How many times as many the first step keeps, and then each longer shortlist.
+_FIRST_FACTOR, _GROWTH = 16, (1, 4, 16)
 _FIRST_SUMMARIES, _SECOND_SUMMARIES = 4, 32
-# A longer ranking gets this many candidates for each of its places.
-_KEPT_PER_RESULT = 16
+_SAMPLED_EVERY = 64
 
 
-def shortlist_length(top_k: int) -> int:
-    return max(SECOND_KEPT, _KEPT_PER_RESULT * top_k)
+class Shortlist(NamedTuple):
+    """Images by rising id, and those of them that both steps had in their better half."""
+
+    ids: Int[np.ndarray, " candidates"]
+    likeliest: Int[np.ndarray, " fewer"]
+
+    def is_ample(self, results: Tensor) -> bool:
+        return bool(np.isin(results, self.likeliest).all())
 
 
-def shortlist(
-    index: Index, query: Batch, length: int, devices: Devices, classes: int = 0
-) -> Int[np.ndarray, " candidates"]:
-    """The likeliest images for a batch of one query, by rising id.
+def shortlist_length(top_k: int, images: int) -> int:
+    doublings = sum(images > size for size in _DOUBLED_ABOVE)
+    return max(LEAST_KEPT << doublings, next_power_of_two(_KEPT_PER_RESULT * top_k))
 
-    With `classes`, they are labelled ones, and come from at least that many classes.
-    """
-    assert index.signatures is not None
-    planes, bits = index.signatures.planes, np.asarray(index.signatures.bits)
-    labels, spares = np.asarray(index.labels), np.empty(0, np.int32)
-    eligible = has_regions(index) & (labels >= 0) if classes else has_regions(index).copy()
-    eligible[query.leave_out[query.leave_out >= 0]] = False
-    wanted = max(FIRST_KEPT, length * FIRST_KEPT // SECOND_KEPT)
-    kept = min(int(np.count_nonzero(eligible)), wanted)
-    if kept and (classes or kept >= FIRST_KEPT):
+
+class Cascade:
+    """For a batch of one query. If `labelled`, it passes over the other images."""
+
+    def __init__(
+        self, index: Index, query: Batch, devices: Devices, labelled: bool = False
+    ) -> None:
+        assert index.signatures is not None
+        self.query, self.devices, self.labels = query, devices, np.asarray(index.labels)
+        bits, asking = np.asarray(index.signatures.bits), (query.vectors[0], query.weights[0])
+        few, self.summaries = jax.device_get(_summaries(*asking, index.signatures.planes))
         resident = index.signatures.resident if devices == index.devices else ()
-        words = resident or word_pages(bits, devices)
-        costs = _first_costs(words, *_summaries(query, planes, _FIRST_SUMMARIES), devices)
-        costs = np.where(eligible, costs[: len(index)], np.inf)
-        if classes:
-            ids = np.flatnonzero(eligible).astype(np.int32)
-            spares = ids[_best_of_classes(costs[ids], labels[ids], classes)]
-        ids = _cheapest(costs, kept)
-    else:
-        ids = np.flatnonzero(eligible).astype(np.int32)
-    if len(ids) > length:
-        vectors, weights = _summaries(query, planes, _SECOND_SUMMARIES)
-        coarse = Index(bits, np.broadcast_to(True, bits.shape[:2]), labels, None, sign_quantizer())
-        asking = Batch(vectors[None], weights[None], query.leave_out)
-        ids = np.asarray(Scan(coarse, asking, ids, "bytes", devices).nearest_images(length).ids[0])
-    return np.union1d(ids, spares)
+        self.costs = _first_costs(resident or word_pages(bits, devices), *few, devices, len(index))
+        self.costs[~has_regions(index)] = np.inf
+        self.costs[query.leave_out[query.leave_out >= 0]] = np.inf
+        if labelled:
+            self.costs[self.labels < 0] = np.inf
+        everywhere = np.broadcast_to(True, bits.shape[:2])
+        self.coarse = Index(bits, everywhere, self.labels, None, sign_quantizer())
+
+    def shortlists(self, length: int) -> Iterator[Shortlist]:
+        return (self.shortlist(length * growth) for growth in _GROWTH)
+
+    def shortlist(self, length: int) -> Shortlist:
+        first = _cheapest(self.costs, _FIRST_FACTOR * length)
+        if len(first) <= length:
+            return Shortlist(np.sort(first), first)
+        asking = Batch(*(part[None] for part in self.summaries), self.query.leave_out)
+        scan = Scan(self.coarse, asking, np.sort(first), "bytes", self.devices)
+        second = np.asarray(scan.nearest_images(length).ids[0])
+        likeliest = np.intersect1d(first[: _FIRST_FACTOR * length // 2], second[: length // 2])
+        return Shortlist(np.sort(second), likeliest)
+
+    def best_of_classes(self, count: int) -> Int[np.ndarray, " classes"]:
+        """The best image of each of the `count` best classes."""
+        ids = np.flatnonzero(np.isfinite(self.costs)).astype(np.int32)
+        costs, labels = self.costs[ids], self.labels[ids]
+        least = np.full(labels.max(initial=0) + 1, np.inf, costs.dtype)
+        np.minimum.at(least, labels, costs)
+        places = np.flatnonzero(costs == least[labels])
+        places = places[np.unique(labels[places], return_index=True)[1]]
+        return ids[places[np.argsort(costs[places], kind="stable")[:count]]]
 
 
-def _summaries(query: Batch, planes: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors across the planes, and how much each counts."""
-    return jax.device_get(_across(query.vectors[0], query.weights[0], planes, count))
-
-
-@functools.partial(jax.jit, static_argnames="count")
-def _across(vectors: Array, weights: Array, planes: Array, count: int) -> tuple[Array, Array]:
-    sides = summarise(vectors, weights, count) @ planes
-    return unit_length(sides), jnp.linalg.norm(sides, axis=1)
+@jax.jit
+def _summaries(vectors: Array, weights: Array, planes: Array) -> tuple[tuple[Tensor, Array], ...]:
+    """For each step: the summaries across the planes, and how much each counts."""
+    few, many = (
+        summarise(vectors, weights, count) @ planes
+        for count in (_FIRST_SUMMARIES, _SECOND_SUMMARIES)
+    )
+    lengths = functools.partial(jnp.linalg.norm, axis=1)
+    return (pack_signs(few), lengths(few)), (unit_length(many), lengths(many))
 
 
 def _first_costs(
-    words: Iterable[Tensor], vectors: np.ndarray, weights: np.ndarray, devices: Devices
-) -> Float[np.ndarray, " padded_images"]:
-    asked, calls = np.asarray(pack_signs(vectors)).view(np.uint32), calls_in_flight(devices)
-    natively = on_cpu(devices) and native.available()
+    pages: Iterable[Tensor], signs: np.ndarray, weights: np.ndarray, devices: Devices, images: int
+) -> Float[np.ndarray, " images"]:
+    natively, calls = on_cpu(devices) and native.available(), calls_in_flight(devices)
     run = spread(native.hamming_costs if natively else _hamming_costs, devices, (0, None, None))
 
     def costs(page: Tensor) -> np.ndarray:
-        return np.asarray(run(page, asked, weights)).ravel()
+        return np.asarray(run(page, signs.view(np.uint32), weights)).ravel()
 
-    return np.concatenate(list(prefetched(costs, words, workers=calls, ahead=calls)))
+    *whole, last = prefetched(costs, pages, workers=calls, ahead=calls)
+    return np.concatenate([*whole, last[sum(map(len, whole)) - images :]])
 
 
 def _hamming_costs(words: Array, asked: Array, weights: Array) -> Array:
@@ -102,15 +131,10 @@ def _hamming_costs(words: Array, asked: Array, weights: Array) -> Array:
 
 
 def _cheapest(costs: np.ndarray, count: int) -> np.ndarray:
-    """Their places, in rising order. Partitioning values is much faster than places."""
-    near = np.flatnonzero(costs <= np.partition(costs, count - 1)[count - 1])
-    return np.sort(near[np.argpartition(costs[near], count - 1)[:count]]).astype(np.int32)
-
-
-def _best_of_classes(costs: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """The place of the best image in each of the `count` best classes."""
-    least = np.full(labels.max(initial=0) + 1, np.inf, costs.dtype)
-    np.minimum.at(least, labels, costs)
-    places = np.flatnonzero(costs == least[labels])
-    places = places[np.unique(labels[places], return_index=True)[1]]
-    return places[np.argsort(costs[places], kind="stable")[:count]]
+    """The places of up to `count` finite ones, the cheapest first."""
+    # A sample gives a bound that few pass, which spares ordering them all.
+    sample = np.sort(costs[::_SAMPLED_EVERY])
+    near = np.flatnonzero(costs < sample[min(2 * count // _SAMPLED_EVERY, len(sample) - 1)])
+    if len(near) < count:
+        near = np.flatnonzero(np.isfinite(costs))
+    return near[np.argsort(costs[near], stable=True)[:count]].astype(np.int32)

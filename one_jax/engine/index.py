@@ -26,7 +26,7 @@ from one_jax.errors import InputError
 
 UNLABELLED = -1
 # From this many images on, a search shortlists by signatures first.
-CASCADE_IMAGES = 1024
+CASCADE_IMAGES = 512
 
 _MAX_LABEL = 2**31 - 2
 _BUILD_VECTORS = 2**14

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from one_jax.engine.aligned import aligned_zeros
-from one_jax.engine.blocks import on_host, pad_rows
+from one_jax.engine.blocks import next_power_of_two, on_host, pad_rows
 from one_jax.engine.devices import Devices, choose_devices, on_cpu, scatter
 from one_jax.engine.index import UNLABELLED, Index, Page
 from one_jax.engine.signatures import word_pages
@@ -17,6 +17,8 @@ PADDING = -1
 # What one device reads in one call. A small page suits a CPU's cache, and any shortlist.
 SMALL_PAGE_BYTES, LARGE_PAGE_BYTES = 2**25, 2**28
 SMALL_PAGE_IMAGES, LARGE_PAGE_IMAGES = 2**11, 2**15
+# Candidates are copied into their pages, one of which is scanned while the next is filled.
+_LEAST_PAGE, _GATHERED_BYTES = 16, 2**22
 
 
 def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
@@ -45,7 +47,7 @@ def pages(index: Index, candidates: np.ndarray | None, devices: Devices) -> Iter
 
 
 def _cut_pages(index: Index, candidates: np.ndarray | None, devices: Devices) -> Iterator[Page]:
-    size = _page_size(index, len(index if candidates is None else candidates), devices)
+    size = _page_size(index, candidates, devices)
     rows, mask, labels = map(on_host, (index.rows, index.mask, index.labels))
     ids = np.arange(len(index), dtype=np.int32) if candidates is None else candidates
     for start in range(0, len(ids), span := size * len(devices)):
@@ -58,16 +60,21 @@ def _cut_pages(index: Index, candidates: np.ndarray | None, devices: Devices) ->
         )
 
 
-def _page_size(index: Index, count: int, devices: Devices) -> int:
+def _page_size(index: Index, candidates: np.ndarray | None, devices: Devices) -> int:
     image_bytes = math.prod(index.rows.shape[1:]) * index.rows.dtype.itemsize
 
     def fitting(most_bytes: int, most_images: int) -> int:
         return min(1 << max(1, most_bytes // image_bytes).bit_length() - 1, most_images)
 
+    count = len(index if candidates is None else candidates)
     large = fitting(LARGE_PAGE_BYTES, LARGE_PAGE_IMAGES)
     # Padding is not scanned, but it would be sent to an accelerator.
     fills = not on_cpu(devices) and 2 * count >= large * len(devices)
-    return large if fills else fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
+    if fills or candidates is None:
+        return large if fills else fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
+    # A few candidates would wait longer for the padding than for the scan.
+    share = max(_LEAST_PAGE, next_power_of_two(-(-count // len(devices))))
+    return min(share, fitting(_GATHERED_BYTES, SMALL_PAGE_IMAGES))
 
 
 def _shared(column: np.ndarray, fill: int, devices: int, size: int) -> np.ndarray:

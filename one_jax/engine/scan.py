@@ -88,6 +88,8 @@ class Scan:
     def nearest_images(self, top_k: int) -> Ranking:
         """Only each page's best images leave their device."""
         keep = max(_MIN_KEPT, next_power_of_two(top_k))
+        if self.candidates is not None and on_cpu(self.devices):
+            keep = SMALL_PAGE_IMAGES  # NumPy sorts so few sooner than XLA picks from them.
         ids, distances = self._each_page(_best_images, keep=keep)
         # Padding is at +inf, but must come after the images that are there too.
         return best(np.where(ids == PADDING, np.nan, distances), top_k, ids)
@@ -180,6 +182,8 @@ def _fold(
             state, Nearest(jnp.where(hidden[..., None], jnp.inf, distances), where), start
         )
 
+    if images == size:
+        return scan_some(jnp.int32(0), state)
     # Padding is at the end, and is not scanned.
     used = (page.ids != PADDING).sum()
     return jax.lax.fori_loop(0, -(-used // images), scan_some, state)

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from one_jax.arrays import Rows, Tensor
 from one_jax.core.ranking import Matches, Ranking
 from one_jax.engine import traced_search
-from one_jax.engine.cascade import shortlist, shortlist_length
+from one_jax.engine.cascade import KEPT_FOR_CLASSES, Cascade, shortlist_length
 from one_jax.engine.devices import Precision
 from one_jax.engine.index import Index, with_labels
 from one_jax.engine.queries import (
@@ -27,8 +27,10 @@ from one_jax.engine.search_plan import Adc, SearchPlan, check_forms, plan_search
 from one_jax.engine.tracing import is_traced
 
 # How many images or classes beyond `top_k` are rescored at first, after a rounded scan.
-_SPARE_IMAGES, _SPARE_CLASSES = 16, 3
+_SPARE_IMAGES, _SPARE_CLASSES = 6, 3
 _ROUGH_IMAGES = 512
+# A shortlist changes the distances to classes, so they take one much later than images do.
+_CLASS_CASCADE_IMAGES = 20_000
 
 
 def search(
@@ -58,7 +60,7 @@ def search(
         precision: of products. `auto` takes `bfloat16` where it is faster. After `bytes` or
             `bfloat16` the best are rescored in float32, so all give the same ranking. Under a
             JAX transformation, such as `jit` or `grad`, nothing is rounded or shortlisted.
-        exhaustive: scan every image. Otherwise an index of 20,000 images or more, built with a
+        exhaustive: scan every image. Otherwise an index of 512 images or more, built with a
             projection, is first cut to a shortlist, which now and then misses one.
 
     >>> from one_jax import build_index
@@ -77,7 +79,7 @@ def search(
         request,
         adc=adc,
         precision=precision,
-        shortlist=None if exhaustive else shortlist_length(top_k),
+        shortlist=None if exhaustive else shortlist_length(top_k, len(index)),
         rescored=top_k + _SPARE_IMAGES,
     )
     each = batches(index, request, plan.batch_size)
@@ -98,8 +100,8 @@ def classify(
 ) -> Ranking:
     """Rank classes: each query region takes the nearest region of any image of the class.
 
-    The arguments are those of `search`. A class whose only image is left out is at +inf. In a
-    large index, a class is represented by those of its images that reach the shortlist.
+    The arguments are those of `search`. A class whose only image is left out is at +inf. From
+    20,000 images on, a class is represented by those of its images that reach a shortlist.
 
     >>> from one_jax import build_index
     >>> gallery = np.random.default_rng(0).normal(size=(6, 5, 16))
@@ -117,7 +119,7 @@ def classify(
         request,
         adc=adc,
         precision=precision,
-        shortlist=None if exhaustive else shortlist_length(1),
+        shortlist=None if exhaustive or len(index) < _CLASS_CASCADE_IMAGES else KEPT_FOR_CLASSES,
         rescored=top_k + _SPARE_CLASSES,
         groups=index.classes,
     )
@@ -157,7 +159,18 @@ def match_regions(
 def _rank_images(
     index: Index, request: Request, plan: SearchPlan, batch: Batch, top_k: int
 ) -> Ranking:
-    likely = _candidates(index, request, plan, batch)
+    if not plan.shortlist:
+        return _rank_among(index, _candidates(request), plan, batch, top_k)
+    for shortlist in Cascade(index, batch, plan.devices).shortlists(plan.shortlist):
+        ranking = _rank_among(index, shortlist.ids, plan, batch, top_k)
+        if shortlist.is_ample(ranking.ids):
+            break
+    return ranking
+
+
+def _rank_among(
+    index: Index, likely: np.ndarray | None, plan: SearchPlan, batch: Batch, top_k: int
+) -> Ranking:
     if plan.rough:
         length = min(len(index if likely is None else likely), max(_ROUGH_IMAGES, 8 * top_k))
         rough = Scan(index, batch, likely, plan.rough, plan.devices).nearest_images(length)
@@ -172,7 +185,10 @@ def _rank_images(
 def _rank_classes(
     index: Index, request: Request, plan: SearchPlan, batch: Batch, top_k: int
 ) -> Ranking:
-    likely = _candidates(index, request, plan, batch, classes=top_k)
+    likely = _candidates(request)
+    if plan.shortlist:
+        cascade = Cascade(index, batch, plan.devices, labelled=True)
+        likely = np.union1d(cascade.shortlist(plan.shortlist).ids, cascade.best_of_classes(top_k))
     if plan.rough:
         distances = Scan(index, batch, likely, plan.rough, plan.devices).class_distances()
         rough = best(distances, index.classes)
@@ -187,11 +203,7 @@ def _rank_classes(
     return best(Scan(index, batch, likely, plan.exact, plan.devices).class_distances(), top_k)
 
 
-def _candidates(
-    index: Index, request: Request, plan: SearchPlan, batch: Batch, classes: int = 0
-) -> np.ndarray | None:
-    if plan.shortlist:
-        return shortlist(index, batch, plan.shortlist, plan.devices, classes)
+def _candidates(request: Request) -> np.ndarray | None:
     return None if request.candidates is None else np.asarray(request.candidates)
 
 

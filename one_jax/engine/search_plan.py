@@ -17,7 +17,7 @@ _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 _TABLES_PAY_FROM = 8
 # Likewise for rescoring and for the cascade, in multiples of the shortlist.
 _BFLOAT16_PAYS_FROM, _INT8_PAYS_FROM = 8, 3
-_CASCADE_PAYS_FROM = 8
+_CASCADE_PAYS_FROM = 4
 
 
 class SearchPlan(NamedTuple):

@@ -17,7 +17,7 @@ from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
 from one_jax.core.pq import Quantizer, decode_pq, split_segments
 from one_jax.engine.aligned import aligned_zeros
-from one_jax.engine.blocks import pad_rows
+from one_jax.engine.blocks import next_power_of_two, pad_rows
 from one_jax.engine.devices import Devices, calls_in_flight, choose_devices, on_cpu
 from one_jax.lazy import prefetched
 
@@ -25,7 +25,7 @@ SUMMARIES, BITS = 8, 512
 _LLOYD_STEPS = 2
 # Images in one call on one device.
 _CPU_SIGNED, _ACCELERATOR_SIGNED = 2**4, 2**9
-CPU_COMPARED, ACCELERATOR_COMPARED = 2**15, 2**17
+CPU_COMPARED, ACCELERATOR_COMPARED = 2**16, 2**17
 
 
 @jax.tree_util.register_dataclass
@@ -44,10 +44,14 @@ class Signatures:
 def word_pages(
     bits: UInt8[Tensor, "images 8 64"], devices: Devices
 ) -> Iterator[UInt32[Tensor, "devices images 8 16"]]:
+    """The last page ends with the last image, so it overlaps the one before and needs no copy."""
     words = np.asarray(bits).view(np.uint32)
-    size = CPU_COMPARED if on_cpu(devices) else ACCELERATOR_COMPARED
+    if len(words) < len(devices):
+        words = np.pad(words, ((len(devices) - len(words), 0), (0, 0), (0, 0)))
+    most = CPU_COMPARED if on_cpu(devices) else ACCELERATOR_COMPARED
+    size = min(most, next_power_of_two(len(words) // len(devices) + 1) // 2)
     for start in range(0, len(words), span := size * len(devices)):
-        yield pad_rows(words[start : start + span], span).reshape(-1, size, *words.shape[1:])
+        yield words[min(start, len(words) - span) :][:span].reshape(-1, size, *words.shape[1:])
 
 
 def random_planes(dim: int) -> Float[np.ndarray, "dim 512"]:

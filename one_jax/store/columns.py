@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from one_jax.engine.aligned import aligned_zeros
+from one_jax.engine.aligned import aligned_empty
 
 # As the backbone gave them. Only these can be fitted to again.
 DESCRIPTORS = "descriptors"
@@ -48,7 +48,7 @@ class Column:
             rows = np.arange(*rows.indices(len(self)))
         wanted = np.ravel(rows)
         owners = np.searchsorted(self._starts, wanted, side="right") - 1
-        found = aligned_zeros((len(wanted), *self._nothing.shape[1:]), self._nothing.dtype)
+        found = aligned_empty((len(wanted), *self._nothing.shape[1:]), self._nothing.dtype)
         # Each run of rows from one segment is copied straight into its place.
         edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
         for start, stop in itertools.pairwise(edges):

@@ -5,8 +5,8 @@ import logging
 import pytest
 
 from one_jax import InputError
-from one_jax.collection import snapshot
-from one_jax.engine import cascade, search, search_plan
+from one_jax.collection import generations, snapshot
+from one_jax.engine import cascade, search_plan
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
 
@@ -45,19 +45,23 @@ def test_too_few_examples_are_said_to_be_so(tmp_path, caplog):
         album.open().evaluate()
 
 
-def test_a_large_collection_is_searched_through_its_stored_signatures(classes, lower, monkeypatch):
-    lower(MAX_EXACT_IMAGES=10)
-    monkeypatch.setattr(snapshot, "CASCADE_IMAGES", 20)
+@pytest.mark.parametrize("most_exact", [10, 1000], ids=["codes", "vectors"])
+def test_a_large_collection_is_searched_through_its_stored_signatures(
+    classes, lower, monkeypatch, most_exact
+):
+    lower(MAX_EXACT_IMAGES=most_exact)
+    for module in snapshot, generations:
+        monkeypatch.setattr(module, "CASCADE_IMAGES", 20)
     monkeypatch.setattr(search_plan, "_CASCADE_PAYS_FROM", 2)
-    monkeypatch.setattr(cascade, "SECOND_KEPT", 16)
+    monkeypatch.setattr(cascade, "LEAST_KEPT", 16)
     classes.update()
-    shortlists = []
+    shortlists, shortlist = [], cascade.Cascade.shortlist
 
     def noted(*arguments):
-        shortlists.append(cascade.shortlist(*arguments))
-        return shortlists[-1]
+        shortlists.append((found := shortlist(*arguments)).ids)
+        return found
 
-    monkeypatch.setattr(search, "shortlist", noted)
+    monkeypatch.setattr(cascade.Cascade, "shortlist", noted)
     full = classes.ranking(photo(2, 50), top_k=1, exhaustive=True, verify=False)
     assert classes.ranking(photo(2, 50), top_k=1, verify=False) == pytest.approx(full)
     assert list(map(len, shortlists)) == [16, 16]

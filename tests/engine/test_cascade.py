@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import one_jax as oj
-from one_jax.engine import cascade, index, pages, scan, signatures
+from one_jax.engine import cascade, pages, scan, search, signatures
 from one_jax.engine.neighbours import near_pairs
 from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
 from tests.engine.brute_force import assert_ranks, group_distances
@@ -16,10 +16,10 @@ LABELS = np.arange(IMAGES) // 20
 
 @pytest.fixture(autouse=True)
 def small_cascade(monkeypatch):
-    monkeypatch.setattr(index, "CASCADE_IMAGES", 1000)
+    monkeypatch.setattr(search, "_CLASS_CASCADE_IMAGES", 1000)
+    monkeypatch.setattr(search, "KEPT_FOR_CLASSES", 60)
     monkeypatch.setattr(pages, "SMALL_PAGE_IMAGES", 256)
-    monkeypatch.setattr(cascade, "FIRST_KEPT", 240)
-    monkeypatch.setattr(cascade, "SECOND_KEPT", 80)
+    monkeypatch.setattr(cascade, "LEAST_KEPT", 64)
     monkeypatch.setattr(signatures, "CPU_COMPARED", 128)
 
 
@@ -55,6 +55,33 @@ def test_it_scans_few_images_and_finds_the_exhaustive_answer(scenes, coded, monk
     assert max(scanned) < IMAGES / 10
     assert_ranks(oj.search(built, queries, top_k=5, leave_out=own, exhaustive=True), expected, 5)
     assert max(scanned) == IMAGES
+
+
+def test_a_shortlist_grows_where_signatures_say_little():
+    rng = np.random.default_rng(0)
+    gallery, queries = rng.normal(size=(1000, 40, DIM)), rng.normal(size=(4, 40, DIM))
+    pca = oj.fit_pca(gallery, root="none")
+    built = oj.build_index(gallery, projection=pca)
+    assert built.signatures is not None
+    expected = oj.search(built, queries, top_k=5, exhaustive=True).ids
+    np.testing.assert_array_equal(oj.search(built, queries, top_k=5).ids, expected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cascade, "_GROWTH", (1,))
+        assert (oj.search(built, queries, top_k=5).ids != expected).any()
+
+
+@pytest.mark.parametrize("images", [1, 3, 512, 515, 1200])
+def test_every_image_gets_its_own_first_cost(images):
+    rng, devices = np.random.default_rng(0), tuple(jax.devices())
+    bits, signs = (rng.integers(256, size=s, dtype="u1") for s in ((images, 8, 64), (4, 64)))
+    expected = np.bitwise_count(bits[:, :, None] ^ signs).sum(axis=3).min(axis=1).sum(axis=1)
+    words = signatures.word_pages(bits, devices)
+    costs = cascade._first_costs(words, signs, np.ones(4, "f4"), devices, images)
+    np.testing.assert_array_equal(costs, expected)
+    costs[::3] = np.inf
+    for count in 1, 100, 2000:
+        order = np.argsort(costs, stable=True)[: min(count, np.isfinite(costs).sum())]
+        np.testing.assert_array_equal(cascade._cheapest(costs, count), order)
 
 
 def test_what_is_left_out_takes_no_place_in_the_shortlist(scenes):

@@ -10,7 +10,8 @@ namespace scan {
 
 constexpr int kRows = 6, kVectors = kRegisters == 32 ? 4 : 2;
 // Stored rows in one thread's task.
-constexpr int kTaskRows = 512;
+constexpr int kTaskRows = 256;
+constexpr int kMostSegments = 256;
 
 struct Images {
   ffi::AnyBuffer rows;
@@ -52,7 +53,7 @@ void look_up(ffi::ThreadPool& pool, ffi::AnyBuffer table, const Images& images, 
   using Pairs = Vector<uint16_t, kBytes / 2>;
   Size segments = table.dimensions()[0], entries = table.dimensions()[1];
   images.in_runs(pool, [&](Size first, Size stop) {
-    uint16_t spare[256];
+    uint16_t spare[kMostSegments];
     for (Size image = first; image < stop; ++image) {
       Pairs least[kParts][2];
       for (auto& part : least) part[0] = part[1] = ~Pairs{};
@@ -98,15 +99,28 @@ struct RowReader {
   void read(Size row, float* __restrict to) const {
     if (images.rows.element_type() == ffi::F32) return copy(elements<float>(images.rows), row, to);
     if (images.rows.element_type() == ffi::F16) return copy(elements<Half>(images.rows), row, to);
+    Size width = codebooks.dimensions()[2];
+    // A copy of a known size is one instruction, and any other is a call.
+    for_codewords(row, [&](const float* codeword) {
+      if (width == 16)
+        std::memcpy(to, codeword, 16 * sizeof *to);
+      else if (width == 8)
+        std::memcpy(to, codeword, 8 * sizeof *to);
+      else
+        std::memcpy(to, codeword, width * sizeof *to);
+      to += width;
+    });
+  }
+
+  template <class Use>
+  INLINE void for_codewords(Size row, const Use& use) const {
     auto shape = codebooks.dimensions();
-    uint16_t spare[256];
-    const uint16_t* codes = images.codes(row, shape[0], spare);
-    for (Size n = 0; n < shape[0]; ++n, to += shape[2]) {
-      Size code = std::min<Size>(codes[n], shape[1] - 1), at = 0;
-      const float* codeword = elements<float>(codebooks) + (n * shape[1] + code) * shape[2];
-      for (; at + 8 <= shape[2]; at += 8) std::memcpy(to + at, codeword + at, 8 * sizeof *to);
-      for (; at < shape[2]; ++at) to[at] = codeword[at];
-    }
+    Size segments = shape[0], count = shape[1], width = shape[2];
+    uint16_t spare[kMostSegments];
+    const uint16_t* codes = images.codes(row, segments, spare);
+    const float* codebook = elements<float>(codebooks);
+    for (Size n = 0; n < segments; ++n, codebook += count * width)
+      use(codebook + std::min<Size>(codes[n], count - 1) * width);
   }
 
   template <class Element>
