@@ -17,8 +17,7 @@ PADDING = -1
 # What one device reads in one call. A small page suits a CPU's cache, and any shortlist.
 SMALL_PAGE_BYTES, LARGE_PAGE_BYTES = 2**25, 2**28
 SMALL_PAGE_IMAGES, LARGE_PAGE_IMAGES = 2**11, 2**15
-# Candidates are copied into their pages, one of which is scanned while the next is filled.
-_LEAST_PAGE, _GATHERED_BYTES = 16, 2**22
+_LEAST_PAGE = 16
 
 
 def shard_index(index: Index, devices: Sequence[Any] | None = None) -> Index:
@@ -68,13 +67,14 @@ def _page_size(index: Index, candidates: np.ndarray | None, devices: Devices) ->
 
     count = len(index if candidates is None else candidates)
     large = fitting(LARGE_PAGE_BYTES, LARGE_PAGE_IMAGES)
+    small = fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
     # Padding is not scanned, but it would be sent to an accelerator.
     fills = not on_cpu(devices) and 2 * count >= large * len(devices)
     if fills or candidates is None:
-        return large if fills else fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
+        return large if fills else small
     # A few candidates would wait longer for the padding than for the scan.
     share = max(_LEAST_PAGE, next_power_of_two(-(-count // len(devices))))
-    return min(share, fitting(_GATHERED_BYTES, SMALL_PAGE_IMAGES))
+    return min(share, small)
 
 
 def _shared(column: np.ndarray, fill: int, devices: int, size: int) -> np.ndarray:
