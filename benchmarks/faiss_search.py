@@ -37,7 +37,7 @@ _PROBES, _GRAPH_EFFORTS = (4, 16, 64, 256), (1, 4)
 class Setting(NamedTuple):
     """`effort` is the cells to probe, or a graph's `efSearch` as a multiple of what is asked."""
 
-    index: str
+    kind: str
     effort: int
     candidates: int
 
@@ -69,12 +69,12 @@ class FaissSearch:
 
     def shortlist(self, query: np.ndarray, setting: Setting, leave_out: int) -> np.ndarray:
         """A summary that does not reach an image counts it as its own worst result."""
-        index, sums = self.indexes[setting.index], self.pooling @ query
-        if setting.index.startswith("mean"):
+        index, sums = self.indexes[setting.kind], self.pooling @ query
+        if setting.kind.startswith("mean"):
             sums, wanted = sums.sum(axis=0, keepdims=True), setting.candidates + 1
         else:
             wanted = 2 * setting.candidates
-        if "HNSW" in setting.index:
+        if "HNSW" in setting.kind:
             index.hnsw.efSearch = setting.effort * wanted
         else:
             index.nprobe = setting.effort

@@ -125,7 +125,7 @@ def _blocks(
         by_block = jax.lax.scan(one_block, tokens, blocks)[1]
         return jnp.stack([by_block[block] for block in kept])
 
-    blocks = module.get_variable("params", "blocks")
+    blocks: Params = module.get_variable("params", "blocks")
     if not native.runs_networks(*(part["kernel"] for part in blocks.values() if "kernel" in part)):
         return all_blocks(blocks, tokens)
     fused = functools.partial(native.transformer_blocks, kept=kept, tanh_gelu=tanh_gelu)

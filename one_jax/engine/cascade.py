@@ -60,11 +60,13 @@ class Cascade:
         self, index: Index, query: Batch, devices: Devices, labelled: bool = False
     ) -> None:
         assert index.signatures is not None
-        self.query, self.devices, self.labels = query, devices, np.asarray(index.labels)
+        self.devices, self.labels = devices, np.asarray(index.labels)
         bits, asking = np.asarray(index.signatures.bits), (query.vectors[0], query.weights[0])
-        few, self.summaries = jax.device_get(_summaries(*asking, index.signatures.planes))
+        (signs, counts), many = jax.device_get(_summaries(*asking, index.signatures.planes))
+        self.summaries = Batch(many[0][None], many[1][None], query.leave_out)
         resident = index.signatures.resident if devices == index.devices else ()
-        self.costs = _first_costs(resident or word_pages(bits, devices), *few, devices, len(index))
+        pages = resident or word_pages(bits, devices)
+        self.costs = _first_costs(pages, signs, counts, devices, len(index))
         self.costs[~has_regions(index)] = np.inf
         self.costs[query.leave_out[query.leave_out >= 0]] = np.inf
         if labelled:
@@ -79,8 +81,7 @@ class Cascade:
         first = _cheapest(self.costs, _FIRST_FACTOR * length)
         if len(first) <= length:
             return Shortlist(np.sort(first), first)
-        asking = Batch(*(part[None] for part in self.summaries), self.query.leave_out)
-        scan = Scan(self.coarse, asking, np.sort(first), "bytes", self.devices)
+        scan = Scan(self.coarse, self.summaries, np.sort(first), "bytes", self.devices)
         second = np.asarray(scan.nearest_images(length).ids[0])
         likeliest = np.intersect1d(first[: _FIRST_FACTOR * length // 2], second[: length // 2])
         return Shortlist(np.sort(second), likeliest)

@@ -60,8 +60,8 @@ def build(compiler: str, target: str) -> Build:
     command = [
         *shlex.split(f"{compiler} {_FLAGS} {target}"),
         "-I",
-        headers,
-        _SOURCES / "kernels.cc",
+        str(headers),
+        str(_SOURCES / "kernels.cc"),
     ]
     if not shutil.which(command[0]):
         return Build(None, "there is no C++ compiler; install g++ or clang, or name one in CXX")

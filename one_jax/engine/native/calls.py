@@ -147,7 +147,7 @@ def _call(name: str, shape: tuple[int, ...], dtype: Any) -> Callable[..., Any]:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(native_build().path)
+    library = ctypes.CDLL(str(native_build().path))
     for name in _TARGETS:
         handler = jax.ffi.pycapsule(getattr(library, name))
         jax.ffi.register_ffi_target(f"one_jax_{name}", handler, platform="cpu")
