@@ -28,6 +28,7 @@ from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, details, photog
 from benchmarks.synthetic_index import store_synthetic_index
 from one_jax.collection.update import index_folder
 from one_jax.engine.grid import grid_regions
+from one_jax.errors import import_extra
 from one_jax.io.images import read_image
 from one_jax.model.describe import describe
 from one_jax.model.recipes import recipe_backbone
@@ -124,18 +125,23 @@ def _growth(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _startup(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    source = gather_source(options, preset(), queries=2, limit=SAMPLE_IMAGES)
+    source = gather_source(options, preset(), queries=3, limit=SAMPLE_IMAGES)
     store_synthetic_index(source, index := folder / "index", _SEARCHED_IMAGES, usable=True)
-    read_image(details(source.images, seed=0)[0]).image.save(query := folder / "query.jpg")
+    query, absent = folder / "query.jpg", folder / "absent.jpg"
+    photo = max((read_image(i).image for i in source.uncropped()), key=lambda image: image.width)
+    details([photo], seed=0)[0].save(query)
+    Image.fromarray(import_extra("skimage.data", extra="demo").stereo_motorcycle()[0]).save(absent)
     commands: dict[str, Any] = {
         "search": (*_ONE_JAX, "search", index, query),
-        "unverified": (*_ONE_JAX, "search", index, query, "--no-verify"),
+        "absent": (*_ONE_JAX, "search", index, absent),
         "bare": (sys.executable, "-c", _BARE_SCRIPT, query, folder / "compiled"),
         "trivial": _TRIVIAL,
         "info": (*_ONE_JAX, "info", index),
     }
-    seconds = timing.interleaved({n: functools.partial(_process, *c) for n, c in commands.items()})
-    return {"times_longer": {"search": seconds["search"] / seconds["bare"]}, "seconds": seconds}
+    runs = {name: functools.partial(_process, *command) for name, command in commands.items()}
+    seconds = timing.interleaved(runs, rounds=3)
+    longer = {name: seconds[name] / seconds["bare"] for name in ("search", "absent")}
+    return {"times_longer": longer, "seconds": seconds}
 
 
 def _sample(options: argparse.Namespace) -> Any:

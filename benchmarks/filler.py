@@ -78,6 +78,10 @@ class Source(NamedTuple):
     queries: Queries
     description: str
 
+    def uncropped(self) -> Sequence[ImageSource]:
+        """The queries' photographs, which no crop of their own stands before."""
+        return select(self.images, np.setdiff1d(range(len(self.images)), self.parents))
+
     def gallery_codes(self, start: int, stop: int) -> np.ndarray:
         """These images of the gallery, in which the whole pictures come first."""
         whole, rng = self.codes[start:stop, : self.crops.shape[1]], np.random.default_rng(start)

@@ -34,7 +34,7 @@ _EXAMPLES, _CLASSES, _ROUNDS = 1000, 20, 15
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     required_data(options)
-    source = gather_source(options, preset(), queries=2, limit=SAMPLE_IMAGES)
+    source = gather_source(options, preset(), queries=_ROUNDS, limit=SAMPLE_IMAGES)
     with tempfile.TemporaryDirectory() as scratch:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
         command = [*_ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]
@@ -67,9 +67,9 @@ def _timed(
         ask("PUT", f"images/{_EXAMPLES + 1 + number}/label", json={"label": "0"})
         ask("GET", "review")
 
-    cuts, backbone, files = details(source.images, 0), recipe_backbone(source.recipe), []
-    for number in np.linspace(0, len(cuts) - 1, _ROUNDS).astype(int):
-        cuts[number].save(file := io.BytesIO(), "JPEG")
+    cuts, backbone, files = details(source.uncropped(), 0), recipe_backbone(source.recipe), []
+    for cut in cuts:
+        cut.save(file := io.BytesIO(), "JPEG")
         files.append(file.getvalue())
     (query := index.with_name("query.jpg")).write_bytes(files[0])
     ask("PUT", "labels", json={n + 1: str(n * _CLASSES // _EXAMPLES) for n in range(_EXAMPLES)})

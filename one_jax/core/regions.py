@@ -66,6 +66,7 @@ class Regions:
 
 
 @jax.jit
+@jax.jit
 def region_weights(
     regions: Regions,
     global_weight: float | Float[Tensor, ""],

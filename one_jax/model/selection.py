@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import log_softmax, softmax
 
 # Each candidate's value, and its odds before any example is seen.
 _CENTRE_SHARES = {0.0: 4.0, 0.1: 2.0, 0.25: 1.0, 0.5: 1.0, 0.75: 0.5}
@@ -49,6 +48,8 @@ def choose(
     labels: Int[np.ndarray, " examples"],
     gamma: float,
 ) -> Choice:
+    from scipy.special import log_softmax, softmax  # A search need not wait for this import.
+
     present, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(present) < 2 or not (tested := sizes[labels] > 1).any():
         return Choice()
