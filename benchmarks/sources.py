@@ -1,6 +1,6 @@
 """Find the sources of edited pictures and of phone photos, beside a hash and a plain embedding.
 
-    python -m benchmarks.sources --data DIR [--each N] [--distractors] [--json]
+    python -m benchmarks.sources --data DIR [--preset NAME] [--each N] [--distractors] [--brief] [--json]
 
 The edits are those of `edits.py`, made from the Holidays query photos and sought among all of
 Holidays. The phone photos are two thirds of SMVS, sought among its references. Thresholds were
@@ -79,11 +79,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         for number, path in enumerate(references)
         if number % 3
     ]
-    if options.distractors:
+    if options.distractors or options.brief:
         # A photo that an edit shows in its background would be a source too.
-        gallery = Gallery(
-            [*holidays, *references, *(p for p in others if p not in clutter)], recipe
-        )
+        distractors = [p for p in others if p not in clutter] if options.distractors else []
+        gallery = Gallery([*holidays, *references, *distractors], recipe)
         cases = [*edited, *(case._replace(source=case.source + len(holidays)) for case in phone)]
         rows = [_verified(gallery, case) for case in track(cases, len(cases), "finding", show=True)]
         return {"ratios": {}, "images": len(gallery.files), **_summary(cases, rows)}
@@ -205,4 +204,6 @@ if __name__ == "__main__":
     add_preset_flag(parser)
     parser.add_argument("--each", type=timing.positive, default=60, help="queries of a main edit")
     parser.add_argument("--distractors", action="store_true", help="search all the photos in DIR")
+    about = "only the verified search, among Holidays and the references together"
+    parser.add_argument("--brief", action="store_true", help=about)
     timing.run_benchmark(measure, parser.parse_args())

@@ -57,6 +57,14 @@ INLINE void prefetch(const void* start, Size bytes) {
     __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
 }
 
+// Short of registers, GCC would read a vector from memory again for each use.
+INLINE Words in_register(Words words) {
+#if defined(__AVX2__)
+  asm("" : "+v"(words));
+#endif
+  return words;
+}
+
 INLINE Floats filled(float value) { return value - Floats{}; }
 
 template <class V>

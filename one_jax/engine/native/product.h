@@ -145,7 +145,8 @@ __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, S
       if (step % (kCacheLine / 4) == 0)  // The next rows are on their way while these are used.
         UNROLLED for (int r = 0; r < Rows; ++r) prefetch(words + (Rows + r) * left.row_bytes, 1);
       Words lanes[Vectors];
-      UNROLLED for (int v = 0; v < Vectors; ++v) lanes[v] = column[v * right.steps + step];
+      UNROLLED for (int v = 0; v < Vectors; ++v) lanes[v] =
+          in_register(column[v * right.steps + step]);
       UNROLLED for (int r = 0; r < Rows; ++r) {
         Words word = load<uint32_t>(words + r * left.row_bytes) + Words{};
         UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =
