@@ -1,6 +1,6 @@
 """Find the sources of edited pictures and of phone photos, beside a hash and a plain embedding.
 
-    python -m benchmarks.sources --data DIR [--preset NAME] [--each N] [--distractors] [--brief] [--json]
+    python -m benchmarks.sources --data DIR [--preset NAME] [--each N] [--distractors | --brief]
 
 The edits are those of `edits.py`, made from the Holidays query photos and sought among all of
 Holidays. The phone photos are two thirds of SMVS, sought among its references. Thresholds were

@@ -80,6 +80,10 @@ class WorkQueue:
         """The writer's part: what `describer(files)` would give."""
         return self._in_batches(describer, state, files) if self.shared else describer(files)
 
+    def is_finished(self) -> bool:
+        """Whether the run that this process helped has done all that it was asked too."""
+        return self._joined and not (self.folder / _REQUEST).exists()
+
     def _help(self) -> None:
         """Another process's part: describe batches until none is posted."""
         while True:
@@ -87,10 +91,6 @@ class WorkQueue:
                 self._joined |= (self.folder / _REQUEST).read_text() == self.request
             if not self._describe_one():
                 return
-
-    def is_finished(self) -> bool:
-        """Whether the run that this process helped has done all that it was asked too."""
-        return self._joined and not (self.folder / _REQUEST).exists()
 
     def _in_batches(
         self, describer: "Describer", state: State, files: Sequence[Path]

@@ -74,7 +74,15 @@ def index_folder(
         "text": text,
         "text_weights": text_weights,
     }
-    request = named, _listed(forget), preset, prune, rehash, sources, settings
+    request = (
+        list(map(Path.absolute, named)),
+        _listed(forget),
+        preset,
+        prune,
+        rehash,
+        sources,
+        settings,
+    )
     queue = WorkQueue(store, ascii(request), shared)
     with queue.turn_to_write() as catalog:
         if queue.is_finished():

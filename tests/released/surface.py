@@ -13,6 +13,7 @@ from one_jax.cli.main import make_parser
 from one_jax.collection.update import Update
 from one_jax.report import results
 
+ESTIMATORS = "ONEClassifier", "SLEMTransformer", "ImageClassifier"
 RESULTS = "Query Match SearchResult ClassMatch Classification Copies ClassScore Suspect Evaluation"
 
 
@@ -20,7 +21,7 @@ def signatures():
     """Each callable's parameters, as `name`, `name=default` or `*` before keyword-only ones."""
     public = {name: getattr(one_jax, name) for name in one_jax.__all__ if name != "InputError"}
     public |= {name: getattr(results, name) for name in RESULTS.split()}
-    public |= {name: getattr(estimators, name) for name in ("ONEClassifier", "SLEMTransformer")}
+    public |= {name: getattr(estimators, name) for name in ESTIMATORS}
     public |= {"Update": Update, "sweep": sweep}
     for name, method in vars(one_jax.Collection).items():
         if not name.startswith("_"):

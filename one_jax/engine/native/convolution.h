@@ -44,18 +44,17 @@ struct Layer {
       for (int j = 0; j < 4; ++j) pixels[i][j] = pixel(at, i - 1, j - 1);
     for (Size c = 0; c < channels; c += kLanes) {
       Floats rows[4][4];
-      UNROLLED for (int i = 0; i < 4; ++i) {
+      UNROLLED (i, 4) {
         Floats a[4];
-        UNROLLED for (int j = 0; j < 4; ++j) a[j] =
-            pixels[i][j] < 0 ? Floats{} : P::widen(inputs + pixels[i][j] * channels + c);
+        UNROLLED (j, 4)
+          a[j] = pixels[i][j] < 0 ? Floats{} : P::widen(inputs + pixels[i][j] * channels + c);
         rows[i][0] = a[0] - a[2], rows[i][1] = a[1] + a[2];
         rows[i][2] = a[2] - a[1], rows[i][3] = a[1] - a[3];
       }
-      UNROLLED for (int j = 0; j < 4; ++j) {
+      UNROLLED (j, 4) {
         Floats both[4] = {rows[0][j] - rows[2][j], rows[1][j] + rows[2][j], rows[2][j] - rows[1][j],
                           rows[1][j] - rows[3][j]};
-        UNROLLED for (int i = 0; i < 4; ++i)
-            P::narrow(to + (4 * i + j) * place_stride + c, both[i]);
+        UNROLLED (i, 4) P::narrow(to + (4 * i + j) * place_stride + c, both[i]);
       }
     }
   }
@@ -64,11 +63,11 @@ struct Layer {
     Corner at = corner(tile);
     for (int v = 0; v < kVectors; ++v, feature += kLanes) {
       Floats rows[2][4], offset = load<Floats>(bias + feature);
-      UNROLLED for (int j = 0; j < 4; ++j) {
+      UNROLLED (j, 4) {
         rows[0][j] = products[j][v] + products[4 + j][v] + products[8 + j][v];
         rows[1][j] = products[4 + j][v] - products[8 + j][v] - products[12 + j][v];
       }
-      UNROLLED for (int i = 0; i < 2; ++i) {
+      UNROLLED (i, 2) {
         Floats* m = rows[i];
         Floats pair[2] = {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
         for (int j = 0; j < 2; ++j)

@@ -13,14 +13,13 @@ INLINE Vector<int16_t, kAsked> differing_bits(const Signature& own, const Signat
   uint64_t counts = 0;
 #if defined(__AVX512VPOPCNTDQ__)
   __m512i lanes = {};
-  UNROLLED for (int n = 0; n < kAsked; ++n) lanes +=
-      _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
+  UNROLLED (n, kAsked)
+    lanes += _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
   counts = _mm512_reduce_add_epi64(lanes);
 #else
-  UNROLLED for (int n = 0; n < kAsked; ++n) {
+  UNROLLED (n, kAsked) {
     uint64_t count = 0;
-    UNROLLED for (int word = 0; word < kWords; ++word) count +=
-        __builtin_popcountll(own[word] ^ asked[n][word]);
+    UNROLLED (word, kWords) count += __builtin_popcountll(own[word] ^ asked[n][word]);
     counts |= count << 16 * n;
   }
 #endif

@@ -1,4 +1,5 @@
 // Vectors as wide as this processor's registers, and the arithmetic that the kernels need on them.
+// Without AVX2 it is all portable, and the compiler makes it NEON or SSE.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +9,6 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
-#elif defined(__ARM_NEON)
-#include <arm_neon.h>
 #endif
 
 #if defined(__AVX512BW__)
@@ -23,7 +22,8 @@ constexpr int kLanes = kVectorBytes / 4, kCacheLine = 64;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 #define INLINE inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 32")
+// A loop that is written out, so that arrays which it indexes can stay in registers.
+#define UNROLLED(n, count) _Pragma("GCC unroll 32") for (int n = 0; n < (count); ++n)
 
 template <class Element, int Count>
 struct VectorOf {

@@ -63,8 +63,6 @@ struct Int8 {
 #elif defined(__AVX2__)
     __m256i pairs = _mm256_maddubs_epi16(__m256i(left), __m256i(right));
     return sum + Ints(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-#elif defined(__ARM_FEATURE_DOTPROD)
-    return vdotq_s32(sum, int8x16_t(left), int8x16_t(right));
 #else
     for (int shift : {0, 8, 16, 24})
       sum += (Ints(left << shift) >> 24) * (Ints(right << shift) >> 24);
@@ -103,8 +101,7 @@ struct Packed<Int8> {
     Words* to = words;
     for (Size step = 0; step < count / 4; ++step) {
       Words word = {};
-      UNROLLED for (int n = 0; n < 4; ++n) word |=
-          (Words(values[4 * step + n] * gain + kRounder) & 255) << 8 * n;
+      UNROLLED (n, 4) word |= (Words(values[4 * step + n] * gain + kRounder) & 255) << 8 * n;
       to[step] = word;
       total = Int8::add_product(total, 0x01010101 + Words{}, word);
     }
@@ -137,27 +134,25 @@ __attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, S
   const Finish finish = given;  // No store can reach a copy, so its fields stay in registers.
   for (; first + Vectors <= right.vectors; first += Vectors) {
     typename P::Sum sums[Rows][Vectors];
-    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =
-        typename P::Sum{};
+    UNROLLED (r, Rows)
+      UNROLLED (v, Vectors) sums[r][v] = typename P::Sum{};
     const char* words = left.row(row);
     const Words* column = right.words + first * right.steps;
     for (Size step = 0; step < right.steps; ++step, words += left.step_bytes) {
       if (step % (kCacheLine / 4) == 0)  // The next rows are on their way while these are used.
-        UNROLLED for (int r = 0; r < Rows; ++r) prefetch(words + (Rows + r) * left.row_bytes, 1);
+        UNROLLED (r, Rows) prefetch(words + (Rows + r) * left.row_bytes, 1);
       Words lanes[Vectors];
-      UNROLLED for (int v = 0; v < Vectors; ++v) lanes[v] =
-          in_register(column[v * right.steps + step]);
-      UNROLLED for (int r = 0; r < Rows; ++r) {
+      UNROLLED (v, Vectors) lanes[v] = in_register(column[v * right.steps + step]);
+      UNROLLED (r, Rows) {
         Words word = load<uint32_t>(words + r * left.row_bytes) + Words{};
-        UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] =
-            P::add_product(sums[r][v], word, lanes[v]);
+        UNROLLED (v, Vectors) sums[r][v] = P::add_product(sums[r][v], word, lanes[v]);
       }
     }
     typename P::Sum done[Rows][Vectors];
-    UNROLLED for (int r = 0; r < Rows; ++r) UNROLLED for (int v = 0; v < Vectors; ++v) done[r][v] =
-        sums[r][v];
+    UNROLLED (r, Rows)
+      UNROLLED (v, Vectors) done[r][v] = sums[r][v];
     for (int r = 0; r < Rows; ++r)
-      UNROLLED for (int v = 0; v < Vectors; ++v) finish(row + r, first + v, done[r][v]);
+      UNROLLED (v, Vectors) finish(row + r, first + v, done[r][v]);
   }
   if constexpr (Vectors > 1)
     if (first < right.vectors) multiply_rows<P, Rows, Vectors - 1>(left, row, right, first, finish);

@@ -63,14 +63,16 @@ void look_up(ffi::ThreadPool& pool, ffi::AnyBuffer table, const Images& images, 
         const uint8_t* segment = elements<uint8_t>(table);
         // Pairs of bytes are summed whole, and the odd ones' share is taken out afterwards.
         Pairs whole[kParts] = {}, odd[kParts] = {};
-        _Pragma("GCC unroll 4") for (Size n = 0; n < segments; ++n, segment += entries * Lanes) {
+
+#pragma GCC unroll 4
+        for (Size n = 0; n < segments; ++n, segment += entries * Lanes) {
           const uint8_t* entry = segment + (codes[n] & (entries - 1)) * Lanes;
-          UNROLLED for (int part = 0; part < kParts; ++part) {
+          UNROLLED (part, kParts) {
             Pairs pairs = load<Pairs>(entry + part * kBytes);
             whole[part] += pairs, odd[part] += pairs >> 8;
           }
         }
-        UNROLLED for (int part = 0; part < kParts; ++part) {
+        UNROLLED (part, kParts) {
           least[part][0] = smaller(least[part][0], whole[part] - (odd[part] << 8));
           least[part][1] = smaller(least[part][1], odd[part]);
         }
@@ -99,28 +101,21 @@ struct RowReader {
   void read(Size row, float* __restrict to) const {
     if (images.rows.element_type() == ffi::F32) return copy(elements<float>(images.rows), row, to);
     if (images.rows.element_type() == ffi::F16) return copy(elements<Half>(images.rows), row, to);
-    Size width = codebooks.dimensions()[2];
-    // A copy of a known size is one instruction, and any other is a call.
-    for_codewords(row, [&](const float* codeword) {
+    auto shape = codebooks.dimensions();
+    Size segments = shape[0], count = shape[1], width = shape[2];
+    uint16_t spare[kMostSegments];
+    const uint16_t* codes = images.codes(row, segments, spare);
+    const float* codebook = elements<float>(codebooks);
+    for (Size n = 0; n < segments; ++n, codebook += count * width, to += width) {
+      const float* codeword = codebook + std::min<Size>(codes[n], count - 1) * width;
+      // A copy of a known size is one instruction, and any other is a call.
       if (width == 16)
         std::memcpy(to, codeword, 16 * sizeof *to);
       else if (width == 8)
         std::memcpy(to, codeword, 8 * sizeof *to);
       else
         std::memcpy(to, codeword, width * sizeof *to);
-      to += width;
-    });
-  }
-
-  template <class Use>
-  INLINE void for_codewords(Size row, const Use& use) const {
-    auto shape = codebooks.dimensions();
-    Size segments = shape[0], count = shape[1], width = shape[2];
-    uint16_t spare[kMostSegments];
-    const uint16_t* codes = images.codes(row, segments, spare);
-    const float* codebook = elements<float>(codebooks);
-    for (Size n = 0; n < segments; ++n, codebook += count * width)
-      use(codebook + std::min<Size>(codes[n], count - 1) * width);
+    }
   }
 
   template <class Element>
