@@ -8,7 +8,7 @@ from typing import Any
 
 from one_jax.cli.options import add_index_argument
 from one_jax.cli.output import counted
-from one_jax.engine.native.build import Build, native_build
+from one_jax.engine.native.build import native_build
 from one_jax.errors import InputError, index_command
 from one_jax.report.tables import printable
 
@@ -24,12 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from one_jax.store.catalog import CATALOG
 
     summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
-    summary["kernels"] = "native" if (native := native_build()).path else "jax"
-    print(
-        json.dumps(summary)
-        if arguments.json
-        else "\n".join(map(printable, _lines(summary, native)))
-    )
+    print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))
     if damaged := summary.get("damaged"):
         remedy = f"repair it with: {index_command(arguments.index, summary['folder'])}"
         if CATALOG in damaged:
@@ -37,7 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"the index is damaged ({', '.join(damaged)}); {remedy}")
 
 
-def _lines(summary: dict[str, Any], native: Build) -> Iterator[str]:
+def _lines(summary: dict[str, Any]) -> Iterator[str]:
+    native = native_build()
     recipe, classes = summary["recipe"], counted(len(summary["classes"]), "class")
     for root in summary["roots"]:
         offline = "" if root["online"] else " (offline)"

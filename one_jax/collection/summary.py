@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.collection.roots import Roots
+from one_jax.engine.native.build import native_build
 from one_jax.store.catalog import Catalog, as_text, no_index
 from one_jax.store.files import damaged_files
 
@@ -41,6 +42,7 @@ def summarise(folder: Path, *, verify: bool = False) -> dict[str, Any]:
         "weights": state.weights,
         "weights_sha256": state.weights_hash,
         "quantized": bool(state.generation and state.generation.quantized),
+        "kernels": "native" if native_build().path else "jax",
         "segments": len(segments),
         "disk_bytes": sum(file.bytes for file in catalog.files())
         + catalog.value("PRAGMA page_count") * catalog.value("PRAGMA page_size"),

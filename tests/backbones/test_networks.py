@@ -21,6 +21,7 @@ from one_jax.backbones.layers import attend_at_once, attend_in_turn
 from one_jax.backbones.published import Network, find_network
 from one_jax.baselines.netvlad import encode_netvlad, read_netvlad
 from one_jax.core.linalg import unit_length
+from one_jax.engine.native import calls as native
 from one_jax.io.text import TextEncoder
 from one_jax.io.weights import load_network, seeded_backbone
 from tests.tiny import photo
@@ -196,3 +197,14 @@ def test_each_spec_gives_its_networks_widths(spec):
     found = jax.eval_shape(network, params, np.zeros((1, 224, 224, 3), "f4"))
     widths = np.array([spec.descriptor_width, spec.map_width]) * (1 + spec.has_taps)
     assert [part.shape[-1] for part in found] == widths.tolist()
+
+
+def test_int8_stays_near_float32_and_is_only_for_transformers():
+    cat = np.asarray(Image.fromarray(skimage.data.chelsea()).resize((224, 224)))[None]
+    backbones = [published("dinov2-small", precision=p) for p in ("int8", "float32")]
+    rounded, exact = (unit_length(jax.jit(embed)(b, cat).descriptor) for b in backbones)
+    assert (rounded * exact).sum() > 0.98
+    assert (backbones[0].precision == "int8") == native.multiplies()
+    with pytest.raises(oj.InputError, match="only DINOv2 and SigLIP"):
+        oj.load_backbone("resnet50", precision="int8")
+    assert oj.preset("quick", backbone="resnet50", image_size=224).precision == "auto"

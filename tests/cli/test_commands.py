@@ -184,3 +184,13 @@ def test_search_says_whether_it_found_the_source_and_where(run):
     assert "absent.png: not in this index; nearest look-alikes:\n" in output
     assert Path("page.html").read_text("utf-8").count('<polygon class="shared"') == 2
     assert "not verified" in run("search", "index", "part.png", "--no-verify")[1]
+
+
+def test_info_says_which_kernels_run_and_why(tmp_path):
+    (album := Album.under(tmp_path)).update()
+    command = sys.executable, "-m", "one_jax", "info", album.index
+    environment = os.environ | {"CXX": "no-such-compiler", "ONE_JAX_NATIVE": "1"}
+    text = subprocess.check_output(command, env=environment, text=True)
+    assert "JAX alone, since there is no C++ compiler" in text
+    printed = subprocess.check_output([*command, "--json"], env=environment)
+    assert json.loads(printed)["kernels"] == "jax"

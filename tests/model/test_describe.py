@@ -88,6 +88,20 @@ def test_each_image_may_have_its_own_regions(tiny_backbone, pooled):
     assert np.abs(first[-1] - first[-3]).max() > 0.01
 
 
+def test_images_of_few_crops_share_a_batch(tiny_backbone):
+    photos, regions = list(map(photo, range(8))), oj.grid_regions(layers=2)
+    batches, one = [], jax.devices()[:1]
+
+    def noted(params, pixels):
+        batches.append(len(pixels))
+        return tiny_backbone.apply(params, pixels)
+
+    wide = dataclasses.replace(tiny_backbone, apply=noted, cpu_batch=16)
+    found = oj.describe(wide, photos, regions, devices=one)
+    np.testing.assert_allclose(found, oj.describe(tiny_backbone, photos, regions), atol=1e-5)
+    assert batches == [15]
+
+
 def test_a_second_run_describes_only_what_is_new_or_damaged(tiny_backbone, files, described):
     first = oj.describe_cached(tiny_backbone, files[:4], grid(True))
     first.paths[1][0].write_bytes(b"")

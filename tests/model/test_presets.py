@@ -14,7 +14,9 @@ def work(recipe):
     return passes * 12 * (12 * tokens * width**2 + 2 * tokens**2 * width)
 
 
-@pytest.mark.parametrize(("name", "budget"), [("fast", 1), ("accurate", 8), ("best", 40)])
+@pytest.mark.parametrize(
+    ("name", "budget"), [("quick", 0.75), ("fast", 1), ("accurate", 8), ("best", 40)]
+)
 def test_a_preset_keeps_to_its_budget_and_searches_with_one_pass(name, budget):
     one_pass = oj.Recipe(backbone="dinov2-small", mode="pooled", rotated_layers=0)
     assert work(oj.preset(name)) <= budget * work(one_pass)

@@ -12,6 +12,7 @@ from one_jax import estimators
 from one_jax.cli.main import make_parser
 from one_jax.collection.update import Update
 from one_jax.report import results
+from one_jax.server.app import make_app
 
 ESTIMATORS = "ONEClassifier", "SLEMTransformer", "ImageClassifier"
 RESULTS = "Query Match SearchResult ClassMatch Classification Copies ClassScore Suspect Evaluation"
@@ -60,6 +61,16 @@ def flags():
             for choice in action.choices or [""]
         ]
         for name, parser in parsers.items()
+    }
+
+
+def routes():
+    """Each route's options in the query string."""
+    paths = make_app(mock.MagicMock()).openapi()["paths"]
+    return {
+        f"{method.upper()} {path}": [option["name"] for option in route.get("parameters", [])]
+        for path, methods in paths.items()
+        for method, route in methods.items()
     }
 
 

@@ -33,6 +33,12 @@ def test_flags_stay():
         assert set(pinned) <= set(current[name]), name
 
 
+def test_routes_stay():
+    current = surface.routes()
+    for name, pinned in PINNED["routes"].items():
+        assert set(pinned) <= set(current[name]), name
+
+
 def printed_json(folder, read_output):
     album = Album.under(folder, views=3)
     shutil.copy(query := album.path(0, 0), album.path(0, 9))
@@ -43,6 +49,7 @@ def printed_json(folder, read_output):
         "classify": (album.index, query),
         "evaluate": (album.index,),
         "duplicates": (album.index,),
+        "label": (album.index, query, "--as=scene1"),
         "info": (album.index, "--verify"),
     }
     for name, arguments in runs.items():
