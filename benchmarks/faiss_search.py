@@ -27,7 +27,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import faiss
 
-_GROUPS = 7
+_GROUPS, _TRAINED_EVERY = 7, 25
 _READ_IMAGES, _ADDED_IMAGES, _TRAINING_IMAGES = 16, 2**13, 2**12
 # Building a graph of more takes two cores too long.
 MAX_GRAPH_VECTORS = 100_000
@@ -125,7 +125,8 @@ class FaissSearch:
             return {name: faiss.read_index(str(path)) for name, path in paths.items()}
         dim, metric = self.projection.components.shape[1], faiss.METRIC_INNER_PRODUCT
         indexes = {name: faiss.index_factory(dim, f, metric) for name, f in factories.items()}
-        sample = self._summaries(np.linspace(0, len(self.rows) - 1, _TRAINING_IMAGES).astype(int))
+        count = max(_TRAINING_IMAGES, len(self.rows) // _TRAINED_EVERY)
+        sample = self._summaries(np.linspace(0, len(self.rows) - 1, count).astype(int))
         for name, index in indexes.items():
             if "IVF" in name:
                 index.cp.niter = index.pq.cp.niter = 8
