@@ -29,7 +29,7 @@ class Progress:
         self, total: int, action: str, *, show: bool, unit: str = "image", done: int = 0
     ) -> None:
         self._bar = progress_bar(total, action, show=show, unit=unit, done=done)
-        self._show, self._action = show, action
+        self._show, self._action, self._unit = show, action, unit
         self._done, self._total = done, total
         self._first: float | None = None
         self._start: tuple[float, int] | None = None
@@ -66,7 +66,8 @@ class Progress:
         error = abs(now + left - (self._promised_end or 0))
         if left > _LONG_SECONDS and error > max(_REVISION * left, _LONG_SECONDS / 2):
             self._promised_end = now + left
-            remaining = f"{self._action} the other {total - done:,}"
+            things = " images" if self._unit == "image" else ""
+            remaining = f"{self._action} the other {total - done:,}{things}"
             self._bar.write(f"{remaining} will take about {spoken_duration(left)}", file=sys.stderr)
 
 
