@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import DictKey
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
@@ -26,7 +27,7 @@ def with_precision(params: Params, precision: str, spared: Collection[str]) -> P
     """
 
     def stored(path: tuple[Any, ...], leaf: np.ndarray) -> np.ndarray:
-        if leaf.dtype != np.float32 or path[-1].key != "kernel" or path[0].key in spared:
+        if path[-1] != DictKey("kernel") or path[0].key in spared or leaf.dtype != np.float32:
             return leaf
         return leaf.astype(jnp.bfloat16).view(np.uint16 if leaf.ndim == 3 else jnp.bfloat16)
 
