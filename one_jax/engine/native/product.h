@@ -126,33 +126,39 @@ struct Right {
   Size vectors, steps;
 };
 
-// Rows [row, row + Rows) by vectors from `first` on, `Vectors` at a time, summed in registers.
+// One tile, summed in registers. It is kept apart from its callers, since AVX2 has none to spare.
+template <class P, int Rows, int Vectors>
+__attribute__((noinline)) void multiply_tile(const Left left, const Words* right, Size steps,
+                                             typename P::Sum (&tile)[Rows][Vectors]) {
+  typename P::Sum sums[Rows][Vectors];
+  UNROLLED (r, Rows)
+    UNROLLED (v, Vectors) sums[r][v] = typename P::Sum{};
+  const char* words = left.row(0);
+  for (Size step = 0; step < steps; ++step, words += left.step_bytes) {
+    if (step % (kCacheLine / 4) == 0)  // The next rows are on their way while these are used.
+      UNROLLED (r, Rows) prefetch(words + (Rows + r) * left.row_bytes, 1);
+    Words lanes[Vectors];
+    UNROLLED (v, Vectors) lanes[v] = in_register(right[v * steps + step]);
+    UNROLLED (r, Rows) {
+      Words word = load<uint32_t>(words + r * left.row_bytes) + Words{};
+      UNROLLED (v, Vectors) sums[r][v] = P::add_product(sums[r][v], word, lanes[v]);
+    }
+  }
+  UNROLLED (r, Rows)
+    UNROLLED (v, Vectors) tile[r][v] = sums[r][v];
+}
+
+// Rows [row, row + Rows) by the vectors from `first` on, `Vectors` at a time.
 // Each sum goes to `finish(row, vector, sum)`.
 template <class P, int Rows, int Vectors, class Finish>
-__attribute__((noinline)) void multiply_rows(Left left, Size row, Right right, Size first,
-                                             const Finish& given) {
-  const Finish finish = given;  // No store can reach a copy, so its fields stay in registers.
+void multiply_rows(Left left, Size row, Right right, Size first, const Finish& given) {
+  const Finish finish = given;  // No store can reach a copy, so its fields are not read again.
   for (; first + Vectors <= right.vectors; first += Vectors) {
-    typename P::Sum sums[Rows][Vectors];
-    UNROLLED (r, Rows)
-      UNROLLED (v, Vectors) sums[r][v] = typename P::Sum{};
-    const char* words = left.row(row);
-    const Words* column = right.words + first * right.steps;
-    for (Size step = 0; step < right.steps; ++step, words += left.step_bytes) {
-      if (step % (kCacheLine / 4) == 0)  // The next rows are on their way while these are used.
-        UNROLLED (r, Rows) prefetch(words + (Rows + r) * left.row_bytes, 1);
-      Words lanes[Vectors];
-      UNROLLED (v, Vectors) lanes[v] = in_register(column[v * right.steps + step]);
-      UNROLLED (r, Rows) {
-        Words word = load<uint32_t>(words + r * left.row_bytes) + Words{};
-        UNROLLED (v, Vectors) sums[r][v] = P::add_product(sums[r][v], word, lanes[v]);
-      }
-    }
-    typename P::Sum done[Rows][Vectors];
-    UNROLLED (r, Rows)
-      UNROLLED (v, Vectors) done[r][v] = sums[r][v];
+    typename P::Sum tile[Rows][Vectors];
+    multiply_tile<P>({left.row(row), left.row_bytes, left.step_bytes},
+                     right.words + first * right.steps, right.steps, tile);
     for (int r = 0; r < Rows; ++r)
-      UNROLLED (v, Vectors) finish(row + r, first + v, done[r][v]);
+      UNROLLED (v, Vectors) finish(row + r, first + v, tile[r][v]);
   }
   if constexpr (Vectors > 1)
     if (first < right.vectors) multiply_rows<P, Rows, Vectors - 1>(left, row, right, first, finish);
