@@ -2,13 +2,10 @@ import io
 import struct
 import zlib
 
-import cv2
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import skimage.data
-import tifffile
-from PIL import ExifTags, Image, ImageCms, ImageEnhance, ImageOps
+from PIL import Image, ImageOps
 
 from one_jax.errors import InputError
 from one_jax.io import decoding
@@ -19,27 +16,8 @@ from one_jax.io.images import (
     cut_box,
     later_frames,
     read_image,
-    read_notes,
 )
-
-PHOTO = Image.fromarray(skimage.data.chelsea()).resize((96, 64))
-
-
-def pixels(source, **options):
-    image = read_image(source, **options).image
-    assert image.mode == "RGB"
-    return np.asarray(image)
-
-
-def gap(found, expected):
-    assert np.shape(found) == np.shape(expected)
-    return np.abs(np.asarray(found, float) - np.asarray(expected, float)).mean()
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[ExifTags.Base.Orientation] = orientation
-    return tags.tobytes()
+from tests.io.pictures import PHOTO, exif, gap, pixels
 
 
 @pytest.mark.parametrize(
@@ -209,92 +187,6 @@ def test_ten_bit_heif_is_scaled(data):
     assert gap(deep.swapaxes(0, 1), plain) < 8
 
 
-def rgb_profile(primaries, gamma):
-    """A minimal ICC profile, from the XYZ of its three primaries under D50."""
-
-    def fixed(*numbers):
-        return struct.pack(f">{len(numbers)}i", *(round(n * 65536) for n in numbers))
-
-    white, curve = fixed(0.9642, 1, 0.8249), b"curv" + struct.pack(">IIH2x", 0, 1, int(gamma * 256))
-    tags = {b"wtpt": b"XYZ \0\0\0\0" + white}
-    for letter, primary in zip((b"r", b"g", b"b"), primaries, strict=True):
-        tags |= {letter + b"XYZ": b"XYZ \0\0\0\0" + fixed(*primary), letter + b"TRC": curve}
-    table, body = struct.pack(">I", len(tags)), b""
-    for name, value in tags.items():
-        table += name + struct.pack(">II", 132 + 12 * len(tags) + len(body), len(value))
-        body += value
-    header = struct.pack(">I4xI", 128 + len(table + body), 0x02100000) + b"mntrRGB XYZ "
-    return (
-        (header.ljust(36, b"\0") + b"acsp").ljust(68, b"\0") + white.ljust(60, b"\0") + table + body
-    )
-
-
-SRGB = np.array([(0.4361, 0.2225, 0.0139), (0.3851, 0.7169, 0.0971), (0.1431, 0.0606, 0.7141)])
-PROPHOTO = np.array([(0.7977, 0.288, 0), (0.1352, 0.7119, 0), (0.0313, 0.0001, 0.8249)])
-ADOBE = np.array([(0.6097, 0.3111, 0.0195), (0.2053, 0.6257, 0.0609), (0.1492, 0.0632, 0.7446)])
-
-
-def in_gamut(image, primaries, gamma):
-    """The same colours in another space, by the definitions and without a colour engine."""
-    values = np.asarray(image) / 255
-    linear = np.where(values < 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
-    wide = (linear @ SRGB @ np.linalg.inv(primaries)).clip(0, 1) ** (1 / gamma)
-    converted = Image.fromarray(np.rint(wide * 255).astype(np.uint8))
-    converted.info["icc_profile"] = rgb_profile(primaries, gamma)
-    return converted
-
-
-@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
-@pytest.mark.parametrize("space", [(PROPHOTO, 1.8), (ADOBE, 2.2)], ids=["ProPhoto", "Adobe"])
-def test_a_colour_profile_is_followed(tmp_path, suffix, space):
-    vivid = ImageEnhance.Color(PHOTO).enhance(3)
-    wide = in_gamut(vivid, *space)
-    wide.save(path := tmp_path / f"a.{suffix}", lossless=True, icc_profile=wide.info["icc_profile"])
-    assert gap(pixels(path), vivid) < 1.5 < gap(np.asarray(wide), vivid)
-    assert read_notes(path).revised
-
-
-def test_a_profile_that_is_srgb_or_broken_changes_nothing(tmp_path):
-    for profile in ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"junk" * 99:
-        PHOTO.save(path := tmp_path / "a.png", icc_profile=profile)
-        assert gap(pixels(path), PHOTO) == 0
-        assert not read_notes(path).revised
-
-
-@pytest.mark.parametrize("channels", [slice(1), slice(3)], ids=["grey", "colour"])
-@pytest.mark.parametrize(
-    ("suffix", "dtype", "white"),
-    [
-        *((suffix, "u2", white) for suffix in ("tif", "png") for white in (1023, 4095, 65535)),
-        *(("tif", "f4", white) for white in (1, 255)),
-        ("tif", "f8", 1),
-    ],
-)
-def test_narrow_and_float_data_fill_the_range(tmp_path, suffix, dtype, white, channels):
-    expected = np.asarray(PHOTO)[..., channels]
-    values = (expected / 255 * white + (dtype == "u2") / 2).astype(dtype)
-    if dtype != "u2":
-        values[0, :2] = np.array([[1.02 * white], [np.nan]])
-    path = str(tmp_path / f"deep.{suffix}")
-    tifffile.imwrite(path, values.squeeze()) if suffix == "tif" else cv2.imwrite(
-        path, values[..., ::-1]
-    )
-    assert gap(pixels(path)[..., channels], expected) < 0.5
-    assert read_notes(path).revised == (white != 65535)
-
-
-def test_a_dark_picture_that_was_widened_stays_dark(tmp_path):
-    dark = np.asarray(PHOTO)[..., 0] // 20
-    Image.fromarray(dark * np.uint16(257)).save(tmp_path / "dark.png")
-    assert gap(pixels(tmp_path / "dark.png")[..., 0], dark) == 0
-
-
-def test_a_white_design_on_transparency_stays_visible():
-    icon = np.zeros((20, 20, 4), np.uint8)
-    icon[5:15, 5:15] = 255
-    assert np.unique(pixels(icon)).tolist() == [128, 255]
-
-
 @pytest.mark.parametrize("progressive", [False, True])
 def test_a_jpeg_may_lack_its_end_marker_and_nothing_more(progressive):
     PHOTO.save(file := io.BytesIO(), "JPEG", progressive=progressive)
@@ -312,54 +204,6 @@ def test_jpeg_xl(tmp_path, size, container):
     picture.save(path := tmp_path / "a.jxl", lossless=True, use_container=container)
     assert gap(pixels(path), picture) == 0
     assert jxl_size(path.read_bytes()) == size
-
-
-def jpeg(image):
-    image.save(file := io.BytesIO(), "JPEG", quality=95)
-    return file.getvalue()
-
-
-def save_raw(path, preview, sensor=True, orientation=1):
-    """A DNG as cameras write it: a thumbnail, with the sensor's data and a preview under it."""
-    scene = np.asarray(PHOTO.resize((600, 400))) / 255
-    rows, columns = np.ogrid[:400, :600]
-    mosaic = scene[rows, columns, rows % 2 + columns % 2]
-    tags = [
-        (274, "H", 1, orientation),
-        (271, "s", 0, "Maker"),
-        (306, "s", 0, "2019:07:06 05:04:03"),
-    ]
-    layout = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
-    with tifffile.TiffWriter(path) as file:
-        version = [(50706, "B", 4, (1, 4, 0, 0))] * sensor
-        thumbnail, pages = np.zeros((80, 120, 3), np.uint8), sensor + bool(preview)
-        file.write(thumbnail, subfiletype=1, subifds=pages, extratags=tags + version)
-        if sensor:
-            file.write((mosaic**2.2 * 65535).astype("u2"), photometric="cfa", extratags=layout)
-        if preview:
-            options = {"shape": (*preview.size[::-1], 3), "dtype": "u1", "compression": "zlib"}
-            file.write(iter([jpeg(preview)]), subfiletype=1, rowsperstrip=9999, **options)
-    if preview:  # tifffile wants a JPEG encoder even for bytes that are encoded already.
-        with tifffile.TiffFile(path, mode="r+") as file:
-            file.pages[0].pages[-1].tags["Compression"].overwrite(7)
-    return path
-
-
-@pytest.mark.parametrize("known_to_libraw", [True, False])
-def test_raw_is_read_through_its_full_size_preview(tmp_path, known_to_libraw):
-    preview = ImageOps.invert(PHOTO).resize((600, 400))
-    path = save_raw(tmp_path / "shot.NEF", preview, known_to_libraw, orientation=6)
-    for source in path, path.read_bytes():
-        picture = read_image(source)
-        assert gap(picture.image, np.rot90(preview, -1)) < 3
-        assert picture.notes[:2] == ("RAW", "2019-07-06 05:04:03")
-
-
-def test_a_raws_thumbnail_is_never_taken_for_the_photo(tmp_path):
-    developed = pixels(save_raw(tmp_path / "a.dng", None))
-    assert np.corrcoef(developed.ravel(), np.ravel(PHOTO.resize((600, 400))))[0, 1] > 0.8
-    with pytest.raises(UnreadableImageError, match="no full-size preview"):
-        read_image(save_raw(tmp_path / "b.nef", PHOTO, sensor=False))
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "bmp", "webp"])
