@@ -11,6 +11,7 @@ import logging
 import os
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -45,7 +46,7 @@ class WorkQueue:
 
     def __init__(self, index: Path, request: str, shared: bool) -> None:
         self.folder, self.request, self.shared = index / QUEUE, request, shared
-        self.described, self._joined = 0, False
+        self.described, self._joined = Counter[str](), False
         self._describers: dict[str, Describer] = {}
 
     @contextmanager
@@ -162,7 +163,7 @@ class WorkQueue:
             self._describers[kind] = DESCRIBERS[kind](State.from_json(state))
         results = zip(seen, self._describers[kind](list(seen.values())), strict=True)
         readable = {place: result for place, result in results if isinstance(result, dict)}
-        self.described += len(readable)
+        self.described[kind] += len(readable)
         return {f"{n} {name}": part for n, own in readable.items() for name, part in own.items()}
 
 

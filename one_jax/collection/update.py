@@ -86,8 +86,7 @@ def index_folder(
     queue = WorkQueue(store, ascii(request), shared)
     with queue.turn_to_write() as catalog:
         if queue.is_finished():
-            images, own = catalog.count(), min(queue.described, catalog.count())
-            return Update(images=images, described=own, reused=images - own)
+            return _helped(queue, catalog.count())
         stored = catalog.state()
         # Settings bind only once something has been described with them.
         stored = stored if stored and stored.weights_hash else None
@@ -103,6 +102,11 @@ def index_folder(
             run.settle(labels_given=labels is not None, rehash=rehash)
             run.describe()
             return run.finish()
+
+
+def _helped(queue: WorkQueue, images: int) -> Update:
+    own, for_text = (queue.described[kind] for kind in ("RegionDescriber", "MeaningDescriber"))
+    return Update(images, own, reused=max(images - own, 0), described_for_text=for_text)
 
 
 def _listed(folders: Folder | Sequence[Folder]) -> list[Path]:

@@ -106,6 +106,7 @@ def test_two_processes_make_the_index_that_one_does(album, processes):
     wrote, helped = writer.result(), helper.result()
     assert wrote["images"] == helped["images"] == wrote["described"] == 24
     assert helped["described"] in (21, 22)
+    assert (helped["reused"], helped["described_for_text"]) == (24 - helped["described"], 0)
     assert_as_if_alone(album)
 
 
