@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import shlex
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from types import ModuleType
@@ -72,7 +74,9 @@ def option(name: str, value: object = None) -> str:
 def index_command(index: object, folder: object = None, text: bool = False) -> str:
     """What makes, updates or repairs an index."""
     photos = "FOLDER" if folder is None else repr(str(folder))
-    typed = shlex.join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
+    # Windows' command prompt knows no single quotes.
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    typed = join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
     return spelt(
         f"index_folder({photos}, {str(index)!r}{', text=True' * text})", typed + " --text" * text
     )

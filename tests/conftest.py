@@ -54,23 +54,23 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def compilations():
     """`with compilations() as compiled:` lists the programs that the block had to make."""
+    programs = []
+
+    def note(event, _seconds, **details):
+        # Lowering comes before the look-up in the cache on disk, so a hit there still counts.
+        if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
+            programs.append(details.get("fun_name"))
+
+    # Once for all the tests, since JAX 0.7 cannot take a listener away.
+    jax.monitoring.register_event_duration_secs_listener(note)
 
     @contextlib.contextmanager
     def recording():
-        compiled = []
-
-        def note(event, _seconds, **details):
-            # Lowering comes before the look-up in the cache on disk, so a hit there still counts.
-            if event == "/jax/core/compile/jaxpr_to_mlir_module_duration":
-                compiled.append(details.get("fun_name"))
-
-        jax.monitoring.register_event_duration_secs_listener(note)
-        try:
-            yield compiled
-        finally:
-            jax.monitoring.unregister_event_duration_listener(note)
+        start, compiled = len(programs), []
+        yield compiled
+        compiled += programs[start:]
 
     return recording

@@ -62,7 +62,7 @@ def fit_class_slem(
     With `priors`, it fits what those scores lack, and a query's prior is to be added to its own.
     """
     real = labels >= 0
-    sizes = jax.ops.segment_sum(real.ravel() * 1.0, labels.ravel(), classes)
+    sizes = jax.ops.segment_sum(real.ravel().astype(examples.dtype), labels.ravel(), classes)
     weights = real * sizes.sum() / (sizes > 0).sum() / jnp.maximum(sizes[labels], 1)
     centres, identity = examples.reshape(labels.size, -1)[:landmarks], jnp.eye(landmarks)
     basis = jnp.linalg.cholesky(kernel(centres, centres) + _JITTER * identity)

@@ -9,10 +9,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 from jax.core import eval_jaxpr
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# JAX 0.7, which Colab has, keeps it among the experiments.
+enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
 
 def in_float64(function: Function) -> Function:
@@ -30,7 +34,7 @@ def in_float64(function: Function) -> Function:
             return _as_type(function(*_as_type(arguments, jnp.float64), **options), narrow)
 
         # Tracing turns whatever a kernel closes over into arguments, which the rules need.
-        with jax.enable_x64(True):
+        with enable_x64(True):
             program, shapes = jax.make_jaxpr(widened, return_shape=True)(*arguments)
         flat = _differentiable(functools.partial(eval_jaxpr, program.jaxpr))
         results = flat(program.consts, *jax.tree.leaves(arguments))
@@ -52,7 +56,7 @@ def _differentiable(function: Callable[..., Any]) -> Callable[..., Any]:
 def _batchable(function: Callable[..., Any]) -> Callable[..., Any]:
     @jax.custom_batching.custom_vmap
     def run(*arguments: Any) -> Any:
-        with jax.enable_x64(True):
+        with enable_x64(True):
             return function(*arguments)
 
     @run.def_vmap

@@ -69,7 +69,8 @@ def spread(
     """
     per_shard = functools.partial(function, **options)
     mapped = jax.pmap(per_shard, axis_name=AXIS, in_axes=in_axes, devices=devices)
-    if not on_cpu(devices):
+    # Before JAX 0.8, a jit around a pmap gathers every array on one device.
+    if not on_cpu(devices) or jax.__version_info__ < (0, 8):
         return mapped
     # XLA uses half of each AVX-512 register unless told, and only an outermost jit can tell it.
     shardings = [_sharding(devices, split=axis == 0) for axis in in_axes]

@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from one_jax.arrays import Tensor
 from one_jax.core import kernel_slem as core
+from one_jax.core.float64 import enable_x64
 from one_jax.core.kernel_slem import KernelFeatures, KernelSlem
 from one_jax.core.kernels import Kernel, as_pytree
 from one_jax.engine.blocks import map_rows, row_blocks
@@ -68,7 +69,7 @@ def fit_kernel_slem(
     ridge = jnp.asarray(regularization, float)
     if is_traced(kernel(negatives[:1], negatives[:1]), ridge):
         return fit(kernel, negatives, ridge, rank=rank)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         wide = np.asarray(negatives, np.float64)
         _check_definite(kernel, wide, centred=low_rank == "kpca")
         model = jax.device_get(fit(kernel, wide, np.float64(regularization), rank=rank))
@@ -115,7 +116,7 @@ def encode_kernel_slem(
     check_exemplars(exemplars, model.landmarks.shape[1])
     if is_traced(model, exemplars):
         return core.encode(model, exemplars * 1.0)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         features = map_rows(core.encode, model, np.asarray(exemplars, np.float64), _BLOCK)
     return features._replace(vectors=exemplars)
 
@@ -134,7 +135,7 @@ def kernel_slem_similarity(
     if is_traced(model, queries, database):
         return core.similarity(model.kernel, queries, database)
     dtype = jnp.result_type(jnp.float32, queries.vectors)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         columns = list(row_blocks(database, _BLOCK))
         cosines = [
             [np.asarray(core.similarity(model.kernel, row, column), dtype) for column in columns]

@@ -3,7 +3,10 @@
 import functools
 import logging
 import os
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,6 +19,7 @@ from one_jax.backbones.vit import TEXT_TOKENS, TextTower
 from one_jax.core.linalg import unit_length
 from one_jax.engine.blocks import map_rows
 from one_jax.engine.devices import Precision, choose_precision
+from one_jax.errors import InputError
 from one_jax.io.weights import locate_weights, opened_weights, read_params
 from one_jax.settings import check_words
 
@@ -25,6 +29,7 @@ TOKENIZER = "tokenizer.json"
 # No 64 tokens are longer than this, so the rest of a long text need not be tokenised.
 _MAX_CHARACTERS = 4096
 _TEXTS_AT_ONCE = 4
+_PADDING = 0
 _TOWER = TextTower(SIGLIP.descriptor_width, 12)
 
 
@@ -36,19 +41,19 @@ class TextEncoder:
     ) -> None:
         source = f"hf:{SIGLIP.repository}" if weights is None else weights
         self._file, self._precision = locate_weights(source), choose_precision(precision)
-        self._tokenizer = Tokenizer.from_file(str(locate_weights(source, name=TOKENIZER)))
-        self._tokenizer.enable_truncation(TEXT_TOKENS)
-        self._tokenizer.enable_padding(length=TEXT_TOKENS, pad_id=0, pad_token="<pad>")
+        self._tokenize = _load_tokenizer(locate_weights(source, name=TOKENIZER))
         params = read_params(_TOWER, SIGLIP, self._file)
         self._params = jax.device_put(with_precision(params, self._precision, ()))
 
     def tokens(self, text: str) -> list[int]:
-        """In lower case, as it was trained."""
+        """In lower case and with composed letters, as it was trained. A Mac decomposes them."""
         check_words(text)
-        plain = " ".join(text[:_MAX_CHARACTERS].lower().split()).encode(errors="replace").decode()
-        if (encoding := self._tokenizer.encode(plain)).overflowing:
+        composed = unicodedata.normalize("NFC", text[:_MAX_CHARACTERS])
+        plain = " ".join(composed.lower().split()).encode(errors="replace").decode()
+        *words, end = self._tokenize(plain).ids
+        if len(words) >= TEXT_TOKENS:
             log.warning("only the first %d tokens count of: %.40s...", TEXT_TOKENS, plain)
-        return list(encoding.ids)
+        return [*words[: TEXT_TOKENS - 1], end, *[_PADDING] * TEXT_TOKENS][:TEXT_TOKENS]
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "texts dim"]:
         used, places = np.unique(list(map(self.tokens, texts)), return_inverse=True)
@@ -60,6 +65,20 @@ class TextEncoder:
         return np.asarray(
             map_rows(encode, self._params, tokens, _TEXTS_AT_ONCE if texts[1:] else 1)
         )
+
+
+def _load_tokenizer(file: Path) -> Callable[[str], Any]:
+    """A function that neither pads nor cuts, whatever the file asks for."""
+    try:
+        tokenizer: Any = Tokenizer.from_file(str(file))
+    except Exception as error:  # The library has no error of its own.
+        raise InputError(f"{file} is not a whole tokeniser ({error}); download it again") from error
+    # Since tokenizers 1.0, only a compiled one encodes. Colab has an earlier release.
+    if hasattr(tokenizer, "compile"):
+        return functools.partial(tokenizer.compile().encode, padding=None, truncation=None)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer.encode
 
 
 @functools.partial(jax.jit, static_argnames="exact")

@@ -14,7 +14,7 @@ import numpy as np
 from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
-from one_jax.backbone_specs import SIGLIP, BackboneSpec
+from one_jax.backbone_specs import REVISIONS, SIGLIP, BackboneSpec
 from one_jax.backbones.backbone import Backbone, Params
 from one_jax.backbones.convolution import with_winograd
 from one_jax.backbones.layers import in_bytes, with_precision
@@ -168,24 +168,25 @@ def cached_file(repository: str, name: str = _FILE_NAME) -> Path | None:
     """Reads the cache's documented layout, which spares a request and the client's slow import."""
     folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
     try:
-        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / name
+        revision = REVISIONS.get(repository) or (folder / "refs" / "main").read_text().strip()
     except OSError:
         return None
-    return path if path.is_file() else None
+    return path if (path := folder / "snapshots" / revision / name).is_file() else None
 
 
 def _download(repository: str, name: str, network: Network | None) -> Path:
     from huggingface_hub import hf_hub_download
 
+    revision, cache = REVISIONS.get(repository, "main"), constants.HF_HUB_CACHE
     try:
-        return Path(hf_hub_download(repository, name, cache_dir=constants.HF_HUB_CACHE))
+        return Path(hf_hub_download(repository, name, revision=revision, cache_dir=cache))
     except Exception as error:  # The client raises its own errors and its HTTP library's.
         reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
         stand_in = network and network.spec.stand_in
         flag = "text_weights" if repository == SIGLIP.repository and not network else "weights"
         raise InputError(
             f"cannot fetch the weights of {repository} ({reason}). Download "
-            f"https://huggingface.co/{repository}/resolve/main/{name} elsewhere and "
+            f"https://huggingface.co/{repository}/resolve/{revision}/{name} elsewhere and "
             f"give the file with {option(flag, 'FILE')}"
             + (f", or use the nearest network, {option('backbone', stand_in)}" if stand_in else "")
         ) from error

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -86,6 +87,7 @@ def readable_name(name: str) -> str:
     >>> [readable_name(name) for name in ("001.Black_footed_Albatross", "dogs/GreatDane", "747")]
     ['Black footed Albatross', 'dogs Great Dane', '747']
     """
+    name = unicodedata.normalize("NFC", name)
     return " ".join(_WORD_BREAKS.sub(" ", _NUMBERING.sub("", name)).split()) or name
 
 

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw
 
+from one_jax import InputError
 from one_jax.baselines.selective_search import propose_boxes
 from tests.tiny import photo
 
@@ -28,3 +30,9 @@ def test_proposals_are_distinct_ordered_by_size_and_repeatable():
 
 def test_a_tiny_image_has_its_whole_self():
     assert propose_boxes(Image.new("RGB", (2, 1)), 5)[0].tolist() == [0, 0, 1, 1]
+
+
+def test_the_plain_build_of_opencv_names_the_extra(monkeypatch):
+    monkeypatch.delattr("cv2.ximgproc")
+    with pytest.raises(InputError, match=r"pip install '\.\[selective-search\]'"):
+        propose_boxes(photo(0), 5)

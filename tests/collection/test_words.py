@@ -166,6 +166,7 @@ def test_experiments_take_words(run):
         ("747 jet", "747 jet"),
         ("3D_print", "3D print"),
         ("___", "___"),
+        ("01_cafe\u0301", "café"),
     ],
 )
 def test_names_are_read_as_people_write_them(written, read):

@@ -6,6 +6,7 @@ import scipy.linalg
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 import one_jax as oj
+from one_jax.core.float64 import enable_x64
 from one_jax.engine.kernel_slem import MAX_NEGATIVES
 from tests.core.oracles import cosines, vectors
 
@@ -36,7 +37,7 @@ def similarity(negatives, exemplars, kernel, **options):
 
 
 def assert_equal_in_float64(expected, *arguments, **options):
-    with jax.enable_x64(True):
+    with enable_x64(True):
         np.testing.assert_allclose(similarity(*arguments, **options), expected, atol=1e-8, rtol=0)
 
 

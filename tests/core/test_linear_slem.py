@@ -4,6 +4,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 import one_jax as oj
+from one_jax.core.float64 import enable_x64
 from tests.core.oracles import cosines, least_squares, unit, vectors
 
 
@@ -11,7 +12,7 @@ from tests.core.oracles import cosines, least_squares, unit, vectors
 @pytest.mark.parametrize(("ridge", "theta"), [(1e-3, 1.0), (1e-5, 100.0), (0.5, 0.01)])
 def test_classifiers_minimise_the_objective(count, dim, ridge, theta):
     negatives, exemplars = vectors(count, dim), vectors(4, dim, seed=1)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         model = oj.fit_linear_slem(negatives, regularization=ridge)
         found = oj.linear_slem_classifiers(model, exemplars, positive_weight=theta)
         weights, bias = jax.device_get(found)

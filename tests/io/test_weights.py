@@ -1,9 +1,13 @@
+import re
+
 import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 import one_jax as oj
+from one_jax.backbone_specs import SPECS
+from one_jax.io.weights import locate_weights
 
 
 def refuse(*_, **__):
@@ -52,3 +56,26 @@ def test_weights_that_do_not_fit(tmp_path, tensors, cause):
 def test_bad_options(options, cause):
     with pytest.raises(oj.InputError, match=cause):
         oj.load_backbone(**options)
+
+
+def test_a_change_upstream_is_not_followed(monkeypatch, tmp_path):
+    def download(repository, name, revision, cache_dir):
+        return save(repository, revision, name)
+
+    def save(repository, revision, name):
+        folder = tmp_path / f"models--{repository.replace('/', '--')}"
+        for file, text in (f"snapshots/{revision}/{name}", revision), ("refs/main", "newer"):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_text(text)
+        return folder / "snapshots" / revision / name
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    # VGG-19's repository could not be reached, so its revision is not known.
+    for repository in {spec.repository for spec in SPECS} - {None, "timm/vgg19.tv_in1k"}:
+        for name in "model.safetensors", "tokenizer.json":
+            save(repository, "newer", name)
+            found = locate_weights(f"hf:{repository}", name=name)
+            assert re.fullmatch("[0-9a-f]{40}", found.read_text()), repository
+    save("someone/else", "newer", "model.safetensors")
+    assert locate_weights("hf:someone/else").read_text() == "newer"
