@@ -46,7 +46,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "preset": f"{summary['preset']} ({recipe['backbone']}, {recipe['mode']} regions)",
         "weights": summary["weights"],
         "search": "PQ codes" if summary["quantized"] else "exact",
-        "kernels": "native" if native.path else f"JAX alone, since {native.reason}",
+        "kernels": "native" if native.library else f"JAX alone, since {native.reason}",
         "words": summary["text"] and "can be searched for",
         "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
         "verified": summary.get("damaged") == [] and "every file is whole",

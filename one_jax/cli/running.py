@@ -7,8 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 
-import platformdirs
-
+from one_jax.cli.compilation_cache import cached_compilations
 from one_jax.cli.output import discard_output
 from one_jax.errors import InputError, on_the_command_line
 from one_jax.report.tables import printable
@@ -32,10 +31,9 @@ def run_command(command: Callable[[], int | None]) -> int:
         logger.propagate = False
     # JAX would take most of a GPU's memory at once, and leave none for a search during an update.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    _cache_compilations()
     _collect_garbage_rarely()
     try:
-        with on_the_command_line():
+        with on_the_command_line(), cached_compilations():
             status = command() or 0
         sys.stdout.flush()
         return status
@@ -62,20 +60,3 @@ def _collect_garbage_rarely() -> None:
     """Importing and tracing make many lasting objects, which Python would keep looking through."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-
-
-def _cache_compilations() -> None:
-    """Keep compiled programs between runs, unless the user has arranged that already."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        return
-    options = {
-        "jax_compilation_cache_dir": str(platformdirs.user_cache_path("one_jax") / "compiled"),
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    for name, value in options.items():
-        # JAX reads the environment on import, which a command puts off until it has to.
-        if jax := sys.modules.get("jax"):
-            jax.config.update(name, value)
-        else:
-            os.environ[name.upper()] = str(value)

@@ -42,7 +42,7 @@ def summarise(folder: Path, *, verify: bool = False) -> dict[str, Any]:
         "weights": state.weights,
         "weights_sha256": state.weights_hash,
         "quantized": bool(state.generation and state.generation.quantized),
-        "kernels": "native" if native_build().path else "jax",
+        "kernels": "native" if native_build().library else "jax",
         "segments": len(segments),
         "disk_bytes": sum(file.bytes for file in catalog.files())
         + catalog.value("PRAGMA page_count") * catalog.value("PRAGMA page_size"),

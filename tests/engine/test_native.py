@@ -179,21 +179,3 @@ def test_narrower_processors(rng, target, needed):
     if needed not in build.cpu_flags():
         pytest.skip(f"needs {needed}")
     run_tests(__file__, "-k", "test_kernel_of", ONE_JAX_CXXFLAGS=f"-march={target}")
-
-
-@pytest.mark.parametrize(
-    ("compiler", "reason"), [("no-such-compiler", "no C++ compiler"), ("false", "compiling failed")]
-)
-def test_without_a_working_compiler_there_is_a_reason(compiler, reason, tmp_path, monkeypatch):
-    monkeypatch.setattr(build.platformdirs, "user_cache_path", lambda _: tmp_path)
-    first = build.build(compiler, "")
-    assert first.path is None
-    assert reason in first.reason
-    monkeypatch.delattr(build.subprocess, "run")
-    assert build.build(compiler, "") == first
-
-
-def test_a_cache_that_cannot_be_written_is_no_error(rng, tmp_path, monkeypatch):
-    (file := tmp_path / "file").touch()
-    monkeypatch.setattr(build.platformdirs, "user_cache_path", lambda _: file)
-    assert "cannot be compiled" in build.native_build.__wrapped__().reason

@@ -28,7 +28,7 @@ _DENSE_LAYERS, _NORMS = ("query", "key", "value", "merge", "fc1", "fc2"), ("norm
 
 
 def available() -> bool:
-    return jax.default_backend() == "cpu" and native_build().path is not None
+    return jax.default_backend() == "cpu" and native_build().library is not None
 
 
 def multiplies() -> bool:
@@ -147,7 +147,8 @@ def _call(name: str, shape: tuple[int, ...], dtype: Any) -> Callable[..., Any]:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(native_build().path))
+    library = native_build().library
+    assert library
     for name in _TARGETS:
         handler = jax.ffi.pycapsule(getattr(library, name))
         jax.ffi.register_ffi_target(f"one_jax_{name}", handler, platform="cpu")
