@@ -15,7 +15,7 @@ from one_jax.errors import InputError
 # Raise this when the same image and recipe would give other descriptors: it keys every cache.
 DESCRIPTOR_VERSION = 1
 # Raise this when some kinds of file give other pixels. Only those are described again.
-READING_VERSION = 2
+READING_VERSION = 3
 MAX_PIXELS = 300_000_000
 
 # Layer l has boxes 1/scale of the image wide. The paper uses a sixth but gives five scales.

@@ -11,7 +11,6 @@ from one_jax.collection.labels import tidy
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError, option
 from one_jax.io.images import UnreadableImageError, read_notes
-from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
 
 Folders: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
@@ -69,7 +68,7 @@ def within(snapshot: Snapshot, entries: dict[int, Entry], folders: Folders, name
 def date_of(snapshot: Snapshot, entry: Entry) -> str:
     """The EXIF date, or else the file's, as local time."""
     taken = entry.taken
-    if entry.reading < READING_VERSION:  # Format 1 kept no dates.
+    if entry.reading == 1:  # Format 1 kept no dates.
         with suppress(UnreadableImageError):
             taken = read_notes(snapshot.roots.file(entry.path)).taken
     if taken:

@@ -20,6 +20,7 @@ from one_jax.store.catalog import Entry
 from one_jax.store.columns import DESCRIPTORS
 from one_jax.store.compaction import compact
 from one_jax.store.files import damaged_files
+from one_jax.store.meanings import forget_meanings
 from one_jax.store.state import State
 from one_jax.store.writer import Writer
 
@@ -120,6 +121,8 @@ class IndexRun:
         if edited or plan.dropped or self.state != catalog.state():
             self.writer.edit(dropped=plan.dropped, edited=edited, skipped=skipped, **sources)
         lost_rows = self._forget_damage()
+        # Before they are described again, after which nothing would tell that these are wrong.
+        forget_meanings(self.writer, plan.misread)
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
 
@@ -155,7 +158,7 @@ class IndexRun:
 
     def _allow_loss(self, lost: Collection[str]) -> None:
         if not self.prune:
-            refuse_mass_drop(self.roots, lost, self.before)
+            refuse_mass_drop(self.roots, set(lost) - self.plan.undecodable, self.before)
 
     def _skip(self, path: str, reason: str) -> None:
         if path not in self.skipped:

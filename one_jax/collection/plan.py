@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from one_jax.collection import limits
 from one_jax.collection.roots import Roots, count_by_root
 from one_jax.errors import InputError, option
+from one_jax.io.decoding import Notes
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, content_hash, read_notes
+from one_jax.io.images import UnreadableImageError, container, content_hash, read_notes
 from one_jax.progress import track
 from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
@@ -26,14 +28,18 @@ class Plan:
     Attributes:
         kept: by its old path, the entry of each image whose rows are still right.
         replaced: paths whose content has changed. They keep their old rows until described.
-        dropped: paths that are gone.
+        dropped: paths that are gone, and the undecodable.
         wanted: paths to describe: the new, the replaced, and those that are now read differently.
+        misread: the contents of those last, for which nothing that is stored is right.
+        undecodable: paths that an earlier reading took in, with black for what it could not decode.
     """
 
     kept: dict[str, Entry]
     replaced: set[str]
     dropped: set[str]
     wanted: list[str]
+    misread: set[str]
+    undecodable: set[str]
 
 
 def make_plan(
@@ -72,28 +78,49 @@ def make_plan(
             entry = loose.pop(by_content[content].pop().path)
             kept[entry.path] = entry._replace(path=path, stamp=found[path])
 
-    stale = _revise(roots, listing, kept, progress)
+    stale, undecodable = _revise(roots, listing, kept, progress)
     settled = {entry.path for entry in kept.values()}
     wanted = [path for path in found if path not in settled]
     replaced = loose.keys() & wanted
-    wanted += stale
-    return Plan(kept, replaced, loose.keys() - replaced, wanted)
+    wanted += [entry.path for entry in stale]
+    dropped, misread = loose.keys() - replaced | undecodable, {entry.content for entry in stale}
+    return Plan(kept, replaced, dropped, wanted, misread, undecodable)
 
 
-def _revise(roots: Roots, listing: Listing, kept: dict[str, Entry], progress: bool) -> list[str]:
-    """Bring entries of an older reading up to date, and return those that need describing again."""
+def _revise(
+    roots: Roots, listing: Listing, kept: dict[str, Entry], progress: bool
+) -> tuple[list[Entry], set[str]]:
+    """Bring entries of an older reading up to date, and take the undecodable out of `kept`.
+
+    Returns the entries that need describing again, and the old paths of the undecodable.
+    """
     old = [
         key for key, e in kept.items() if e.reading < READING_VERSION and e.path in listing.images
     ]
-    stale = []
+    stale, undecodable = [], set()
     for key in track(old, len(old), "checking", show=progress and len(old) > _QUICK_HASHES):
+        entry, file = kept[key], roots.file(kept[key].path)
+        # A file that cannot be opened just now is checked by a later update.
         with suppress(UnreadableImageError):
-            notes = read_notes(roots.file(kept[key].path))
-            if notes.revised:
-                stale.append(kept[key].path)
-            else:
-                kept[key] = kept[key]._replace(taken=notes.taken, reading=READING_VERSION)
-    return stale
+            kind = container(file)
+            if entry.reading == 2 and kind is None:  # Reading 3 changed only TIFF and HEIF.
+                kept[key] = entry._replace(reading=READING_VERSION)
+            elif notes := _notes(file):
+                if notes.revised_in > entry.reading:
+                    stale.append(entry)
+                else:
+                    kept[key] = entry._replace(taken=notes.taken, reading=READING_VERSION)
+            elif kind == "TIFF" and content_hash(file) == entry.content:
+                undecodable.add(key)
+                del kept[key]
+    return stale, undecodable
+
+
+def _notes(file: Path) -> Notes | None:
+    try:
+        return read_notes(file)
+    except UnreadableImageError:
+        return None
 
 
 def refuse_mass_drop(roots: Roots, lost: Collection[str], indexed: Collection[str]) -> None:
@@ -104,10 +131,10 @@ def refuse_mass_drop(roots: Roots, lost: Collection[str], indexed: Collection[st
             count == total or count > max(_SAFE_DROPS, _SAFE_SHARE * total)
         ):
             raise InputError(
-                f"this would drop {count:,} of the {total:,} indexed images, which are not in "
-                f"{roots.folders[number]}; check that it is the right folder and that its drive is "
-                f"mounted, or add {option('prune', True)}. To add a folder to an index, name the "
-                "old one too"
+                f"this would drop {count:,} of the {total:,} indexed images, which are excluded or "
+                f"not in {roots.folders[number]}; check that it is the right folder and that its "
+                f"drive is mounted, or add {option('prune', True)}. To add a folder to an index, "
+                "name the old one too"
             )
 
 

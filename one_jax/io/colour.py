@@ -6,6 +6,8 @@ import io
 import numpy as np
 from PIL import Image, ImageCms, ImageStat
 
+from one_jax.io import nclx
+
 WHITE, GREY = (255, 255, 255), (128, 128, 128)
 
 # Sensors of 10, 12 and 14 bits leave the rest of a 16-bit file's range empty.
@@ -35,8 +37,8 @@ def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def in_srgb(image: Image.Image) -> Image.Image:
-    """RGB or RGBA, by the picture's ICC profile if it has one."""
-    profile, mode = image.info.get("icc_profile"), _colour_mode(image)
+    """RGB or RGBA, by the picture's profile if it has one."""
+    profile, mode = _profile(image), _colour_mode(image)
     translucent = image.convert("RGBA") if image.has_transparency_data else None
     if not (transform := _transform(profile, mode)):
         return translucent or image.convert("RGB")
@@ -48,7 +50,7 @@ def in_srgb(image: Image.Image) -> Image.Image:
 
 def has_own_colours(image: Image.Image) -> bool:
     """Whether its profile is other than sRGB. The pixels are not read."""
-    return _transform(image.info.get("icc_profile"), _colour_mode(image)) is not None
+    return _transform(_profile(image), _colour_mode(image)) is not None
 
 
 def backdrop_for(translucent: Image.Image) -> tuple[int, int, int]:
@@ -77,14 +79,22 @@ def _value_range(values: np.ndarray) -> tuple[float, float]:
     if values.dtype.kind != "f":
         highest = float(values.max())
         # Eight bits that were widened to sixteen fill the range, however dark they are.
-        if highest > 255 and not (sample % 257).any():
+        if values.dtype.kind == "u" and 255 < highest <= 65535 and not (sample % 257).any():
             return 0, 65535
     if lowest < -0.25 * abs(highest):  # Measurements, such as heights, and no photograph.
         return lowest, max(highest, lowest + 1e-6)
     if values.dtype.kind == "f" and highest < 16:
         return 0, 1 if highest <= _OVERSHOOT else highest
     slack = 1.1 if values.dtype.kind == "f" else 1
-    return 0, next((white for white in _INTEGER_WHITES if highest <= white * slack), highest)
+    white = next((white for white in _INTEGER_WHITES if highest <= white * slack), highest)
+    return 0, white if values.dtype.kind == "f" else min(white, np.iinfo(values.dtype).max)
+
+
+def _profile(image: Image.Image) -> bytes | None:
+    if (profile := image.info.get("icc_profile")) or not (named := image.info.get("nclx_profile")):
+        return profile
+    numbers = named["color_primaries"], named["transfer_characteristics"]
+    return nclx.icc_profile(*numbers, grey=_colour_mode(image) == "L")
 
 
 def _colour_mode(image: Image.Image) -> str:

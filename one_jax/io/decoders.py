@@ -2,6 +2,8 @@
 
 import importlib
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import IO, Any, NamedTuple
 
@@ -10,11 +12,13 @@ from PIL import Image
 
 from one_jax.errors import import_extra
 
-TIFF_MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 JXL_MAGIC = b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"
-_MAX_DOUBLE_BYTES = 2**30
 _TRIAL_SIDE = 1024
 _JXL_RATIOS = (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)
+
+
+class StreamError(OSError):
+    """libvips cannot decode the file, or has doubts about it."""
 
 
 class Streamed(NamedTuple):
@@ -32,42 +36,39 @@ class Streamed(NamedTuple):
     def pixels(self, reduction: int) -> np.ndarray:
         """`[height, width, channels]` at the file's own depth, reduced as they are decoded."""
         image = self.image
-        if reduction > 1:
-            image = image.shrink(*(min(reduction, side) for side in self.size))
-        if image.interpretation in ("cmyk", "lab", "labs", "labq"):
-            image = image.colourspace("srgb")
-        return np.atleast_3d(image.numpy()).reshape(image.height, image.width, -1)
+        with _streaming():
+            if reduction > 1:
+                image = image.shrink(*(min(reduction, side) for side in self.size))
+            if image.interpretation in ("cmyk", "lab", "labs", "labq"):
+                image = image.colourspace("srgb")
+            return np.atleast_3d(image.numpy()).reshape(image.height, image.width, -1)
 
 
-def open_streamed(file: IO[bytes], page: int = 0) -> Streamed:
+def open_streamed(file: IO[bytes], page: int | None = None) -> Streamed:
+    """A PNG, or that `page` of a TIFF."""
     vips = _libvips()
-    file.seek(0)
-    # Scanners write a TIFF as one strip, which libvips would otherwise refuse as too large.
-    options = {"unlimited": True, "page": page} if file.read(4) in TIFF_MAGIC else {}
-    file.seek(0)
-    if options and (doubles := _doubles(file, page)) is not None:
-        return Streamed(vips.Image.new_from_array(doubles.astype(np.float32)))
     file.seek(0)
     source = vips.SourceCustom()
     source.on_read(file.read)
     source.on_seek(file.seek)
-    return Streamed(
-        vips.Image.new_from_source(source, "", access="sequential", fail_on="truncated", **options)
-    )
+    options: dict[str, Any] = {"fail_on": "truncated"}
+    if page is not None:
+        # Scanners write a TIFF as one strip, which libvips would otherwise refuse as too large.
+        # If it failed only on errors, it would still give black for a tile that it cannot decode.
+        options = {"page": page, "unlimited": True, "fail_on": "warning"}
+    with _streaming():
+        return Streamed(vips.Image.new_from_source(source, "", access="sequential", **options))
 
 
-def _doubles(file: IO[bytes], page: int) -> np.ndarray | None:
-    """libvips reads no 64-bit TIFF, which is what NumPy's users write by default."""
-    import tifffile
-
-    with tifffile.TiffFile(file, name="picture") as document:
-        own = document.pages[page].aspage()
-        if own.bitspersample < 64:
-            return None
-        if own.nbytes > _MAX_DOUBLE_BYTES:
-            raise OSError("its 64-bit values take over a gigabyte, where 32 bits would do")
-        planes, _, *rest = own.shaped
-        return np.moveaxis(own.asarray().reshape(planes, *rest), 0, -1).reshape(*rest[:2], -1)
+@contextmanager
+def _streaming() -> Iterator[None]:
+    try:
+        yield
+    except _libvips().Error as error:
+        # Its own words come from one buffer for the process, and may be about another file.
+        raise StreamError(
+            "it is cut short or damaged, or its pixels are of an unknown kind"
+        ) from error
 
 
 def with_end_marker(jpeg: bytes) -> bytes | None:

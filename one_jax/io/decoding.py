@@ -2,9 +2,11 @@
 
 import datetime
 import io
+import itertools
 import math
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -13,7 +15,7 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from one_jax.errors import option
-from one_jax.io import colour, decoders
+from one_jax.io import colour, decoders, nclx, tiff
 from one_jax.io.raw import is_raw_tiff, open_raw
 from one_jax.settings import MAX_PIXELS
 
@@ -33,8 +35,7 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 # Larger pictures are decoded one at a time, and are reduced to about the second number at once.
 _LARGE_PIXELS, _REDUCED_PIXELS = 50_000_000, 16_000_000
-_ONE_LARGE_PICTURE = threading.Lock()
-_STREAMED_FORMATS = "PNG", "TIFF"
+_ONE_LARGE_PICTURE = threading.RLock()
 # These decoders hold a whole picture in up to this many bytes a pixel, where a JPEG takes six.
 _BYTES_A_PIXEL = {"WEBP": 16, "AVIF": 12, "HEIF": 9, "JPEG2000": 20, "JXL": 24}
 
@@ -48,13 +49,13 @@ class Notes(NamedTuple):
         format: Pillow's name for it, or `RAW`.
         taken: its EXIF date as `YYYY-MM-DD HH:MM:SS`, if it has one.
         translucent: whether it has an alpha channel or a transparent colour.
-        revised: whether reading version 1 gave other pixels for it.
+        revised_in: the last `READING_VERSION` that changed its pixels, or 0.
     """
 
     format: str = ""
     taken: str | None = None
     translucent: bool = False
-    revised: bool = False
+    revised_in: int = 0
 
 
 class Picture(NamedTuple):
@@ -72,9 +73,12 @@ def open_header(file: IO[bytes], max_pixels: float) -> Image.Image:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS, int(wanted))
     file.seek(0)
     try:
-        return Image.open(file, formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_large(max_pixels if max_pixels < math.inf else MAX_PIXELS) from None
+    if image.format == "AVIF":
+        image.info["nclx_profile"] = nclx.read_nclx(file)
+    return image
 
 
 def decode_file(
@@ -88,25 +92,26 @@ def decode_file(
         try:
             image = open_header(file, limit)
         except UnidentifiedImageError:
-            if not head.startswith(decoders.TIFF_MAGIC):
+            if not head.startswith(tiff.MAGIC):
                 raise
     if raw or (image and is_raw_tiff(image)):
         file.seek(0)
         image, tags = open_raw(file.read())
         check_size(image.size, limit)
-        return _loaded(image, tags, Notes("RAW", revised=True), at_least, backdrop)
+        return _loaded(image, tags, Notes("RAW", revised_in=2), at_least, backdrop)
     if image is None:  # A TIFF that Pillow has no mode for, such as float RGB.
-        return _streamed(file, Notes("TIFF"), limit, backdrop)
+        return next(tiff_pages(file, limit, backdrop))
     notes = Notes(image.format or "")
     check_size(image.size, limit, notes.format)
-    large = image.width * image.height > _LARGE_PIXELS
-    if notes.format in _STREAMED_FORMATS and (large or has_deep_colour(image)):
-        return _streamed(
-            file, notes._replace(taken=date_taken(exif_tags(image, False))), limit, backdrop
-        )
+    if is_streamed(image):
+        if notes.format == "TIFF":
+            return next(tiff_pages(file, limit, backdrop))
+        return _streamed_png(file, exif_tags(image, False), backdrop)
     try:
         return _loaded(image, None, notes, at_least, backdrop)
     except OSError:
+        if notes.format == "TIFF":  # Which compressions Pillow knows depends on its release.
+            return next(tiff_pages(file, limit, backdrop))
         file.seek(0)
         if notes.format != "JPEG" or not (ended := decoders.with_end_marker(file.read())):
             raise
@@ -138,40 +143,71 @@ def _loaded(
     return finished(image, size, tags, notes, backdrop)
 
 
-def _streamed(file: IO[bytes], notes: Notes, limit: float, backdrop: Colour | None) -> Picture:
-    streamed = decoders.open_streamed(file)
-    check_size(streamed.size, limit)
-    image, unusual = from_stream(streamed)
-    tags = {ExifTags.Base.Orientation: streamed.field("orientation")}
-    return finished(image, streamed.size, tags, notes._replace(revised=unusual), backdrop)
+def tiff_pages(
+    file: IO[bytes], limit: float, backdrop: Colour | None, first: int = 0
+) -> Iterator[Picture]:
+    """By libvips, which needs little memory. What it refuses is decoded whole, or is an error."""
+    with tiff.pages(file) as pages:
+        for number, page in itertools.islice(enumerate(pages), first, None):
+            check_size(page.size, limit)
+            image, revised_in = None, 0
+            if not page.needs_rewriting:
+                with suppress(decoders.StreamError):
+                    image, revised_in = _from_stream(decoders.open_streamed(file, number))
+            if image is None:
+                with _ONE_LARGE_PICTURE if _reduction(page.size) > 1 else nullcontext():
+                    image, revised_in = (
+                        _from_stream(decoders.open_streamed(page.rewritten(), 0))[0],
+                        3,
+                    )
+            if page.is_negative:
+                image = image.point([*range(255, -1, -1), *range(256)][: 256 * len(image.mode)])
+            notes = Notes("TIFF", revised_in=3 if page.was_misread else revised_in)
+            yield finished(image, page.size, page.tags(), notes, backdrop)
 
 
-def from_stream(streamed: decoders.Streamed) -> tuple[Image.Image, bool]:
+def _streamed_png(file: IO[bytes], tags: Any, backdrop: Colour | None) -> Picture:
+    image, revised_in = _from_stream(streamed := decoders.open_streamed(file))
+    notes = Notes("PNG", date_taken(tags), revised_in=revised_in)
+    turn = {ExifTags.Base.Orientation: streamed.field("orientation")}
+    return finished(image, streamed.size, turn, notes, backdrop)
+
+
+def _from_stream(streamed: decoders.Streamed) -> tuple[Image.Image, int]:
+    """And its `Notes.revised_in`."""
     reduction = _reduction(streamed.size)
     with _ONE_LARGE_PICTURE if reduction > 1 else nullcontext():
         pixels, unusual = colour.as_eight_bits(streamed.pixels(reduction))
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :4])
     image.info["icc_profile"] = streamed.field("icc-profile-data")
-    return image, unusual
+    return image, 2 * unusual
 
 
 def finished(
     image: Image.Image, size: tuple[int, int], tags: Any, notes: Notes, backdrop: Colour | None
 ) -> Picture:
-    revised = notes.revised or colour.has_own_colours(image)
+    revised_in = max(notes.revised_in, colours_revised_in(image))
     if image.mode.startswith(("I", "F")):
         image, unusual = _eight_bit_grey(image)
-        revised |= unusual
+        revised_in = max(revised_in, 2 * unusual)
     rgb = colour.in_srgb(image)
     if translucent := rgb.mode == "RGBA":
         backdrop = backdrop or colour.backdrop_for(rgb)
-        rgb, revised = colour.flattened(rgb, backdrop), revised or backdrop != colour.WHITE
+        rgb = colour.flattened(rgb, backdrop)
+        revised_in = max(revised_in, 2 * (backdrop != colour.WHITE))
     if (orientation := tags.get(ExifTags.Base.Orientation)) in _UPRIGHT:
         rgb = rgb.transpose(_UPRIGHT[orientation])
     # Without its metadata, a picture that is read again is not turned again.
     rgb.info = {}
-    notes = Notes(notes.format, notes.taken or date_taken(tags), translucent, revised)
+    notes = Notes(notes.format, notes.taken or date_taken(tags), translucent, revised_in)
     return Picture(rgb, size[::-1] if orientation in _SIDEWAYS else size, notes)
+
+
+def colours_revised_in(image: Image.Image) -> int:
+    """Reading 2 brought ICC profiles, and reading 3 the colours that `nclx` names."""
+    if not colour.has_own_colours(image):
+        return 0
+    return 2 if image.info.get("icc_profile") else 3
 
 
 def _eight_bit_grey(image: Image.Image) -> tuple[Image.Image, bool]:
@@ -179,19 +215,25 @@ def _eight_bit_grey(image: Image.Image) -> tuple[Image.Image, bool]:
     values = np.asarray(image)
     pixels, unusual = colour.as_eight_bits(values[..., None])
     grey = Image.fromarray(pixels[..., 0])
-    grey.info["icc_profile"] = image.info.get("icc_profile")
+    grey.info = {name: image.info.get(name) for name in ("icc_profile", "nclx_profile")}
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
     return grey, unusual
 
 
-def has_deep_colour(image: Any) -> bool:
-    """Pillow keeps only the high byte of these, which is nearly empty in 10-bit data."""
-    if image.mode.startswith(("I", "F")):
+def is_streamed(image: Any) -> bool:
+    """Whether it is too large or too deep for Pillow.
+
+    Pillow keeps only the high byte of deep colour, which is nearly empty in 10-bit data, and it
+    mistakes the sign, the byte order or the polarity of some deep grey TIFFs.
+    """
+    if image.format not in ("PNG", "TIFF"):
         return False
+    if image.width * image.height > _LARGE_PIXELS:
+        return True
     if image.format == "TIFF":
         return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (8,))) > 8
-    return image.format == "PNG" and any(";16" in str(tile.args) for tile in image.tile)
+    return not image.mode.startswith("I") and any(";16" in str(tile.args) for tile in image.tile)
 
 
 def _reduction(size: tuple[int, int]) -> int:
@@ -227,12 +269,10 @@ def exif_tags(image: Image.Image, may_decode: bool = True) -> Any:
 
 
 def date_taken(tags: Any) -> str | None:
-    written = [tags.get(ExifTags.Base.DateTimeOriginal), tags.get(ExifTags.Base.DateTime)]
+    of_the_shot = ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized
+    written = list(map(tags.get, (*of_the_shot, ExifTags.Base.DateTime)))
     with suppress(Exception):
-        shot = tags.get_ifd(ExifTags.IFD.Exif)
-        written[:0] = map(
-            shot.get, (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized)
-        )
+        written[:0] = map(tags.get_ifd(ExifTags.IFD.Exif).get, of_the_shot)
     for text in written:
         with suppress(ValueError, TypeError):  # A camera whose clock was never set writes zeros.
             parts: list[Any] = list(map(int, re.findall(r"\d+", text)[:6]))

@@ -7,28 +7,29 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageSequence, UnidentifiedImageError
 
 from one_jax.errors import InputError
-from one_jax.io import colour, decoders
+from one_jax.io import decoders, tiff
 from one_jax.io.decoding import (
     Colour,
     Notes,
     Picture,
     check_size,
+    colours_revised_in,
     date_taken,
     decode_file,
     exif_tags,
     finished,
-    from_stream,
-    has_deep_colour,
+    is_streamed,
     open_header,
+    tiff_pages,
 )
 from one_jax.io.raw import RAW_SUFFIXES, is_raw_tiff
-from one_jax.settings import MAX_PIXELS, READING_VERSION
+from one_jax.settings import MAX_PIXELS
 
 # A path, a file's bytes, a Pillow image, or a NumPy or JAX array.
 ImageSource: TypeAlias = Any
@@ -82,20 +83,26 @@ def read_notes(path: str | os.PathLike[str]) -> Notes:
     """From the header alone, where that is enough."""
     with _opened(path) as file, suppress(UnidentifiedImageError):
         image = open_header(file, math.inf)
-        plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not has_deep_colour(image)
+        plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not is_streamed(image)
         if plain and not (image.has_transparency_data or _has_raw_suffix(path)):
-            revised = colour.has_own_colours(image) or is_raw_tiff(image)
-            return Notes(image.format or "", date_taken(exif_tags(image, False)), False, revised)
+            revised_in = max(colours_revised_in(image), 2 * is_raw_tiff(image))
+            taken = date_taken(exif_tags(image, False))
+            return Notes(image.format or "", taken, False, revised_in)
     return read_image(path, at_least=1, max_pixels=math.inf).notes
+
+
+def container(path: str | os.PathLike[str]) -> Literal["TIFF", "HEIF"] | None:
+    """From the first bytes alone. AVIF is kept as HEIF is, and camera RAW counts as neither."""
+    with _opened(path) as file:
+        head = b"" if _has_raw_suffix(path) else file.read(8)
+    return "TIFF" if head.startswith(tiff.MAGIC) else "HEIF" if head[4:] == b"ftyp" else None
 
 
 def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     """An animation's frames, or a document's pages, after the first."""
     with _opened(path) as file:
-        if file.read(4) in decoders.TIFF_MAGIC and not _has_raw_suffix(path):
-            for page in range(1, decoders.open_streamed(file).field("n-pages") or 1):
-                streamed = decoders.open_streamed(file, page=page)
-                yield finished(from_stream(streamed)[0], (0, 0), {}, Notes(), None).image
+        if file.read(4) in tiff.MAGIC and not _has_raw_suffix(path):
+            yield from (page.image for page in tiff_pages(file, math.inf, None, first=1))
             return
         with suppress(UnidentifiedImageError):
             image = open_header(file, math.inf)
@@ -110,9 +117,7 @@ def has_image_header(source: ImageSource) -> bool:
         with _opened(source) as file:
             # Two bytes, or a TIFF's mark, say too little of a file with some other suffix.
             marks = (
-                decoders.JXL_MAGIC[1:]
-                if is_path(source)
-                else (*decoders.JXL_MAGIC, *decoders.TIFF_MAGIC)
+                decoders.JXL_MAGIC[1:] if is_path(source) else (*decoders.JXL_MAGIC, *tiff.MAGIC)
             )
             return file.read(12).startswith(marks) or bool(open_header(file, math.inf))
     except UnreadableImageError:
@@ -145,8 +150,8 @@ def content_hash(source: ImageSource) -> str:
 
 def pixels_key(source: ImageSource) -> str:
     """What names a picture in a cache: it changes with the content, and with how that is read."""
-    revised = is_path(source) and read_notes(source).revised
-    return content_hash(source) + (f"-{READING_VERSION}" if revised else "")
+    revised_in = is_path(source) and read_notes(source).revised_in
+    return content_hash(source) + (f"-{revised_in}" if revised_in else "")
 
 
 @contextmanager

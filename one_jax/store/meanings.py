@@ -3,7 +3,7 @@
 It lies apart from the segments, so that it can be added to an index without rewriting any of them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +46,26 @@ def compact_meanings(writer: Writer, stored: StoredMeanings, live: Mapping[str, 
     few = len(writer.state.text_parts) <= _MAX_PARTS
     if not live or (few and len(live) >= (1 - _DEAD_SHARE) * len(stored.vectors)):
         return
+    _rewrite(writer, stored, live)
+
+
+def forget_meanings(writer: Writer, contents: Collection[str]) -> None:
+    if not contents:
+        return
+    stored = StoredMeanings(writer.folder, writer.state.text_parts)
+    rows = stored.rows()
+    live = {content: row for content, row in rows.items() if content not in contents}
+    if len(live) < len(rows):
+        _rewrite(writer, stored, live, label_model=None)
+
+
+def _rewrite(writer: Writer, stored: StoredMeanings, live: Mapping[str, int], **state: Any) -> None:
+    if not live:
+        return writer.add_files([], text_parts=[], **state)
     rows = np.split(np.array(list(live.values())), range(_BLOCK_ROWS, len(live), _BLOCK_ROWS))
     columns = {
         _CONTENTS: [np.array(list(live), "S64")],
         _MEANINGS: (stored.vectors[some] for some in rows),
     }
     files = write_folder(writer.folder, SEGMENTS, columns, len(live))
-    writer.add_files(files, text_parts=[files[0].folder])
+    return writer.add_files(files, text_parts=[files[0].folder], **state)

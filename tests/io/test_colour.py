@@ -56,14 +56,14 @@ def test_a_colour_profile_is_followed(tmp_path, suffix, space):
     wide = in_gamut(vivid, *space)
     wide.save(path := tmp_path / f"a.{suffix}", lossless=True, icc_profile=wide.info["icc_profile"])
     assert gap(pixels(path), vivid) < 1.5 < gap(np.asarray(wide), vivid)
-    assert read_notes(path).revised
+    assert read_notes(path).revised_in == 2
 
 
 def test_a_profile_that_is_srgb_or_broken_changes_nothing(tmp_path):
     for profile in ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"junk" * 99:
         PHOTO.save(path := tmp_path / "a.png", icc_profile=profile)
         assert gap(pixels(path), PHOTO) == 0
-        assert not read_notes(path).revised
+        assert not read_notes(path).revised_in
 
 
 @pytest.mark.parametrize("channels", [slice(1), slice(3)], ids=["grey", "colour"])
@@ -85,7 +85,7 @@ def test_narrow_and_float_data_fill_the_range(tmp_path, suffix, dtype, white, ch
         path, values[..., ::-1]
     )
     assert gap(pixels(path)[..., channels], expected) < 0.5
-    assert read_notes(path).revised == (white != 65535)
+    assert read_notes(path).revised_in == (3 if dtype == "f8" else 2 * (white != 65535))
 
 
 def test_a_dark_picture_that_was_widened_stays_dark(tmp_path):

@@ -1,0 +1,92 @@
+"""A page of a TIFF as tifffile sees it: its tags, and the pixels that libvips cannot decode."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+from PIL.ExifTags import IFD, Base
+
+MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_MAX_BYTES = 2**30
+_TAGS = Base.Orientation, Base.DateTimeOriginal, Base.DateTimeDigitized, Base.DateTime
+# TIFF's own numbers.
+_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
+_JPEG = 7
+
+
+class Page:
+    def __init__(self, page: Any) -> None:
+        self._page = page
+        self.size: tuple[int, int] = page.imagewidth, page.imagelength
+        self._bits = int(np.max(page.bitspersample))
+        # Its range must be found before it is inverted, since 12-bit data is black at 4095.
+        self.is_negative: bool = page.photometric == _MIN_IS_WHITE and self._bits > 8
+        # libvips misreads half floats, and 64-bit values, which are NumPy's default.
+        self._is_odd_width = self._bits == 64 or page.dtype == np.float16
+        self.needs_rewriting: bool = self.is_negative or self._is_odd_width
+        # Reading 2 mistook the range of signed and 32-bit integers, and the bytes of these floats.
+        swapped = page.dtype == np.float32 and page.parent.byteorder == ">"
+        self.was_misread: bool = swapped or page.dtype in (np.int8, np.int16, np.int32, np.uint32)
+
+    def tags(self) -> dict[int, Any]:
+        """Those of its orientation and dates."""
+        own = self._page.tags
+        shot = exif if isinstance(exif := own.valueof(IFD.Exif), dict) else {}
+        found = {tag: shot.get(tag.name) or own.valueof(tag) for tag in _TAGS}
+        return {tag: value for tag, value in found.items() if isinstance(value, int | str)}
+
+    def rewritten(self) -> IO[bytes]:
+        """As a plain, uncompressed TIFF, and still a negative if it `is_negative`."""
+        import tifffile
+
+        page, photometric = self._page, self._page.photometric
+        values = self._values()
+        if photometric == _PALETTE:
+            values, photometric = page.colormap.T[values[..., 0].astype(np.intp)], _RGB
+        elif self._bits < 8:
+            values = values.astype(np.uint8) * (255 // (2**self._bits - 1))
+        elif self._is_odd_width:
+            values = values.astype(np.float32)
+        if photometric == _YCBCR and page.compression == _JPEG:  # Its decoder gives RGB.
+            photometric = _RGB
+        tifffile.imwrite(
+            plain := io.BytesIO(),
+            values[..., 0] if values.shape[2] == 1 else values,
+            photometric=_MIN_IS_BLACK if self.is_negative else photometric,
+            planarconfig="contig",
+            extrasamples=page.extrasamples or None,
+            iccprofile=page.iccprofile,
+            rowsperstrip=64,
+        )
+        return plain
+
+    def _values(self) -> np.ndarray:
+        """`[height, width, channels]`."""
+        page = self._page
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        if max(ends, default=0) > page.parent.filehandle.size:
+            raise OSError("the file is cut short")
+        if page.nbytes > _MAX_BYTES:
+            raise OSError(
+                "it is damaged, or of a kind that is read only up to a gigabyte of pixels; "
+                "save it with deflate compression and at most 32 bits a value"
+            )
+        planes, _, *rest = page.shaped
+        try:
+            values = page.asarray().reshape(planes, *rest)
+        except (ValueError, RuntimeError, NotImplementedError) as error:
+            raise OSError(f"its pixels cannot be decoded ({error})") from error
+        return np.moveaxis(values, 0, -1).reshape(*rest[:2], -1)
+
+
+@contextmanager
+def pages(file: IO[bytes]) -> Iterator[Iterator[Page]]:
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file, name="picture") as document:
+        if not document.pages:
+            raise OSError("the file is cut short, or has no page")
+        yield (Page(page.aspage()) for page in document.pages)

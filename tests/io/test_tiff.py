@@ -1,0 +1,100 @@
+"""Whatever tifffile writes is read as the picture that went in, or is refused."""
+
+import io
+import itertools
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import ExifTags, Image
+
+from one_jax.io import decoding
+from one_jax.io.images import UnreadableImageError, later_frames, read_image, read_notes
+from tests.io.pictures import PHOTO, gap, pixels
+
+COLOUR = np.array(PHOTO)
+COLOUR[0, :2] = [[0], [255]]  # So that the range of the values is plain.
+GREY = COLOUR[..., 1]
+WHITES = [
+    *[("u1", 255), ("u2", 65535), ("u2", 4095), ("i2", 32767), ("u4", 2**32 - 1)],
+    *[("f2", 1), ("f4", 1), ("f8", 1)],
+]
+LAYOUTS = {"rowsperstrip": 16}, {"tile": (32, 32)}
+COMPRESSIONS = None, "lzw", "zlib", "lzma", "zstd"
+
+
+def written(values, **options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    return file.getvalue()
+
+
+def scaled(values, dtype, white):
+    return (values / 255 * white + ("f" not in dtype) / 2).astype(dtype)
+
+
+@pytest.fixture(params=[False, True], ids=["small", "large"])
+def size(request, monkeypatch):
+    """A large picture takes another decoder."""
+    if request.param:
+        monkeypatch.setattr(decoding, "_LARGE_PIXELS", 100)
+
+
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize(("dtype", "white"), WHITES)
+@pytest.mark.parametrize("photometric", ["rgb", "minisblack", "miniswhite"])
+def test_every_kind_is_right_upright_and_dated_or_else_refused(photometric, dtype, white):
+    stored = {"rgb": COLOUR, "minisblack": GREY, "miniswhite": 255 - GREY}[photometric]
+    expected = np.rot90(COLOUR if photometric == "rgb" else np.dstack([GREY] * 3), -1)
+    tags = {"extratags": [(274, "H", 1, 6, True)], "datetime": "2001:02:03 04:05:06"}
+    orders = itertools.cycle("<><")
+    for case in itertools.product(COMPRESSIONS, LAYOUTS):
+        options = {"compression": case[0], "byteorder": next(orders), **case[1], **tags}
+        file = written(scaled(stored, dtype, white), photometric=photometric, **options)
+        picture = read_image(file)
+        assert gap(picture.image, expected) < 0.5, case
+        assert (picture.full_size, picture.notes.taken) == ((64, 96), "2001-02-03 04:05:06"), case
+        with pytest.raises(UnreadableImageError, match="cut short"):
+            read_image(file[: len(file) * 2 // 3])
+
+
+@pytest.mark.parametrize("compression", ["lzma", "zstd"])
+def test_later_pages_of_every_colour_model(tmp_path, compression):
+    palette = np.tile(np.arange(255, -1, -1, dtype="u2") * 257, (3, 1))
+    pages = [
+        (COLOUR, COLOUR, {"photometric": "rgb"}),
+        (np.moveaxis(COLOUR, 2, 0), COLOUR, {"photometric": "rgb", "planarconfig": "separate"}),
+        (255 - GREY, GREY[..., None], {"photometric": "palette", "colormap": palette}),
+        (GREY < 99, 255 * (GREY >= 99)[..., None], {"photometric": "miniswhite"}),
+        (np.dstack([COLOUR, 0 * GREY]), 255, {"photometric": "rgb", "extrasamples": [2]}),
+    ]
+    with tifffile.TiffWriter(path := tmp_path / "document.tif") as document:
+        for values, _, options in pages[0], *pages:
+            document.write(values, compression=compression, **options)
+    for found, (_, expected, options) in zip(later_frames(path), pages, strict=True):
+        assert gap(found, np.broadcast_to(expected, COLOUR.shape)) == 0, options
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=["strips", "tiles"])
+@pytest.mark.parametrize("compression", COMPRESSIONS[2:])
+def test_a_strip_that_cannot_be_decoded_is_never_black(compression, layout):
+    file = written(COLOUR * np.uint16(257), photometric="rgb", compression=compression, **layout)
+    start = tifffile.TiffFile(io.BytesIO(file)).pages[0].dataoffsets[2]
+    with pytest.raises(UnreadableImageError, match="cannot be decoded"):
+        read_image(file[:start] + b"\xff" * 40 + file[start + 40 :])
+
+
+def test_a_harmless_fault_in_the_tags_refuses_nothing():
+    deep = COLOUR * np.uint16(257)
+    no_orientation = written(deep, photometric="rgb", extratags=[(274, "H", 1, 0, True)])
+    opaque = np.dstack([deep[..., ::-1], np.full_like(deep[..., 0], 65535)])
+    unnamed_alpha = cv2.imencode(".tif", opaque)[1].tobytes()
+    for file in no_orientation, unnamed_alpha:
+        assert gap(pixels(file), COLOUR) == 0
+
+
+def test_the_date_of_the_shot_comes_before_that_of_the_file(tmp_path):
+    (tags := Image.Exif())[ExifTags.Base.DateTime] = "2020:01:01 00:00:00"
+    tags[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: "2001:02:03 04:05:06"}
+    Image.fromarray(GREY / np.float32(255)).save(tmp_path / "a.tif", exif=tags.tobytes())
+    assert read_notes(tmp_path / "a.tif").taken == "2001-02-03 04:05:06"
