@@ -9,6 +9,7 @@ medians, from request to reply. Memory is the server's, after a tenth of the que
 import argparse
 import functools
 import io
+import os
 import subprocess
 import sys
 import tempfile
@@ -41,8 +42,11 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout
-                address = server.stdout.readline().split()[-1]
-                with httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+                address, _, token = server.stdout.readline().split()[-1].partition("?token=")
+                bearer = {"Authorization": f"Bearer {token or os.environ['ONE_JAX_TOKEN']}"}
+                with httpx.Client(
+                    base_url=address, headers=bearer, trust_env=False, timeout=120
+                ) as client:
                     found = _timed(
                         client, source, index, psutil.Process(server.pid), options.queries
                     )

@@ -7,11 +7,11 @@ weights, which are downloaded once.
 
 import argparse
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from one_jax.cli.options import add_server_flags, add_weights_flag
+from one_jax.cli.stopping import until_stopped
 from one_jax.errors import InputError, import_extra
 
 # Model-labelled. All are in scikit-image's wheel, so none is downloaded.
@@ -34,16 +34,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.seed < 0:
+        raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
+    if not arguments.serve:
+        return _show(arguments)
+    from one_jax.store.thumbnails import sweep_orphans
+
+    with until_stopped(then=sweep_orphans) as scratch:
+        return _serve(arguments, scratch)
+
+
+def _show(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     import one_jax as oj
     from one_jax.io.images import read_image
 
-    if arguments.seed < 0:
-        raise InputError(f"--seed {arguments.seed} is negative; use 0 or more")
-    folder = Path(import_extra("skimage", extra="demo").__path__[0]) / "data"
-    if arguments.serve:
-        return _serve(folder, arguments)
+    folder = _photographs()
     names = [*(name for members in _CLASSES.values() for name in members), *_UNLABELLED]
     labels = [n for n, members in enumerate(_CLASSES.values()) for _ in members]
     photos = {name: read_image(folder / name).image for name in (*names, _ABSENT)}
@@ -62,27 +69,30 @@ def run(arguments: argparse.Namespace) -> None:
     own = np.arange(len(labels))
     predicted = oj.classify_model(model, descriptors[own], leave_out=own).ids[:, 0]
     right = np.count_nonzero(predicted == np.array(labels))
-    return print(f"\nclassified {right} of {len(labels)} photographs rightly, each by the others")
+    print(f"\nclassified {right} of {len(labels)} photographs rightly, each by the others")
 
 
-def _serve(source: Path, arguments: argparse.Namespace) -> None:
+def _serve(arguments: argparse.Namespace, scratch: Path) -> None:
     """From copies in a temporary folder, with one of them twice."""
     from PIL import Image
 
     from one_jax.collection.update import index_folder
     from one_jax.server.app import serve
 
-    with tempfile.TemporaryDirectory() as scratch:
-        photos, index, weights = Path(scratch, "photos"), Path(scratch, "index"), arguments.weights
-        for label, names in (_CLASSES | {"": _UNLABELLED}).items():
-            (photos / label).mkdir(parents=True, exist_ok=True)
-            for name in names:
-                shutil.copy(source / name, photos / label)
-        Image.open(source / "coffee.png").reduce(2).save(photos / "coffee (sent).jpg")
-        index_folder(photos, index, labels="folders", weights=weights)
-        serve(
-            index, host=None, port=arguments.port, browser=not arguments.no_browser, weights=weights
-        )
+    source, weights = _photographs(), arguments.weights
+    photos, index = scratch / "photos", scratch / "index"
+    for label, names in (_CLASSES | {"": _UNLABELLED}).items():
+        (photos / label).mkdir(parents=True, exist_ok=True)
+        for name in names:
+            shutil.copy(source / name, photos / label)
+    Image.open(source / "coffee.png").reduce(2).save(photos / "coffee (sent).jpg")
+    index_folder(photos, index, labels="folders", weights=weights)
+    browser = not arguments.no_browser
+    serve(index, scratch, host=None, port=arguments.port, browser=browser, weights=weights)
+
+
+def _photographs() -> Path:
+    return Path(import_extra("skimage", extra="demo").__path__[0]) / "data"
 
 
 def _queries(photos: dict[str, Any], rng: Any) -> dict[str, Any]:

@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", nargs="+", metavar="FOLDER", help="the photos, which are only read")
     add("--index", required=True, metavar="DIR", help="the folder to keep the index in")
     add("--labels", metavar="folders|FILE.csv|none", help="a CSV has the columns path and label")
-    add(
-        "--exclude", action="append", metavar="GLOB", help="names or paths to leave out; repeatable"
-    )
+    about = "names or paths to leave out, besides those given before; repeatable"
+    add("--exclude", action="append", metavar="GLOB", help=about)
+    about = "take back an earlier --exclude; repeatable"
+    add("--unexclude", action="append", default=[], metavar="GLOB", help=about)
     add("--prune", action="store_true", help="allow dropping many images that have gone")
     add("--forget", action="append", default=[], metavar="FOLDER", help="take a folder out")
     add("--rehash", action="store_true", help="also find edits that kept a file's size and date")
@@ -46,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         preset=arguments.preset,
         labels=arguments.labels,
         exclude=arguments.exclude,
+        unexclude=arguments.unexclude,
         prune=arguments.prune,
         forget=arguments.forget,
         rehash=arguments.rehash,

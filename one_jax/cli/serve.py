@@ -1,28 +1,33 @@
 """Browse, search, label and de-duplicate an index in your browser.
 
-It listens on this machine only, and never deletes, moves or changes a photo.
+It listens on this machine only, and never deletes, moves or changes a photo. Every request needs a
+token, which is in the address that it prints. Scripts choose their own, by setting ONE_JAX_TOKEN,
+and send it as "Authorization: Bearer TOKEN". Ctrl-C stops it.
 """
 
 import argparse
 from pathlib import Path
 
 from one_jax.cli.options import add_index_argument, add_server_flags, add_weights_flag
+from one_jax.cli.stopping import until_stopped
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index_argument(parser)
     add_server_flags(parser)
-    parser.add_argument("--host", help="listen on this address; every request then needs a token")
+    parser.add_argument("--host", help="listen on this address, which other machines may reach")
     add_weights_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from one_jax.server.app import serve
+    with until_stopped() as private:
+        from one_jax.server.app import serve
 
-    serve(
-        Path(arguments.index).expanduser(),
-        host=arguments.host,
-        port=arguments.port,
-        browser=not arguments.no_browser,
-        weights=arguments.weights,
-    )
+        serve(
+            Path(arguments.index).expanduser(),
+            private,
+            host=arguments.host,
+            port=arguments.port,
+            browser=not arguments.no_browser,
+            weights=arguments.weights,
+        )

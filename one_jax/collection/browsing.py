@@ -16,6 +16,7 @@ from one_jax.errors import NoSuchPhotoError
 from one_jax.model.ask import classify_stored
 from one_jax.model.fit import MAX_CALIBRATED, testable_images
 from one_jax.store.catalog import Entry
+from one_jax.store.thumbnails import Thumbnails
 
 # A review looks for the least certain among this many unlabelled photos.
 REVIEWED_IMAGES = 2000
@@ -35,6 +36,14 @@ class BrowsedCollection(Collection):
     @property
     def max_pixels(self) -> int:
         return self._snapshot.state.max_pixels
+
+    @property
+    def changes(self) -> int:
+        """How many photos have ever come or gone."""
+        return self._snapshot.state.changes
+
+    def sweep(self, thumbnails: Thumbnails) -> None:
+        thumbnails.sweep(self._snapshot.catalog)
 
     def folders(self) -> list[Path]:
         return list(self._snapshot.roots.folders.values())

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,6 @@ def with_sources(
     state: State,
     *,
     labels: str | os.PathLike[str] | None,
-    exclude: Sequence[str] | None,
     weights: str | os.PathLike[str] | None,
     max_pixels: int | None,
     text: bool | None,
@@ -54,9 +53,6 @@ def with_sources(
     if labels is not None:
         named = {NO_LABELS: None, FOLDERS: FOLDERS}
         changes["labels"] = named.get(os.fspath(labels), os.path.abspath(labels))
-    if exclude is not None:
-        globs = [exclude] if isinstance(exclude, str) else exclude
-        changes["exclude"] = [glob for glob in globs if glob]
     if weights is not None:
         changes["weights"] = _remembered(weights)
     if text_weights is not None:

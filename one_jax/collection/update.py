@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from one_jax.collection.exclusions import agree_exclusions
 from one_jax.collection.index_run import IndexRun, Update
 from one_jax.collection.roots import agree_roots, no_folder
 from one_jax.collection.sharing import WorkQueue
@@ -13,6 +14,7 @@ from one_jax.collection.terms import agreed_recipe, with_sources
 from one_jax.collection.text_column import announce_download
 from one_jax.errors import InputError, option
 from one_jax.store.catalog import CATALOG
+from one_jax.store.thumbnails import Thumbnails
 from one_jax.store.writer import Writer
 
 Folder: TypeAlias = str | os.PathLike[str]
@@ -25,6 +27,7 @@ def index_folder(
     preset: str | None = None,
     labels: str | os.PathLike[str] | None = None,
     exclude: Sequence[str] | None = None,
+    unexclude: Sequence[str] = (),
     prune: bool = False,
     forget: Folder | Sequence[Folder] = (),
     rehash: bool = False,
@@ -44,7 +47,8 @@ def index_folder(
         index: the folder to keep the index in. Open it with `Collection`.
         preset: the recipe of a new index.
         labels: `folders`, `none`, or a CSV file with the columns `path` and `label`.
-        exclude: globs of names or relative paths to leave out.
+        exclude: globs of names or relative paths to leave out, besides those given before.
+        unexclude: globs that were given before, to take back.
         prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
         forget: folders to take out of the index, with their photos.
         rehash: read every file, to find edits that kept both its size and its date.
@@ -68,7 +72,6 @@ def index_folder(
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
     sources: dict[str, Any] = {
         "labels": labels,
-        "exclude": exclude,
         "weights": weights,
         "max_pixels": max_pixels,
         "text": text,
@@ -80,6 +83,7 @@ def index_folder(
         preset,
         prune,
         rehash,
+        (exclude, unexclude),
         sources,
         settings,
     )
@@ -88,7 +92,8 @@ def index_folder(
         if queue.is_finished():
             return _helped(queue, catalog.count())
         stored = catalog.state()
-        # Settings bind only once something has been described with them.
+        remembered = stored.exclude if stored else []
+        # Other settings bind only once something has been described with them.
         stored = stored if stored and stored.weights_hash else None
         state = with_sources(agreed_recipe(stored, preset, settings), **sources)
         if state.text and not state.text_hash:
@@ -96,12 +101,17 @@ def index_folder(
         roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
         if not roots.roots:
             raise InputError("that would leave the index no folder; name one to keep in it")
-        state = dataclasses.replace(state, roots=roots.roots)
+        globs = agree_exclusions(remembered, exclude, unexclude, list(roots.folders.values()))
+        state = dataclasses.replace(state, roots=roots.roots, exclude=globs)
         with queue.writing():
             run = IndexRun(Writer(catalog, stored or state), state, roots, queue, prune, progress)
             run.settle(labels_given=labels is not None, rehash=rehash)
+            # Twice, since describing may take hours, and replaces the photos that were edited.
+            Thumbnails(store).sweep(catalog)
             run.describe()
-            return run.finish()
+            update = run.finish()
+            Thumbnails(store).sweep(catalog)
+            return update
 
 
 def _helped(queue: WorkQueue, images: int) -> Update:

@@ -1,5 +1,6 @@
 """Writes that are whole or absent, whenever the process dies."""
 
+import functools
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,11 +10,11 @@ from typing import IO
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is written in full and is on the disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        with open(partial, "wb", opener=functools.partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -4,6 +4,7 @@ import errno
 import fnmatch
 import os
 import stat
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -66,10 +67,11 @@ def find_images(
 
     Args:
         root: where to start.
-        exclude: globs, matched against each name and each relative path.
+        exclude: globs, matched against each name and each relative path, or against the
+            path alone if they start with `/`.
         avoid: folders not to enter.
     """
-    listing = Listing()
+    listing, globs = Listing(), list(map(plain_glob, exclude))
     entered = {file_identity(folder) for folder in avoid if folder.exists()}
     # Linked folders go last, so that a folder is known by its own name where it has one.
     folders, linked = [""], list[str]()
@@ -86,7 +88,7 @@ def find_images(
             continue
         for entry in entries:
             name = f"{folder}/{entry.name}" if folder else entry.name
-            if not _passed_over(entry.name, name, exclude) and _is_folder(entry, name, listing):
+            if not _passed_over(entry.name, name, globs) and _is_folder(entry, name, listing):
                 (linked if entry.is_symlink() else folders).append(name)
     listing.images = dict(sorted(listing.images.items()))
     return listing
@@ -98,11 +100,20 @@ def file_identity(path: str | os.PathLike[str]) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
-def _passed_over(base: str, name: str, exclude: Sequence[str]) -> bool:
+def plain_glob(glob: str) -> str:
+    """With composed letters, as a keyboard types them, since a Mac's names have decomposed ones."""
+    return unicodedata.normalize("NFC", glob).replace(os.sep, "/").removeprefix("./").rstrip("/")
+
+
+def _passed_over(base: str, name: str, globs: Sequence[str]) -> bool:
     if base.startswith(".") or base.lower() in _SYSTEM_NAMES:
         return True
-    globs = (glob.removeprefix("./").rstrip("/") for glob in exclude)
-    return any(fnmatch.fnmatch(text, glob) for glob in globs for text in (base, name))
+    base, name = (unicodedata.normalize("NFC", text) for text in (base, name))
+    return any(
+        fnmatch.fnmatch(text, glob)
+        for glob in globs
+        for text in ([f"/{name}"] if glob.startswith("/") else [base, name])
+    )
 
 
 def _is_folder(entry: os.DirEntry[str], name: str, listing: Listing) -> bool:

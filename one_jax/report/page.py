@@ -13,7 +13,7 @@ import jinja2
 
 from one_jax.errors import InputError
 from one_jax.io.files import replacing
-from one_jax.io.images import UnreadableImageError, is_path, read_image
+from one_jax.io.images import Box, cut_box, is_path, read_image
 
 MAX_ROWS = 500
 _THUMBNAIL_SIDE = 260
@@ -21,10 +21,10 @@ _JPEG_QUALITY = 78
 
 
 class Thumbnail(NamedTuple):
-    """A data address, and the (width, height) in whose pixels boxes are given."""
+    """A data address, and the (x, y, width, height) that it shows, in the picture's own pixels."""
 
     address: str
-    size: tuple[int, int]
+    frame: tuple[float, float, float, float]
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -59,20 +59,24 @@ def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
         rows=rows[:limit],
         total=len(rows),
         kind=type(rows[0]).__name__ if rows else None,
-        thumbnail=lambda image: of_file(image) if is_path(image) else _thumbnail(image),
+        thumbnail=lambda image, box=None: (of_file if is_path(image) else _thumbnail)(
+            image, box and tuple(box)
+        ),
     )
     # A byte of a file's name that is not UTF-8 is shown as an escape.
     return (piece.encode(errors="backslashreplace") for piece in pieces)
 
 
-def _thumbnail(source: Any) -> Thumbnail | None:
+def _thumbnail(source: Any, box: Box | None) -> Thumbnail | None:
+    """Of the `box` alone, since a page gets passed on, and the rest may be private."""
     try:
-        image, size, _ = read_image(source, at_least=_THUMBNAIL_SIDE, max_pixels=math.inf)
-    except UnreadableImageError:
+        picture = read_image(source, at_least=None if box else _THUMBNAIL_SIDE, max_pixels=math.inf)
+        image = cut_box(picture, box) if box else picture.image
+    except InputError:  # The file may have changed since it was searched for.
         return None
+    x0, y0, x1, y1 = box or (0, 0, *picture.full_size)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=_JPEG_QUALITY)
-    return Thumbnail(
-        f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}", size
-    )
+    address = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    return Thumbnail(address, (x0, y0, x1 - x0, y1 - y0))

@@ -101,7 +101,9 @@ def image(library: Held, id: Id) -> Any:
 @router.get("/images/{id}/thumbnail", response_class=Response)
 async def image_thumbnail(library: Held, id: Id, large: bool = False) -> Response:
     """An upright JPEG."""
-    jpeg = await library.pictures.run(lambda: thumbnail(*library.photos().locate(id), large))
+    jpeg = await library.pictures.run(
+        lambda: thumbnail(library.thumbnails, *library.photos().locate(id), large)
+    )
     return Response(
         jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"}
     )

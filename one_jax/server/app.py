@@ -1,11 +1,14 @@
 """Puts the application together, and runs it."""
 
-import logging
+import html
 import mimetypes
+import os
+import re
 import secrets
 import socket
+import threading
+import urllib.parse
 import webbrowser
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,17 +17,22 @@ from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
 from one_jax.errors import InputError, option
+from one_jax.io.files import replacing
 from one_jax.server.api import router
 from one_jax.server.guard import Guard
 from one_jax.server.library import Library
 from one_jax.server.replies import BoundedBodies, explain_errors
 
-log = logging.getLogger(__name__)
-
 _LOOPBACK, _USUAL_PORT = "127.0.0.1", 8765
+# On Windows, a signal is handled only once a wait is over.
+_SIGNAL_SECONDS = 0.2
+_FORWARDING_PAGE = """<!doctype html>
+<meta charset="utf-8"><meta http-equiv="refresh" content="0; url={link}">
+<title>one_jax</title><a href="{link}">Open one_jax</a>
+"""
 
 
-def make_app(library: Library, host: str | None = None, token: str | None = None) -> FastAPI:
+def make_app(library: Library, token: str, host: str | None = None) -> FastAPI:
     # FastAPI's own pages for the schema load scripts from elsewhere.
     app = FastAPI(title="one_jax", version=version("one-jax"), docs_url=None, redoc_url=None)
     app.state.library = library
@@ -39,26 +47,52 @@ def make_app(library: Library, host: str | None = None, token: str | None = None
 
 
 def serve(
-    index: Path, *, host: str | None, port: int | None, browser: bool, weights: str | None
+    index: Path,
+    private: Path,
+    *,
+    host: str | None,
+    port: int | None,
+    browser: bool,
+    weights: str | None,
 ) -> None:
-    library, token = Library(index, weights), secrets.token_urlsafe(24) if host else None
+    """Until the process ends. `private` is a folder that only this user can enter."""
+    chosen = _chosen_token()
+    library, token = Library(index, weights), chosen or secrets.token_urlsafe(24)
     with _listen(host or _LOOPBACK, port) as listener:
         library.photos().warm_up()
         name = _LOOPBACK if host in (None, "0.0.0.0") else f"[{host}]" if ":" in str(host) else host
-        address = f"http://{name}:{listener.getsockname()[1]}/" + (
-            f"?token={token}" if token else ""
-        )
-        print(f"serving at {address}", flush=True)
+        address = f"http://{name}:{listener.getsockname()[1]}/"
+        entrance = f"{address}?{urllib.parse.urlencode({'token': token})}"
+        # Whoever chose the token knows it, and it would outlast this server in a log.
+        print(f"serving at {address if chosen else entrance}", flush=True)
         if browser:
-            webbrowser.open(address)
-        options = uvicorn.Config(
-            make_app(library, host, token),
-            log_level="warning",
-            proxy_headers=False,
-            timeout_graceful_shutdown=2,
+            _open_browser(entrance, private)
+        app = make_app(library, token, host)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False))
+        # Off the main thread it leaves signals to the caller, and does not wait for slow requests.
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        while thread.is_alive():
+            thread.join(_SIGNAL_SECONDS)
+        raise InputError("the server stopped on an error, which is shown above; start it again")
+
+
+def _chosen_token() -> str:
+    token = os.environ.get("ONE_JAX_TOKEN", "").strip()
+    if not re.fullmatch("[!-~]*", token):
+        raise InputError(
+            "ONE_JAX_TOKEN cannot be sent in a header; use only ASCII letters, digits and "
+            "punctuation, with no spaces"
         )
-        with suppress(KeyboardInterrupt):  # That is how it is meant to be stopped.
-            uvicorn.Server(options).run([listener])
+    return token
+
+
+def _open_browser(address: str, private: Path) -> None:
+    """By way of a file, since every user can read a command's arguments."""
+    page, link = private / "open.html", html.escape(address)
+    with replacing(page, 0o600) as file:
+        file.write(_FORWARDING_PAGE.format(link=link).encode())
+    # Some browsers do not return until they are closed.
+    threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

@@ -1,4 +1,4 @@
-"""Keeps out other sites' pages, other machines without the token, and floods."""
+"""Keeps out whoever lacks the token, other sites' pages, and floods."""
 
 import ipaddress
 import secrets
@@ -25,10 +25,12 @@ _HEADERS = {
 
 
 class Guard:
-    """With a `token`, the server was given a `host`, and may be reached from other machines."""
+    """Even without a `host`, which lets other machines in, this machine may have other users."""
 
-    def __init__(self, app: ASGIApp, host: str | None, token: str | None) -> None:
-        self._app, self._token, self._requests = app, token, 0
+    def __init__(self, app: ASGIApp, host: str | None, token: str) -> None:
+        self._app, self._host, self._token, self._requests = app, host, token, 0
+        # A browser sends a cookie to every port of a host, so it must not be a token that lasts.
+        self._session = secrets.token_urlsafe(24)
         machine = socket.gethostname().lower()
         own = (host.lower(), machine, f"{machine}.local") if host else ()
         self._names = {"localhost", "127.0.0.1", "::1", *own}
@@ -56,26 +58,38 @@ class Guard:
             return refusal(403, "another site's page may not write here; use this server's own")
         if self._requests >= MAX_REQUESTS:
             return refusal(503, "too many requests are waiting; try again in a moment")
-        return self._check_token(request, self._token) if self._token else None
+        return self._check_token(request)
 
     def _is_own(self, host: str) -> bool:
         name, colon, port = host.lower().rpartition(":")
         name = (name if colon and port.isdigit() else host.lower()).strip("[]")
         # A page can point a name of its own at this machine, but it cannot own an address.
         with suppress(ValueError):
-            return name in self._names or bool(self._token and ipaddress.ip_address(name))
+            return name in self._names or bool(self._host and ipaddress.ip_address(name))
         return False
 
-    def _check_token(self, request: Request, token: str) -> Response | None:
-        # Servers on other ports share a host's cookies.
+    def _check_token(self, request: Request) -> Response | None:
         cookie = f"one_jax_{request.scope['server'][1]}"
-        in_address = request.query_params.get("token", "")
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        given = in_address, bearer, request.cookies.get(cookie, "")
-        if not any(secrets.compare_digest(own.encode(), token.encode()) for own in given):
-            return refusal(401, "this server needs its token; open the address that it printed")
-        if in_address != token or request.scope["path"] != "/":
+        in_address = _is_same(request.query_params.get("token", ""), self._token)
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if in_address and request.scope["path"] == "/":  # The token leaves the address bar.
+            response = RedirectResponse("/")
+            response.set_cookie(cookie, self._session, httponly=True, samesite="lax")
+            return response
+        if (
+            in_address
+            or (scheme.lower() == "bearer" and _is_same(bearer.strip(), self._token))
+            or _is_same(request.cookies.get(cookie, ""), self._session)
+        ):
             return None
-        # The token leaves the address bar.
-        (response := RedirectResponse("/")).set_cookie(cookie, token, httponly=True, samesite="lax")
-        return response
+        denial = refusal(
+            401,
+            "this server needs its token; open the address that it printed, which ends in "
+            "?token=TOKEN, or send the header Authorization: Bearer TOKEN",
+        )
+        denial.headers["WWW-Authenticate"] = "Bearer"
+        return denial
+
+
+def _is_same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(), secret.encode())

@@ -18,6 +18,7 @@ from one_jax.collection.update import index_folder
 from one_jax.errors import BusyError, InputError
 from one_jax.progress import listening
 from one_jax.store.catalog import CATALOG
+from one_jax.store.thumbnails import Thumbnails
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,9 @@ class Library:
     def __init__(self, index: Path, weights: str | None = None) -> None:
         self.index, self._lock, self._seen = index, threading.Lock(), self._stamp(index)
         self._photos = BrowsedCollection(index, weights=weights, progress=False)
+        # An update by another user, or on another machine, cannot reach these.
+        self.thumbnails = Thumbnails(index)
+        self._photos.sweep(self.thumbnails)
         # One question at a time already takes every core. Finding copies can take minutes.
         self.questions, self.scans = Queue(1, 32), Queue(1, 2)
         self.pictures, self.writes = Queue(min(os.cpu_count() or 1, 4), 96), Queue(1, 32)
@@ -53,11 +57,14 @@ class Library:
         """A request keeps the one that it got, whatever is committed meanwhile."""
         with self._lock:
             if (stamp := self._stamp(self.index)) != self._seen:
+                changes = self._photos.changes
                 try:
                     self._photos = copy.copy(self._photos).refresh()
                 except InputError as error:  # The last good state still answers.
                     log.warning("%s", error)
                 self._seen = stamp
+                if self._photos.changes != changes:
+                    self._photos.sweep(self.thumbnails)
             return self._photos
 
     async def write(self, change: Callable[[], Result]) -> Result:

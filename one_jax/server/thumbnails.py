@@ -5,12 +5,10 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
-from one_jax.io.files import replacing
+from one_jax.io.folders import Stamp
 from one_jax.io.images import ImageSource, read_image
-from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
+from one_jax.store.thumbnails import Thumbnails
 
 SMALL, LARGE = 384, 1600
 _QUALITY = 82
@@ -26,18 +24,13 @@ def as_jpeg(
     return encoded.getvalue(), size
 
 
-def thumbnail(file: Path, entry: Entry, large: bool) -> bytes:
-    """Small ones are kept by content, outside the index, and stand in while a drive is away."""
-    folder = platformdirs.user_cache_path("one_jax") / "thumbnails" / entry.content[:2]
-    kept = folder / f"{entry.content}-{READING_VERSION}.jpg"
-    if kept.is_file() and not (large and file.is_file()):
-        return kept.read_bytes()
+def thumbnail(kept: Thumbnails, file: Path, entry: Entry, large: bool) -> bytes:
+    """Small ones are kept, and stand in while a drive is away."""
+    if not (large and file.is_file()) and (jpeg := kept.read(entry.content)):
+        return jpeg
     jpeg = as_jpeg(file, LARGE if large else SMALL)[0]
     with suppress(OSError):
-        status = file.stat()
         # A file that was edited since it was indexed no longer has that content.
-        if not large and (status.st_size, status.st_mtime_ns) == entry.stamp:
-            folder.mkdir(parents=True, exist_ok=True)
-            with replacing(kept) as stream:
-                stream.write(jpeg)
+        if not large and Stamp.of(file.stat()) == entry.stamp:
+            kept.keep(entry.content, jpeg)
     return jpeg

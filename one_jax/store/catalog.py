@@ -156,6 +156,9 @@ class Catalog:
         """
         return [as_text(path) for (path,) in self.rows(query, lacking, lacking)]
 
+    def contents(self) -> list[str]:
+        return [content.hex() for (content,) in self.rows("SELECT content FROM images")]
+
     def count(self) -> int:
         return int(self.value("SELECT count(*) FROM images"))
 

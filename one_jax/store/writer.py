@@ -222,7 +222,8 @@ def locked_catalog(folder: Path) -> Iterator[Catalog]:
     SQLite's own lock lapses between commits, when a second writer could sweep a segment away.
     """
     _check_destination(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    # It holds the photos' names, and a sketch of each. A folder that the user made keeps its mode.
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(timeout=_PATIENCE_SECONDS)
     except Timeout as error:

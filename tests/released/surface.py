@@ -66,7 +66,7 @@ def flags():
 
 def routes():
     """Each route's options in the query string."""
-    paths = make_app(mock.MagicMock()).openapi()["paths"]
+    paths = make_app(mock.MagicMock(), "token").openapi()["paths"]
     return {
         f"{method.upper()} {path}": [option["name"] for option in route.get("parameters", [])]
         for path, methods in paths.items()

@@ -10,10 +10,13 @@ from one_jax.server.app import make_app
 from one_jax.server.library import Library
 from tests.collection.albums import Album
 
+TOKEN = "secret"
+
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("one_jax.store.thumbnails._root", lambda: tmp_path / "thumbnails")
+    return tmp_path / "thumbnails"
 
 
 @pytest.fixture
@@ -24,12 +27,14 @@ def serving():
         def start(index, **options):
             listener, library = socket.create_server(("127.0.0.1", 0)), Library(index)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            server = uvicorn.Server(uvicorn.Config(make_app(library, **options), log_level="error"))
+            app = make_app(library, TOKEN, **options)
+            server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
             (thread := threading.Thread(target=server.run, args=([listener],))).start()
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)
             address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            client = httpx.Client(base_url=address, trust_env=False, timeout=120)
+            bearer = {"Authorization": f"Bearer {TOKEN}"}
+            client = httpx.Client(base_url=address, headers=bearer, trust_env=False, timeout=120)
             client.library = library
             return stack.enter_context(client)
 

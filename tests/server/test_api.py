@@ -2,14 +2,11 @@ import io
 import json
 import shutil
 import struct
-import subprocess
-import sys
 import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 from PIL import Image
 
@@ -57,7 +54,7 @@ def test_replies_are_the_command_lines(client, album, tmp_path, capfd):
     ].keys()
 
 
-def test_foreigners_are_turned_away(client, serving, album):
+def test_foreigners_are_turned_away(client, album):
     for host in "evil.example", "localhost.evil.example", "192.0.2.1":
         assert client.get("/api/info", headers={"Host": host}).status_code == 400
     for origin in "http://evil.example", "null", "http://127.0.0.1:1":
@@ -66,12 +63,6 @@ def test_foreigners_are_turned_away(client, serving, album):
     assert "x" not in album.info()["classes"]
     assert "default-src 'none'" in client.get("/").headers["content-security-policy"]
     assert client.get("/%2e%2e/api.py").status_code == 404
-    guarded = serving(album.index, host="127.0.0.1", token="secret")
-    for path in "/", "/app.js", "/api/info?token=wrong", "/api/images/1/thumbnail?token=é":
-        assert guarded.get(path).status_code == 401
-    assert guarded.get("/api/info", headers={"Authorization": "Bearer secret"}).status_code == 200
-    assert guarded.get("/?token=secret", follow_redirects=True).status_code == 200
-    assert guarded.get("/api/info").status_code == 200
 
 
 def test_bad_requests_get_their_cause(client, monkeypatch):
@@ -162,17 +153,3 @@ def test_not_duplicates_is_remembered_by_the_command(serving, album):
         client.post("/api/not-duplicates", json={"ids": group["ids"]}).raise_for_status()
     album.update()
     assert client.get("/api/duplicates").json() == album.open().duplicates() == []
-
-
-def test_an_acknowledged_label_survives_a_kill(album):
-    script = "import sys, tests.conftest; from one_jax.cli.main import main; main(sys.argv[1:])"
-    command = [sys.executable, "-c", script, "serve", album.index, "--port=0", "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = server.stdout.readline().split()[-1]
-            options = {"json": {"label": "kept"}, "trust_env": False, "timeout": 60}
-            httpx.put(f"{address}api/images/1/label", **options).raise_for_status()
-        finally:
-            server.kill()
-    assert address.startswith("http://127.0.0.1:")
-    assert album.info(verify=True)["classes"]["kept"] == 1

@@ -30,6 +30,7 @@ def page(request, browser, serving, album):
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda asked: address in asked.url or faults.append(asked.url))
+    page.goto("/?token=secret")
     yield page
     assert page.evaluate("document.documentElement.scrollWidth") == request.param
     assert (page.title(), faults) == ("one_jax", [])
