@@ -14,7 +14,7 @@ import one_jax
 from one_jax.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -40,7 +40,7 @@ def test_commands(page):
     for line in "".join(blocks(page, "sh")).splitlines():
         for command in line.split(" && "):
             program, *arguments = shlex.split(command, comments=True) or [""]
-            if program == "one-jax":
+            if program == "one-jax" and arguments[0] != "serve":  # That one runs until stopped.
                 assert main(arguments) == 0, command
 
 
