@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from one_jax.collection.exclusions import Exclusions
 from one_jax.collection.labels import FOLDERS, read_labels
 from one_jax.collection.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.roots import Roots, no_folder, root_of
@@ -77,7 +78,11 @@ class IndexRun:
         self.queue, self.prune, self.progress = queue, prune, progress
         if len(roots.offline) == len(roots.roots):
             raise no_folder(roots.folders[min(roots.offline)])
-        self.listing = roots.walk(state.exclude, writer.folder)
+        exclusions = Exclusions(state.exclude)
+        self.listing = roots.walk(exclusions.covers, avoid=[writer.folder, *exclusions.folders])
+        for idle in () if self.listing.unreadable else exclusions.idle():
+            remedy = f"check its spelling, or take it back with {option('unexclude')}"
+            log.warning("the exclusion %r leaves nothing out; %s", idle, remedy)
         self.update = Update(
             unsupported=dict(self.listing.unsupported.most_common()),
             offline=[str(roots.folders[number]) for number in sorted(roots.offline)],

@@ -1,9 +1,10 @@
 """An index's folders of photos: where each is now, and which of them a run names."""
 
+import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from one_jax.errors import InputError, option
@@ -47,7 +48,7 @@ class Roots:
         """Within its root if there is only one, and otherwise in full."""
         return path.partition("/")[2] if len(self.roots) == 1 else str(self.file(path))
 
-    def walk(self, exclude: Sequence[str], index: Path) -> Listing:
+    def walk(self, excluded: Callable[[Path, str], bool], avoid: Sequence[Path]) -> Listing:
         """All the roots as one listing. One that is offline hides its paths."""
         whole = Listing()
         for number, folder in self.folders.items():
@@ -55,7 +56,9 @@ class Roots:
                 whole.unreadable[str(number)] = "it is offline"
                 continue
             others = [other for other in self.folders.values() if other != folder]
-            part = find_images(folder, exclude=exclude, avoid=[index, *others])
+            part = find_images(
+                folder, excluded=functools.partial(excluded, folder), avoid=[*avoid, *others]
+            )
             whole.images |= {f"{number}/{path}": stamp for path, stamp in part.images.items()}
             whole.unreadable |= {f"{number}/{p}".rstrip("/"): r for p, r in part.unreadable.items()}
             whole.unsupported += part.unsupported

@@ -47,7 +47,7 @@ def index_folder(
         index: the folder to keep the index in. Open it with `Collection`.
         preset: the recipe of a new index.
         labels: `folders`, `none`, or a CSV file with the columns `path` and `label`.
-        exclude: globs of names or relative paths to leave out, besides those given before.
+        exclude: globs of names or paths to leave out, besides those given before.
         unexclude: globs that were given before, to take back.
         prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
         forget: folders to take out of the index, with their photos.
@@ -91,17 +91,16 @@ def index_folder(
     with queue.turn_to_write() as catalog:
         if queue.is_finished():
             return _helped(queue, catalog.count())
-        stored = catalog.state()
-        remembered = stored.exclude if stored else []
-        # Other settings bind only once something has been described with them.
-        stored = stored if stored and stored.weights_hash else None
+        last = catalog.state()
+        # Settings bind only once something has been described with them. Exclusions do at once.
+        stored = last if last and last.weights_hash else None
         state = with_sources(agreed_recipe(stored, preset, settings), **sources)
         if state.text and not state.text_hash:
             announce_download(state.text_weights)
         roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
         if not roots.roots:
             raise InputError("that would leave the index no folder; name one to keep in it")
-        globs = agree_exclusions(remembered, exclude, unexclude, list(roots.folders.values()))
+        globs = agree_exclusions(last, roots, exclude, unexclude)
         state = dataclasses.replace(state, roots=roots.roots, exclude=globs)
         with queue.writing():
             run = IndexRun(Writer(catalog, stored or state), state, roots, queue, prune, progress)

@@ -1,12 +1,10 @@
 """Finds the images under a folder."""
 
 import errno
-import fnmatch
 import os
 import stat
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -61,17 +59,16 @@ class Listing:
 
 
 def find_images(
-    root: Path, *, exclude: Sequence[str] = (), avoid: Collection[Path] = ()
+    root: Path, *, excluded: Callable[[str], bool] = lambda _: False, avoid: Collection[Path] = ()
 ) -> Listing:
     """Walk `root`, following links but entering no folder twice.
 
     Args:
         root: where to start.
-        exclude: globs, matched against each name and each relative path, or against the
-            path alone if they start with `/`.
+        excluded: says whether to pass over a file or folder, from its relative path.
         avoid: folders not to enter.
     """
-    listing, globs = Listing(), list(map(plain_glob, exclude))
+    listing = Listing()
     entered = {file_identity(folder) for folder in avoid if folder.exists()}
     # Linked folders go last, so that a folder is known by its own name where it has one.
     folders, linked = [""], list[str]()
@@ -88,7 +85,8 @@ def find_images(
             continue
         for entry in entries:
             name = f"{folder}/{entry.name}" if folder else entry.name
-            if not _passed_over(entry.name, name, globs) and _is_folder(entry, name, listing):
+            hidden = entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES
+            if not (excluded(name) or hidden) and _is_folder(entry, name, listing):
                 (linked if entry.is_symlink() else folders).append(name)
     listing.images = dict(sorted(listing.images.items()))
     return listing
@@ -98,22 +96,6 @@ def file_identity(path: str | os.PathLike[str]) -> object:
     """Equal for all the names of one file. Some network drives give every file the number 0."""
     status = os.stat(path)
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-
-
-def plain_glob(glob: str) -> str:
-    """With composed letters, as a keyboard types them, since a Mac's names have decomposed ones."""
-    return unicodedata.normalize("NFC", glob).replace(os.sep, "/").removeprefix("./").rstrip("/")
-
-
-def _passed_over(base: str, name: str, globs: Sequence[str]) -> bool:
-    if base.startswith(".") or base.lower() in _SYSTEM_NAMES:
-        return True
-    base, name = (unicodedata.normalize("NFC", text) for text in (base, name))
-    return any(
-        fnmatch.fnmatch(text, glob)
-        for glob in globs
-        for text in ([f"/{name}"] if glob.startswith("/") else [base, name])
-    )
 
 
 def _is_folder(entry: os.DirEntry[str], name: str, listing: Listing) -> bool:

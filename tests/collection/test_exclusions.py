@@ -1,14 +1,34 @@
 import unicodedata
+from pathlib import Path
 
 import pytest
 
-from one_jax import InputError, index_folder
+from one_jax import Collection, InputError, index_folder
 from one_jax.cli.main import main
+from one_jax.collection.exclusions import Exclusions
+from tests.collection.albums import TINY
 from tests.tiny import save_photo
 
 
 def folders(album):
     return sorted({path.rpartition("/")[0] for path in map(album.relative, album.open().paths())})
+
+
+@pytest.mark.parametrize(
+    ("glob", "covered"),
+    [
+        ("*.png", "a/c.png"),
+        ("./a/", "a c/a"),
+        ("a/*.jpg", "a/b.jpg"),
+        ("[ac]", "a c/a [ac]"),
+        ("/[r]/a", "a"),
+        ("/[r]/c/*", "c/a"),
+        ("/other/a", ""),
+    ],
+)
+def test_globs_exclude_by_name_by_path_or_by_place(glob, covered):
+    paths, exclusions = ["a", "a/b.jpg", "a/c.png", "c/a", "[ac]"], Exclusions([glob])
+    assert [path for path in paths if exclusions.covers(Path("/[r]"), path)] == covered.split()
 
 
 def test_they_add_up_until_one_is_taken_back_by_name(album):
@@ -47,13 +67,58 @@ def test_an_accent_may_be_composed_or_not(album, typed, stored):
     assert album.update(exclude=[unicodedata.normalize(typed, "privé")]).images == 6
 
 
-@pytest.mark.parametrize("start", ["photos", "./photos", "{}/photos"])
+@pytest.mark.parametrize(
+    ("within", "start"),
+    [("", "photos"), ("", "./photos"), ("", "{}/photos"), ("photos", "../photos")],
+)
 def test_a_path_as_a_shell_completes_it_means_that_folder_alone(
-    album, tmp_path, monkeypatch, start
+    album, tmp_path, monkeypatch, within, start
 ):
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(tmp_path / within)
     for folder in "[own]", "scene0/[own]":
         save_photo(album.photos / folder / "a.png", scene=7)
     album.update(exclude=[typed := f"{start.format(tmp_path)}/[own]/"])
     assert folders(album) == ["scene0", "scene0/[own]", "scene1", "scene2"]
     assert album.update(unexclude=[typed]).images == 8
+
+
+def test_a_place_is_in_one_root_and_moves_with_it(tmp_path, monkeypatch):
+    def indexed(*roots, **options):
+        index_folder(roots, "index", progress=False, **TINY | options)
+        return sorted(Collection("index").paths())
+
+    monkeypatch.chdir(tmp_path)
+    for scene, file in enumerate(["A/a.png", "A/own/a.png", "B/b.png", "B/own/b.png"]):
+        save_photo(Path(file), scene)
+    assert indexed("A", "B", exclude=["A/own", "B/own"]) == ["A/a.png", "B/b.png"]
+    assert indexed("A", "B", unexclude=["B/own"]) == ["A/a.png", "B/b.png", "B/own/b.png"]
+    Path("A").rename("C")
+    assert indexed("C", "B") == ["B/b.png", "B/own/b.png", "C/a.png"]
+    assert "C/own/a.png" in indexed("C", "B", unexclude=["C/own"])
+
+
+@pytest.mark.parametrize("typed", ["photos/nas/own", "{}/drive/own"])
+def test_a_place_behind_a_link_is_left_out_by_either_name(album, tmp_path, monkeypatch, typed):
+    monkeypatch.chdir(tmp_path)
+    for scene, file in enumerate(["drive/a.png", "drive/own/a.png"], start=7):
+        save_photo(Path(file), scene)
+    for link in "nas", "again":
+        (album.photos / link).symlink_to(tmp_path / "drive")
+    assert album.update(exclude=[typed.format(tmp_path)]).images == 7
+
+
+def test_a_glob_keeps_its_meaning_within_a_root(album, monkeypatch):
+    save_photo(album.photos / "scene0" / "scene1" / "0.png", scene=7)
+    monkeypatch.chdir(album.photos / "scene0")
+    album.update(exclude=["scene1/*.png"])
+    assert folders(album) == ["scene0", "scene0/scene1", "scene2"]
+
+
+def test_a_name_that_is_not_met_is_said(album, caplog):
+    album.update(exclude=["scene0", "*.tmp"])
+    assert not [line for line in caplog.messages if "exclusion" in line]
+    (album.photos / "scene0").rename(album.photos / "renamed")
+    album.update()
+    assert [line[:42] for line in caplog.messages if "exclusion" in line] == [
+        "the exclusion 'scene0' leaves nothing out;"
+    ]

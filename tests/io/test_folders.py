@@ -48,15 +48,6 @@ def test_links_are_followed_but_no_folder_is_entered_twice(root, tmp_path):
     assert list(listing.unreadable) == ["dead.jpg"]
 
 
-@pytest.mark.parametrize(
-    ("glob", "left"),
-    [("*.png", "a/b.jpg c/a.jpg"), ("./a/", "c/a.jpg"), ("a/*.jpg", "a/c.png c/a.jpg")],
-)
-def test_globs_exclude_by_name_or_by_path(root, glob, left):
-    save(root, "a/b.jpg", "a/c.png", "c/a.jpg")
-    assert list(find_images(root, exclude=[glob]).images) == left.split()
-
-
 def test_a_folder_that_cannot_be_read_hides_only_its_own_paths(root, monkeypatch):
     save(root, "shut/a.jpg", "shutter/a.jpg")
 
