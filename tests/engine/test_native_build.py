@@ -1,7 +1,9 @@
 """The cache of compiled kernels, with a library of one function in their place."""
 
 import logging
+import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -80,9 +82,16 @@ def test_a_failed_compile_is_said_and_tried_again(cache, compiler, caplog):
     for _ in range(2):
         assert new_run(caplog).library is None
         assert "JAX runs alone" in caplog.messages[-1]
+    assert caplog.messages[0] == "compiling the kernels again, since the last try failed"
     assert [log.read_text() for log in cache.glob("*.log")] == ["no space left\n"]
     compiler.write_text(working)
     assert (new_run(caplog).library.lanes(), list(cache.glob("*.log"))) == (4, [])
+
+
+@pytest.mark.skipif(not hasattr(os, "ST_NOEXEC"), reason="needs Linux")
+def test_nothing_is_compiled_where_it_could_not_run(cache, caplog, monkeypatch):
+    monkeypatch.setattr(build.os, "statvfs", lambda _: SimpleNamespace(f_flag=os.ST_NOEXEC))
+    assert ("noexec" in new_run(caplog).reason, list(cache.iterdir())) == (True, [])
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(cache, caplog):

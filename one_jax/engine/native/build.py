@@ -75,6 +75,8 @@ def build(command: list[str]) -> Build:
             return _failed(f"the kept kernels do not load, and {reason}")
         return Build(None, reason)
     stem.parent.mkdir(parents=True, exist_ok=True)
+    if hasattr(os, "ST_NOEXEC") and os.statvfs(stem.parent).f_flag & os.ST_NOEXEC:
+        return _failed(f"{stem.parent} is mounted noexec; set XDG_CACHE_HOME to another folder")
     with FileLock(stem.with_suffix(".lock")):
         if library := _load_kept(stem):  # Another process was compiling them.
             return Build(library)
@@ -82,11 +84,13 @@ def build(command: list[str]) -> Build:
 
 
 def _compile(command: list[str], stem: Path) -> Build:
+    failure, unfinished = stem.with_suffix(".log"), stem.with_suffix(".part")
     if unusable := _kept(stem):
         log.info("compiling the kernels again, since the kept ones do not load")
+    elif failure.exists():
+        log.info("compiling the kernels again, since the last try failed")
     else:
         log.info("compiling kernels for this processor; this is done once")
-    failure, unfinished = stem.with_suffix(".log"), stem.with_suffix(".part")
     done = subprocess.run([*command, "-o", unfinished], capture_output=True)
     if done.returncode:
         failure.write_bytes(done.stderr)
