@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from one_jax.collection import limits
 from one_jax.collection.roots import Roots, count_by_root
 from one_jax.errors import InputError, option
-from one_jax.io.decoding import Notes
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, container, content_hash, read_notes
+from one_jax.io.images import UnreadableImageError, content_hash, is_tiff_or_heif, read_notes
 from one_jax.progress import track
 from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
@@ -100,27 +98,19 @@ def _revise(
     stale, undecodable = [], set()
     for key in track(old, len(old), "checking", show=progress and len(old) > _QUICK_HASHES):
         entry, file = kept[key], roots.file(kept[key].path)
-        # A file that cannot be opened just now is checked by a later update.
-        with suppress(UnreadableImageError):
-            kind = container(file)
-            if entry.reading == 2 and kind is None:  # Reading 3 changed only TIFF and HEIF.
+        try:
+            # That step changed no other kind of file.
+            if (entry.reading, READING_VERSION) == (2, 3) and not is_tiff_or_heif(file):
                 kept[key] = entry._replace(reading=READING_VERSION)
-            elif notes := _notes(file):
-                if notes.revised_in > entry.reading:
-                    stale.append(entry)
-                else:
-                    kept[key] = entry._replace(taken=notes.taken, reading=READING_VERSION)
-            elif kind == "TIFF" and content_hash(file) == entry.content:
+            elif (notes := read_notes(file)).revised_in > entry.reading:
+                stale.append(entry)
+            else:
+                kept[key] = entry._replace(taken=notes.taken, reading=READING_VERSION)
+        except UnreadableImageError as error:
+            if error.is_lasting:  # Any other is checked again by a later update.
                 undecodable.add(key)
                 del kept[key]
     return stale, undecodable
-
-
-def _notes(file: Path) -> Notes | None:
-    try:
-        return read_notes(file)
-    except UnreadableImageError:
-        return None
 
 
 def refuse_mass_drop(roots: Roots, lost: Collection[str], indexed: Collection[str]) -> None:

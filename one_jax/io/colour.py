@@ -36,6 +36,11 @@ def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
     return scaled, not usual or values.dtype.kind == "f"
 
 
+def inverted(image: Image.Image) -> Image.Image:
+    """Its transparency stays as it is."""
+    return image.point([n if band == "A" else 255 - n for band in image.mode for n in range(256)])
+
+
 def in_srgb(image: Image.Image) -> Image.Image:
     """RGB or RGBA, by the picture's profile if it has one."""
     profile, mode = _profile(image), _colour_mode(image)

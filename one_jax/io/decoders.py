@@ -17,8 +17,8 @@ _TRIAL_SIDE = 1024
 _JXL_RATIOS = (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)
 
 
-class StreamError(OSError):
-    """libvips cannot decode the file, or has doubts about it."""
+class UndecodableError(OSError):
+    """The fault is in the file's bytes, and not in this machine or its libraries."""
 
 
 class Streamed(NamedTuple):
@@ -66,7 +66,7 @@ def _streaming() -> Iterator[None]:
         yield
     except _libvips().Error as error:
         # Its own words come from one buffer for the process, and may be about another file.
-        raise StreamError(
+        raise UndecodableError(
             "it is cut short or damaged, or its pixels are of an unknown kind"
         ) from error
 

@@ -99,6 +99,7 @@ def decode_file(
         image, tags = open_raw(file.read())
         check_size(image.size, limit)
         return _loaded(image, tags, Notes("RAW", revised_in=2), at_least, backdrop)
+    tiff.refuse_unfilled(file)
     if image is None:  # A TIFF that Pillow has no mode for, such as float RGB.
         return next(tiff_pages(file, limit, backdrop))
     notes = Notes(image.format or "")
@@ -152,16 +153,14 @@ def tiff_pages(
             check_size(page.size, limit)
             image, revised_in = None, 0
             if not page.needs_rewriting:
-                with suppress(decoders.StreamError):
-                    image, revised_in = _from_stream(decoders.open_streamed(file, number))
+                with suppress(decoders.UndecodableError):
+                    image, revised_in = _from_stream(decoders.open_streamed(file, number), page)
             if image is None:
                 with _ONE_LARGE_PICTURE if _reduction(page.size) > 1 else nullcontext():
-                    image, revised_in = (
-                        _from_stream(decoders.open_streamed(page.rewritten(), 0))[0],
-                        3,
-                    )
+                    plain = decoders.open_streamed(page.rewritten(), 0)
+                    image, revised_in = _from_stream(plain, page)[0], 3
             if page.is_negative:
-                image = image.point([*range(255, -1, -1), *range(256)][: 256 * len(image.mode)])
+                image = colour.inverted(image)
             notes = Notes("TIFF", revised_in=3 if page.was_misread else revised_in)
             yield finished(image, page.size, page.tags(), notes, backdrop)
 
@@ -173,11 +172,14 @@ def _streamed_png(file: IO[bytes], tags: Any, backdrop: Colour | None) -> Pictur
     return finished(image, streamed.size, turn, notes, backdrop)
 
 
-def _from_stream(streamed: decoders.Streamed) -> tuple[Image.Image, int]:
+def _from_stream(
+    streamed: decoders.Streamed, page: tiff.Page | None = None
+) -> tuple[Image.Image, int]:
     """And its `Notes.revised_in`."""
     reduction = _reduction(streamed.size)
     with _ONE_LARGE_PICTURE if reduction > 1 else nullcontext():
-        pixels, unusual = colour.as_eight_bits(streamed.pixels(reduction))
+        values = streamed.pixels(reduction)
+        pixels, unusual = colour.as_eight_bits(page.visible(values) if page else values)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :4])
     image.info["icc_profile"] = streamed.field("icc-profile-data")
     return image, 2 * unusual
@@ -225,14 +227,15 @@ def is_streamed(image: Any) -> bool:
     """Whether it is too large or too deep for Pillow.
 
     Pillow keeps only the high byte of deep colour, which is nearly empty in 10-bit data, and it
-    mistakes the sign, the byte order or the polarity of some deep grey TIFFs.
+    mistakes the sign, the byte order or the polarity of some grey TIFFs.
     """
     if image.format not in ("PNG", "TIFF"):
         return False
     if image.width * image.height > _LARGE_PIXELS:
         return True
     if image.format == "TIFF":
-        return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (8,))) > 8
+        signed = tiff.SIGNED in image.tag_v2.get(ExifTags.Base.SampleFormat, ())
+        return signed or max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (8,))) > 8
     return not image.mode.startswith("I") and any(";16" in str(tile.args) for tile in image.tile)
 
 

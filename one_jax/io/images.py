@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageSequence, UnidentifiedImageError
@@ -42,6 +42,11 @@ class UnreadableImageError(InputError):
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(f"cannot read {name}: {reason}; replace the image or leave it out")
         self.reason = reason
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the file's bytes are known to be at fault, so that another try cannot help."""
+        return isinstance(self.__cause__, decoders.UndecodableError)
 
 
 def is_path(source: ImageSource) -> bool:
@@ -85,17 +90,18 @@ def read_notes(path: str | os.PathLike[str]) -> Notes:
         image = open_header(file, math.inf)
         plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not is_streamed(image)
         if plain and not (image.has_transparency_data or _has_raw_suffix(path)):
+            tiff.refuse_unfilled(file)
             revised_in = max(colours_revised_in(image), 2 * is_raw_tiff(image))
             taken = date_taken(exif_tags(image, False))
             return Notes(image.format or "", taken, False, revised_in)
     return read_image(path, at_least=1, max_pixels=math.inf).notes
 
 
-def container(path: str | os.PathLike[str]) -> Literal["TIFF", "HEIF"] | None:
+def is_tiff_or_heif(path: str | os.PathLike[str]) -> bool:
     """From the first bytes alone. AVIF is kept as HEIF is, and camera RAW counts as neither."""
     with _opened(path) as file:
         head = b"" if _has_raw_suffix(path) else file.read(8)
-    return "TIFF" if head.startswith(tiff.MAGIC) else "HEIF" if head[4:] == b"ftyp" else None
+    return head.startswith(tiff.MAGIC) or head[4:] == b"ftyp"
 
 
 def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:

@@ -1,6 +1,8 @@
 """A page of a TIFF as tifffile sees it: its tags, and the pixels that libvips cannot decode."""
 
 import io
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -8,12 +10,20 @@ from typing import IO, Any
 import numpy as np
 from PIL.ExifTags import IFD, Base
 
+from one_jax.io.decoders import UndecodableError
+
+# Its remarks name no file, and whatever matters is raised.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _MAX_BYTES = 2**30
 _TAGS = Base.Orientation, Base.DateTimeOriginal, Base.DateTimeDigitized, Base.DateTime
 # TIFF's own numbers.
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
-_JPEG = 7
+_UNCOMPRESSED, _JPEG, _PACKBITS = 1, 7, 32773
+_UNSPECIFIED, SIGNED = 0, 2
+# No compressed data ends in so many zeros, even with padding.
+_UNFILLED = bytes(1024)
 
 
 class Page:
@@ -21,14 +31,32 @@ class Page:
         self._page = page
         self.size: tuple[int, int] = page.imagewidth, page.imagelength
         self._bits = int(np.max(page.bitspersample))
+        # Without the tag, tifffile would take the page for a negative.
+        usual = _RGB if page.samplesperpixel > 2 else _MIN_IS_BLACK
+        self._photometric = page.tags.valueof(Base.PhotometricInterpretation, usual)
         # Its range must be found before it is inverted, since 12-bit data is black at 4095.
-        self.is_negative: bool = page.photometric == _MIN_IS_WHITE and self._bits > 8
+        has_range = self._bits > 8 or page.sampleformat == SIGNED
+        self.is_negative: bool = self._photometric == _MIN_IS_WHITE and has_range
         # libvips misreads half floats, and 64-bit values, which are NumPy's default.
         self._is_odd_width = self._bits == 64 or page.dtype == np.float16
         self.needs_rewriting: bool = self.is_negative or self._is_odd_width
         # Reading 2 mistook the range of signed and 32-bit integers, and the bytes of these floats.
         swapped = page.dtype == np.float32 and page.parent.byteorder == ">"
         self.was_misread: bool = swapped or page.dtype in (np.int8, np.int16, np.int32, np.uint32)
+        self.was_misread |= _UNSPECIFIED in page.extrasamples  # It took them for transparency.
+        self.end: int = max(
+            map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0
+        )
+        self.is_compressed: bool = page.compression not in (_UNCOMPRESSED, _PACKBITS)
+
+    def visible(self, values: np.ndarray) -> np.ndarray:
+        """Without the channels that are neither colour nor transparency, such as infrared."""
+        extras, channels = self._page.extrasamples, range(values.shape[2])
+        if _UNSPECIFIED not in extras:
+            return values
+        alphas = [channels[n] for n in range(-len(extras), 0) if extras[n] != _UNSPECIFIED]
+        others = [channel for channel in channels if channel not in alphas]
+        return values[..., others[: 3 if len(others) > 2 else 1] + alphas[:1]]
 
     def tags(self) -> dict[int, Any]:
         """Those of its orientation and dates."""
@@ -41,7 +69,7 @@ class Page:
         """As a plain, uncompressed TIFF, and still a negative if it `is_negative`."""
         import tifffile
 
-        page, photometric = self._page, self._page.photometric
+        page, photometric = self._page, self._photometric
         values = self._values()
         if photometric == _PALETTE:
             values, photometric = page.colormap.T[values[..., 0].astype(np.intp)], _RGB
@@ -65,11 +93,12 @@ class Page:
     def _values(self) -> np.ndarray:
         """`[height, width, channels]`."""
         page = self._page
-        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-        if max(ends, default=0) > page.parent.filehandle.size:
-            raise OSError("the file is cut short")
+        # Some writers overstate a strip's length. But JPEG's decoder makes up what is missing.
+        short = self.end > page.parent.filehandle.size
+        if short and page.compression == _JPEG:
+            raise UndecodableError("the file is cut short")
         if page.nbytes > _MAX_BYTES:
-            raise OSError(
+            raise UndecodableError(
                 "it is damaged, or of a kind that is read only up to a gigabyte of pixels; "
                 "save it with deflate compression and at most 32 bits a value"
             )
@@ -77,8 +106,23 @@ class Page:
         try:
             values = page.asarray().reshape(planes, *rest)
         except (ValueError, RuntimeError, NotImplementedError) as error:
-            raise OSError(f"its pixels cannot be decoded ({error})") from error
+            reason = "the file is cut short" if short else f"its pixels cannot be decoded ({error})"
+            raise UndecodableError(reason) from error
         return np.moveaxis(values, 0, -1).reshape(*rest[:2], -1)
+
+
+def refuse_unfilled(file: IO[bytes]) -> None:
+    """A copy that was interrupted may end in zeros, which libtiff would decode as pixels."""
+
+    def zeros_before(end: int) -> bool:
+        file.seek(max(end - len(_UNFILLED), 0))
+        return file.read(len(_UNFILLED)) == _UNFILLED
+
+    file.seek(0)
+    if file.read(4) in MAGIC and zeros_before(file.seek(0, os.SEEK_END)):
+        with pages(file) as own:
+            if any(page.is_compressed and zeros_before(page.end) for page in own):
+                raise UndecodableError("the file is cut short, and filled up with zeros")
 
 
 @contextmanager
@@ -88,5 +132,5 @@ def pages(file: IO[bytes]) -> Iterator[Iterator[Page]]:
     file.seek(0)
     with tifffile.TiffFile(file, name="picture") as document:
         if not document.pages:
-            raise OSError("the file is cut short, or has no page")
+            raise UndecodableError("the file is cut short, or has no page")
         yield (Page(page.aspage()) for page in document.pages)

@@ -7,7 +7,6 @@ from PIL import Image
 
 from one_jax.collection import describers
 from one_jax.io.decoding import Picture
-from one_jax.io.images import UnreadableImageError
 from one_jax.store.writer import locked_catalog
 from tests.collection.test_words import colours  # noqa: F401
 from tests.tiny import photo, scenery
@@ -85,15 +84,15 @@ def test_which_deep_greys_were_misread(album, misread, dtype, options, count):
     assert album.update().described == count
 
 
-def test_a_file_that_cannot_be_opened_just_now_stays(album, misread, monkeypatch):
-    def refuse(path):
-        raise UnreadableImageError(str(path), "Input/output error")
+@pytest.mark.parametrize("error", [OSError(5, "Input/output error"), MemoryError(), ImportError()])
+def test_a_file_that_cannot_be_read_just_now_stays(album, misread, monkeypatch, error):
+    def fail(*_):
+        raise error
 
     save_deep(album.photos / "bad.tif", photo(5), compression="lzma")
     misread(album)
     with monkeypatch.context() as failing:
-        for name in "read_notes", "content_hash":
-            failing.setattr(f"one_jax.collection.plan.{name}", refuse)
+        failing.setattr("one_jax.io.decoders.open_streamed", fail)
         assert (album.update().dropped, album.info()["images"]) == (0, 7)
     assert album.update().described == 1
 

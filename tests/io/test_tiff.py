@@ -17,7 +17,7 @@ COLOUR = np.array(PHOTO)
 COLOUR[0, :2] = [[0], [255]]  # So that the range of the values is plain.
 GREY = COLOUR[..., 1]
 WHITES = [
-    *[("u1", 255), ("u2", 65535), ("u2", 4095), ("i2", 32767), ("u4", 2**32 - 1)],
+    *[("u1", 255), ("u2", 65535), ("u2", 4095), ("i1", 127), ("i2", 32767), ("u4", 2**32 - 1)],
     *[("f2", 1), ("f4", 1), ("f8", 1)],
 ]
 LAYOUTS = {"rowsperstrip": 16}, {"tile": (32, 32)}
@@ -52,7 +52,7 @@ def test_every_kind_is_right_upright_and_dated_or_else_refused(photometric, dtyp
         options = {"compression": case[0], "byteorder": next(orders), **case[1], **tags}
         file = written(scaled(stored, dtype, white), photometric=photometric, **options)
         picture = read_image(file)
-        assert gap(picture.image, expected) < 0.5, case
+        assert gap(picture.image, expected) < 0.5 + (dtype == "i1"), case
         assert (picture.full_size, picture.notes.taken) == ((64, 96), "2001-02-03 04:05:06"), case
         with pytest.raises(UnreadableImageError, match="cut short"):
             read_image(file[: len(file) * 2 // 3])
@@ -84,6 +84,45 @@ def test_a_strip_that_cannot_be_decoded_is_never_black(compression, layout):
         read_image(file[:start] + b"\xff" * 40 + file[start + 40 :])
 
 
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "jpeg", "packbits", "zstd"])
+@pytest.mark.parametrize("rows", [16, 64])
+def test_an_interrupted_copy_is_refused_wherever_it_stopped(compression, rows):
+    noise = np.random.default_rng(0).integers(256, size=(64, 96, 3), dtype="u1")
+    for values in noise, *[noise * np.uint16(257)] * (compression != "jpeg"):
+        file = written(values, photometric="rgb", compression=compression, rowsperstrip=rows)
+        for end in range(400, len(file) - 1024, len(file) // 9):
+            for rest in b"", bytes(len(file) - end):
+                with pytest.raises(UnreadableImageError):
+                    read_image(file[:end] + rest)
+
+
+@pytest.mark.usefixtures("size")
+@pytest.mark.parametrize("compression", [None, "lzma"])
+@pytest.mark.parametrize(
+    ("colours", "extras"), [(3, [0]), (3, [0, 0]), (3, [0, 2]), (3, [2, 0]), (1, [0]), (1, [0, 2])]
+)
+def test_only_a_channel_that_is_named_so_is_transparency(colours, extras, compression):
+    clear = np.arange(96) < 20
+    channels = [np.broadcast_to(255 * ~clear * (kind == 2), GREY.shape) for kind in extras]
+    own = COLOUR if colours == 3 else GREY[..., None]
+    file = written(
+        np.dstack([own, *channels]).astype("u2") * np.uint16(257),
+        photometric="rgb" if colours == 3 else "minisblack",
+        planarconfig="contig",
+        extrasamples=extras,
+        compression=compression,
+    )
+    expected = np.where((clear & (2 in extras))[:, None], 255, np.broadcast_to(own, COLOUR.shape))
+    assert (gap(pixels(file), expected), read_image(file).notes.revised_in) == (0, 3)
+
+
+def test_a_strip_whose_length_is_overstated_is_whole():
+    file = io.BytesIO(written(COLOUR * np.uint16(257), photometric="rgb"))
+    with tifffile.TiffFile(file, mode="r+b") as document:
+        document.pages[0].tags["StripByteCounts"].overwrite(COLOUR.size * 3)
+    assert gap(pixels(file.getvalue()), COLOUR) == 0
+
+
 def test_a_harmless_fault_in_the_tags_refuses_nothing():
     deep = COLOUR * np.uint16(257)
     no_orientation = written(deep, photometric="rgb", extratags=[(274, "H", 1, 0, True)])
@@ -91,6 +130,9 @@ def test_a_harmless_fault_in_the_tags_refuses_nothing():
     unnamed_alpha = cv2.imencode(".tif", opaque)[1].tobytes()
     for file in no_orientation, unnamed_alpha:
         assert gap(pixels(file), COLOUR) == 0
+    # The tag that says which value is black becomes another.
+    unsaid = written(deep[..., 1]).replace(b"\x06\x01\x03\0", b"\x07\x01\x03\0", 1)
+    assert gap(pixels(unsaid), np.dstack([GREY] * 3)) == 0
 
 
 def test_the_date_of_the_shot_comes_before_that_of_the_file(tmp_path):
