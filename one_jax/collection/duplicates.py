@@ -116,7 +116,8 @@ def find_duplicates(
     found, kept = [], []
     for group in finder.groups(preferred):
         (keeper, *same), *others = (finder.twins[image] for image in group.images)
-        reason = group.reason or "identical, with the plainest name"
+        tie = "no clear difference in quality" if others else "identical, with the plainest name"
+        reason = group.reason or tie
         if keeper not in preferred and (chosen := [image for image in same if image in preferred]):
             keeper, same, reason = (
                 chosen[0],

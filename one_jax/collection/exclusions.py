@@ -50,7 +50,8 @@ def agree_exclusions(
 ) -> list[str]:
     remembered = {_plain(own): own for own in (_moved(stored, roots) if stored else ())}
     new = {_plain(own := _meant(roots, typed)): own for typed in _listed(added)}
-    dropped = set()
+    # One that was stored as it was typed gives way to the place that it meant.
+    dropped = set(map(_plain, _listed(added))) - new.keys()
     for typed in _listed(taken_back):
         spellings = {_plain(typed), _plain(_meant(roots, typed))}
         if spellings & new.keys():
@@ -92,7 +93,9 @@ def _is_place(typed: Path, folders: list[Path]) -> bool:
     """Whether it starts from the top or from the working directory, and not from a root."""
     if typed.is_absolute() or ".." in typed.parts:
         return True
-    if len(typed.parts) < 2 or Path.cwd() in folders or not os.path.lexists(typed.parts[0]):
+    if len(typed.parts) < 2 or Path.cwd() in folders:
+        return False
+    if set(Path.cwd().parents) & set(folders) and not os.path.lexists(typed.parts[0]):
         return False
     return not any(
         os.path.lexists(own / typed) or glob.glob(str(typed), root_dir=own) for own in folders

@@ -82,7 +82,9 @@ class FilesOnDisk:
 
     def _compare(self, first: int, second: int) -> Comparison | None:
         pair = first, second
-        if not (found := compare(*(self._read(image)[0] for image in pair))):
+        close_ups = [self._read(image)[0] for image in pair]
+        # A file that shows nothing may hold what we fail to show, so only its bytes can be trusted.
+        if any(own.is_blank for own in close_ups) or not (found := compare(*close_ups)):
             return None
         spots = [found.spot]
         if all(self.notes(image).translucent for image in pair):

@@ -163,7 +163,12 @@ class IndexRun:
 
     def _allow_loss(self, lost: Collection[str]) -> None:
         if not self.prune:
-            refuse_mass_drop(self.roots, set(lost) - self.plan.undecodable, self.before)
+            lost = set(lost) - self.plan.undecodable
+            new = set(self.state.exclude) - set(self.writer.state.exclude)
+            still_there = (
+                p not in self.listing.images and self.roots.file(p).exists() for p in lost
+            )
+            refuse_mass_drop(self.roots, lost, self.before, bool(new) and all(still_there))
 
     def _skip(self, path: str, reason: str) -> None:
         if path not in self.skipped:

@@ -9,7 +9,7 @@ from one_jax.collection import limits
 from one_jax.collection.roots import Roots, count_by_root
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, content_hash, is_tiff_or_heif, read_notes
+from one_jax.io.images import UnreadableImageError, content_hash, is_jpeg_or_raw, read_notes
 from one_jax.progress import track
 from one_jax.settings import READING_VERSION
 from one_jax.store.catalog import Entry
@@ -99,8 +99,8 @@ def _revise(
     for key in track(old, len(old), "checking", show=progress and len(old) > _QUICK_HASHES):
         entry, file = kept[key], roots.file(kept[key].path)
         try:
-            # That step changed no other kind of file.
-            if (entry.reading, READING_VERSION) == (2, 3) and not is_tiff_or_heif(file):
+            # That step left these as they were, and they are most of an archive.
+            if (entry.reading, READING_VERSION) == (2, 3) and is_jpeg_or_raw(file):
                 kept[key] = entry._replace(reading=READING_VERSION)
             elif (notes := read_notes(file)).revised_in > entry.reading:
                 stale.append(entry)
@@ -113,18 +113,25 @@ def _revise(
     return stale, undecodable
 
 
-def refuse_mass_drop(roots: Roots, lost: Collection[str], indexed: Collection[str]) -> None:
+def refuse_mass_drop(
+    roots: Roots, lost: Collection[str], indexed: Collection[str], newly_excluded: bool
+) -> None:
     totals = count_by_root(indexed)
     for number, count in count_by_root(lost).items():
         total = totals[number]
         if number in roots.folders and (
             count == total or count > max(_SAFE_DROPS, _SAFE_SHARE * total)
         ):
+            loss = f"this would drop {count:,} of the {total:,} indexed images"
+            if newly_excluded:
+                raise InputError(
+                    f"{loss}, so the exclusion was not saved; if you mean it, give it again with "
+                    f"{option('prune', True)}"
+                )
             raise InputError(
-                f"this would drop {count:,} of the {total:,} indexed images, which are excluded or "
-                f"not in {roots.folders[number]}; check that it is the right folder and that its "
-                f"drive is mounted, or add {option('prune', True)}. To add a folder to an index, "
-                "name the old one too"
+                f"{loss}, which are excluded or not in {roots.folders[number]}; check that it is "
+                f"the right folder and that its drive is mounted, or add {option('prune', True)}. "
+                "To add a folder to an index, name the old one too"
             )
 
 

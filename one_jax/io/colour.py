@@ -15,25 +15,29 @@ _INTEGER_WHITES = 255, 1023, 4095, 16383, 65535
 # Floats may pass white by this factor, as after sharpening, and a few pixels by any.
 _OVERSHOOT, _BULK = 1.5, 99.5
 _SAMPLED_VALUES = 2**20
+# Values that take up less than this share of their range would hardly show in eight bits.
+_NARROW = 1 / 16
 # A profile that moves no colour by more than this many levels is sRGB under another name.
 _SAME_COLOUR = 3
 _NEARLY_WHITE = 225
 
 
-def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
-    """`[height, width, channels]` of any type as uint8, and whether its range was unusual."""
+def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """`[height, width, channels]` of any type as uint8, and its `Notes.revised_in`."""
     if values.dtype == np.uint8:
-        return values, False
+        return values, 0
     colours = 1 if values.shape[2] < 3 else 3
     black, white = _value_range(values[..., :colours])
-    usual = black == 0 and white == (65535 if values.dtype.kind == "u" else 1)
+    revised_in = 0 if (black, white, values.dtype.kind) == (0, 65535, "u") else 2
+    if narrow := _narrow_range(values[..., :colours], white - black):
+        (black, white), revised_in = narrow, 3
     scaled = np.empty((*values.shape[:2], min(values.shape[2], colours + 1)), np.uint8)
     for channel in range(scaled.shape[2]):
         if channel == colours:
             black, white = 0, _value_range(values[..., channel])[1]
         plane = np.nan_to_num(values[..., channel].astype(np.float32)).clip(black, white)
         scaled[..., channel] = np.rint((plane - black) * (255 / (white - black)))
-    return scaled, not usual or values.dtype.kind == "f"
+    return scaled, revised_in
 
 
 def inverted(image: Image.Image) -> Image.Image:
@@ -76,15 +80,12 @@ def flattened(translucent: Image.Image, backdrop: tuple[int, int, int]) -> Image
 
 def _value_range(values: np.ndarray) -> tuple[float, float]:
     """Files state no black and white, so these are the first usual ones that hold the values."""
-    sample = values[:: max(1, values.size // _SAMPLED_VALUES)]
-    sample = sample[np.isfinite(sample)]
-    if not sample.size:
+    if not (sample := _sample(values)).size:
         return 0, 1
     lowest, highest = np.percentile(sample, (100 - _BULK, _BULK)).tolist()
     if values.dtype.kind != "f":
         highest = float(values.max())
-        # Eight bits that were widened to sixteen fill the range, however dark they are.
-        if values.dtype.kind == "u" and 255 < highest <= 65535 and not (sample % 257).any():
+        if highest > 255 and _was_widened(sample):
             return 0, 65535
     if lowest < -0.25 * abs(highest):  # Measurements, such as heights, and no photograph.
         return lowest, max(highest, lowest + 1e-6)
@@ -93,6 +94,27 @@ def _value_range(values: np.ndarray) -> tuple[float, float]:
     slack = 1.1 if values.dtype.kind == "f" else 1
     white = next((white for white in _INTEGER_WHITES if highest <= white * slack), highest)
     return 0, white if values.dtype.kind == "f" else min(white, np.iinfo(values.dtype).max)
+
+
+def _narrow_range(values: np.ndarray, span: float) -> tuple[float, float] | None:
+    """Of measurements, such as heat. The extremes may be hot pixels, or stand for no data."""
+    if not (sample := _sample(values)).size or _was_widened(sample):
+        return None
+    sample = sample.astype(np.float32)
+    for own in sample, sample[(sample > sample.min()) & (sample < sample.max())]:
+        if own.size and 0 < np.ptp(own) < _NARROW * span:
+            return float(own.min()), float(own.max())
+    return None
+
+
+def _was_widened(sample: np.ndarray) -> bool:
+    """Eight bits that were widened to sixteen fill the range, however dark they are."""
+    return bool(sample.dtype.kind == "u" and sample.max() <= 65535 and not (sample % 257).any())
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    rows = values[:: max(1, values.size // _SAMPLED_VALUES)]
+    return rows[np.isfinite(rows)]
 
 
 def _profile(image: Image.Image) -> bytes | None:

@@ -179,10 +179,10 @@ def _from_stream(
     reduction = _reduction(streamed.size)
     with _ONE_LARGE_PICTURE if reduction > 1 else nullcontext():
         values = streamed.pixels(reduction)
-        pixels, unusual = colour.as_eight_bits(page.visible(values) if page else values)
+        pixels, revised_in = colour.as_eight_bits(page.visible(values) if page else values)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :4])
     image.info["icc_profile"] = streamed.field("icc-profile-data")
-    return image, 2 * unusual
+    return image, revised_in
 
 
 def finished(
@@ -190,8 +190,8 @@ def finished(
 ) -> Picture:
     revised_in = max(notes.revised_in, colours_revised_in(image))
     if image.mode.startswith(("I", "F")):
-        image, unusual = _eight_bit_grey(image)
-        revised_in = max(revised_in, 2 * unusual)
+        image, range_revised_in = _eight_bit_grey(image)
+        revised_in = max(revised_in, range_revised_in)
     rgb = colour.in_srgb(image)
     if translucent := rgb.mode == "RGBA":
         backdrop = backdrop or colour.backdrop_for(rgb)
@@ -212,15 +212,15 @@ def colours_revised_in(image: Image.Image) -> int:
     return 2 if image.info.get("icc_profile") else 3
 
 
-def _eight_bit_grey(image: Image.Image) -> tuple[Image.Image, bool]:
+def _eight_bit_grey(image: Image.Image) -> tuple[Image.Image, int]:
     """Pillow's `convert` would clip deep grey at 255."""
     values = np.asarray(image)
-    pixels, unusual = colour.as_eight_bits(values[..., None])
+    pixels, revised_in = colour.as_eight_bits(values[..., None])
     grey = Image.fromarray(pixels[..., 0])
     grey.info = {name: image.info.get(name) for name in ("icc_profile", "nclx_profile")}
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey, unusual
+    return grey, revised_in
 
 
 def is_streamed(image: Any) -> bool:
@@ -231,7 +231,8 @@ def is_streamed(image: Any) -> bool:
     """
     if image.format not in ("PNG", "TIFF"):
         return False
-    if image.width * image.height > _LARGE_PIXELS:
+    # Pillow's libtiff has no WebP, and would say so on standard error.
+    if image.width * image.height > _LARGE_PIXELS or image.info.get("compression") == "webp":
         return True
     if image.format == "TIFF":
         signed = tiff.SIGNED in image.tag_v2.get(ExifTags.Base.SampleFormat, ())

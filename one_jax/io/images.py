@@ -97,11 +97,9 @@ def read_notes(path: str | os.PathLike[str]) -> Notes:
     return read_image(path, at_least=1, max_pixels=math.inf).notes
 
 
-def is_tiff_or_heif(path: str | os.PathLike[str]) -> bool:
-    """From the first bytes alone. AVIF is kept as HEIF is, and camera RAW counts as neither."""
+def is_jpeg_or_raw(path: str | os.PathLike[str]) -> bool:
     with _opened(path) as file:
-        head = b"" if _has_raw_suffix(path) else file.read(8)
-    return head.startswith(tiff.MAGIC) or head[4:] == b"ftyp"
+        return _has_raw_suffix(path) or file.read(2) == b"\xff\xd8"
 
 
 def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
@@ -175,7 +173,8 @@ def _decoding(name: str) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError as error:
-        raise UnreadableImageError(name, "it is not an image in a supported format") from error
+        reason = "it is not an image in a supported format, or it is cut short"
+        raise UnreadableImageError(name, reason) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise UnreadableImageError(name, " ".join(reason.split())) from error

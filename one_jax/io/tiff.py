@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ _MAX_BYTES = 2**30
 _TAGS = Base.Orientation, Base.DateTimeOriginal, Base.DateTimeDigitized, Base.DateTime
 # TIFF's own numbers.
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
-_UNCOMPRESSED, _JPEG, _PACKBITS = 1, 7, 32773
+_UNCOMPRESSED, _LZW, _JPEG, _DEFLATE, _PACKBITS = 1, 5, 7, 8, 32773
 _UNSPECIFIED, SIGNED = 0, 2
 # No compressed data ends in so many zeros, even with padding.
 _UNFILLED = bytes(1024)
@@ -93,9 +94,11 @@ class Page:
     def _values(self) -> np.ndarray:
         """`[height, width, channels]`."""
         page = self._page
-        # Some writers overstate a strip's length. But JPEG's decoder makes up what is missing.
+        # What these decode to is counted, since their older writers overstate a strip's length,
+        # and tifffile fills up a short one with black.
+        counted = page.compression in (_UNCOMPRESSED, _LZW, _DEFLATE, _PACKBITS)
         short = self.end > page.parent.filehandle.size
-        if short and page.compression == _JPEG:
+        if short and not counted:
             raise UndecodableError("the file is cut short")
         if page.nbytes > _MAX_BYTES:
             raise UndecodableError(
@@ -104,11 +107,32 @@ class Page:
             )
         planes, _, *rest = page.shaped
         try:
+            if counted:
+                self._count_rows()
             values = page.asarray().reshape(planes, *rest)
-        except (ValueError, RuntimeError, NotImplementedError) as error:
+        except (OSError, MemoryError, ImportError):  # These say nothing of the file's bytes.
+            raise
+        except Exception as error:  # Each codec has errors of its own.
             reason = "the file is cut short" if short else f"its pixels cannot be decoded ({error})"
             raise UndecodableError(reason) from error
         return np.moveaxis(values, 0, -1).reshape(*rest[:2], -1)
+
+    def _count_rows(self) -> None:
+        """Of each strip or tile."""
+        import tifffile
+
+        page, (width, height) = self._page, self.size
+        columns, rows = page.tilewidth or width, page.tilelength or page.rowsperstrip
+        across, down = math.ceil(width / columns), math.ceil(height / rows)
+        bits = np.broadcast_to(page.bitspersample, page.shaped[-1]).sum()
+        decompress = tifffile.TIFF.DECOMPRESSORS[page.compression]
+        for data, number in page.parent.filehandle.read_segments(
+            page.dataoffsets, page.databytecounts
+        ):
+            wanted = min(rows, height - number // across % down * rows)
+            # A sparse file leaves out its empty tiles, and says so.
+            if data is not None and len(decompress(data)) < wanted * math.ceil(columns * bits / 8):
+                raise ValueError("some rows are missing")
 
 
 def refuse_unfilled(file: IO[bytes]) -> None:

@@ -26,6 +26,8 @@ _ALIGNED_SIDE = 400
 _SPOT_LEVELS, _SPOT_NOISE, _MOST_NOISE = 11.0, 5.0, 5.0
 _COLOUR_SHARE = 0.4
 _SPECK_RATIO = 8
+# Filters spoil this many pixels at each edge. A picture with no more levels within them is blank.
+_INNER, _BLANK_LEVELS = (slice(3, -3),) * 2, 2
 # Strips narrower than this share of a picture are an error of alignment.
 _NARROW = 0.008
 
@@ -62,6 +64,11 @@ class CloseUp:
         self.pixels = np.asarray(self.image)
         self.views = list(dict.fromkeys([(0, 0, *self.image.size), _inside_border(self.pixels)]))
         self._squares: dict[tuple[int, int], np.ndarray] = {}
+
+    @functools.cached_property
+    def is_blank(self) -> bool:
+        inner = self.pixels[_INNER]
+        return not inner.size or np.ptp(inner, axis=(0, 1)).max() <= _BLANK_LEVELS
 
     @functools.cached_property
     def sketches(self) -> list[np.ndarray]:
@@ -230,19 +237,18 @@ def _coarse_distance(first: np.ndarray, second: np.ndarray) -> float:
 def _spot(first: np.ndarray, second: np.ndarray) -> float:
     """Compression leaves a little noise along every edge. An edit leaves much, in one place."""
     a, b = (cv2.cvtColor(side, cv2.COLOR_RGB2YCrCb).astype(np.float32) for side in (first, second))
-    inner = (slice(3, -3),) * 2
     mean = cv2.GaussianBlur((a[..., 0] + b[..., 0]) / 2, (0, 0), 1)
-    gap = cv2.GaussianBlur(_without_specks(a[..., 0] - b[..., 0]), (0, 0), 1)[inner].ravel()
+    gap = cv2.GaussianBlur(_without_specks(a[..., 0] - b[..., 0]), (0, 0), 1)[_INNER].ravel()
     slopes = [cv2.Sobel(mean, -1, x, y, ksize=1) for x, y in ((1, 0), (0, 1), (2, 0), (0, 2))]
     # A slight shift, and a sharper or softer filter, explain some of the gap.
-    causes = np.stack([cause[inner].ravel() for cause in slopes])
+    causes = np.stack([cause[_INNER].ravel() for cause in slopes])
     normal = (causes @ causes.T).astype(float) + np.eye(len(causes))
     gap = np.abs(gap - np.linalg.solve(normal, causes @ gap).astype("f4") @ causes)
     steepness = np.hypot(*causes[:2])
     along_edges = gap[steepness >= np.percentile(steepness[::7], 99) / 3]
     noise = max(np.median(along_edges), np.median(gap[::7]))
     allowed = _SPOT_LEVELS + _SPOT_NOISE * min(float(noise), _MOST_NOISE)
-    tint = np.abs(cv2.GaussianBlur(a[..., 1:] - b[..., 1:], (0, 0), 3))[inner].max()
+    tint = np.abs(cv2.GaussianBlur(a[..., 1:] - b[..., 1:], (0, 0), 3))[_INNER].max()
     return float(max(gap.max(), _COLOUR_SHARE * tint) / allowed)
 
 

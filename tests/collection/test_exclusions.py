@@ -122,3 +122,29 @@ def test_a_name_that_is_not_met_is_said(album, caplog):
     assert [line[:42] for line in caplog.messages if "exclusion" in line] == [
         "the exclusion 'scene0' leaves nothing out;"
     ]
+
+
+def test_a_place_on_an_absent_drive_is_left_out_when_it_returns(album, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for scene, file in enumerate(["drive/a.png", "drive/own/a.png"], start=7):
+        save_photo(Path(file), scene)
+    index_folder([album.photos, "drive"], album.index, **TINY)
+    Path("drive").rename("away")
+    assert album.update(exclude=["drive/own/"]).images == 8
+    Path("away").rename("drive")
+    assert album.update().images == 7
+
+
+def test_a_path_that_was_stored_as_typed_gives_way_to_its_place(album, tmp_path, monkeypatch):
+    monkeypatch.chdir(album.photos)
+    assert album.update(exclude=["photos/scene0"]).images == 6
+    monkeypatch.chdir(tmp_path)
+    assert album.update(exclude=["photos/scene0"]).images == 4
+    assert album.info()["exclude"] == [str(album.photos / "scene0")]
+
+
+def test_one_that_would_drop_everything_is_not_saved(album):
+    album.update()
+    with pytest.raises(InputError, match=r"drop 6 of the 6 .* exclusion was not saved"):
+        album.update(exclude=["*.png"])
+    assert (album.info()["exclude"], album.info()["images"]) == ([], 6)

@@ -109,3 +109,12 @@ def test_different_photos_are_no_spares_even_before_the_update(album, misread):
         groups = album.open().duplicates()
         assert not [path for group in groups for path in group.paths if path.endswith(".tif")]
         album.update()
+
+
+def test_pictures_that_show_nothing_are_spares_only_if_their_bytes_agree(album):
+    for number, name in (0, "a.png"), (0, "a again.png"), (1, "b.png"), (2, "c.tif"):
+        (hidden := scenery(number)).putalpha(0)
+        hidden.save(album.photos / name)
+    album.update()
+    groups = [list(map(album.relative, group.paths)) for group in album.open().duplicates()]
+    assert [paths for paths in groups if "/" not in paths[0]] == [["a.png", "a again.png"]]

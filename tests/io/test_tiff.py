@@ -116,8 +116,33 @@ def test_only_a_channel_that_is_named_so_is_transparency(colours, extras, compre
     assert (gap(pixels(file), expected), read_image(file).notes.revised_in) == (0, 3)
 
 
-def test_a_strip_whose_length_is_overstated_is_whole():
-    file = io.BytesIO(written(COLOUR * np.uint16(257), photometric="rgb"))
+@pytest.mark.parametrize("layout", LAYOUTS, ids=["strips", "tiles"])
+@pytest.mark.parametrize("compression", ["lzw", "packbits"])
+def test_a_strip_that_decodes_to_too_little_is_not_filled_up(compression, layout):
+    file = io.BytesIO(written(COLOUR, photometric="rgb", compression=compression, **layout))
+    with tifffile.TiffFile(file, mode="r+b") as document:
+        counts = document.pages[0].tags["TileByteCounts" if "tile" in layout else "StripByteCounts"]
+        counts.overwrite([count // (2 if n == 1 else 1) for n, count in enumerate(counts.value)])
+    with pytest.raises(UnreadableImageError, match="cannot be decoded"):
+        read_image(file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "offset", "odd"),
+    [("u2", 1, 32768, 32768), ("u2", 1, 0, 65535), ("i2", 4, 0, -32768), ("f4", 1, 0, -9999)],
+)
+def test_measurements_show_beside_a_hot_spot_or_a_gap(dtype, gain, offset, odd):
+    values = GREY.astype(dtype) * gain + offset
+    values[-9:, -30:] = odd
+    picture = read_image(written(values))
+    shown = np.asarray(picture.image)[:-9, :, 0]
+    assert np.corrcoef(shown.ravel(), GREY[:-9].ravel())[0, 1] > 0.999
+    assert (np.ptp(shown), picture.notes.revised_in) == (255, 3)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib"])
+def test_a_strip_whose_length_is_overstated_is_whole(compression):
+    file = io.BytesIO(written(COLOUR * np.uint16(257), photometric="rgb", compression=compression))
     with tifffile.TiffFile(file, mode="r+b") as document:
         document.pages[0].tags["StripByteCounts"].overwrite(COLOUR.size * 3)
     assert gap(pixels(file.getvalue()), COLOUR) == 0
