@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     fields = {
         "labels": summary["labelled"]
         and f"{summary['labelled']:,} in {classes} ({', '.join(filter(None, sources))})",
-        "excluded": " ".join(summary["exclude"]),
+        "excluded": shlex.join(summary["exclude"]),
         "preset": f"{summary['preset']} ({recipe['backbone']}, {recipe['mode']} regions)",
         "weights": summary["weights"],
         "search": "PQ codes" if summary["quantized"] else "exact",

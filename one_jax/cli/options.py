@@ -125,7 +125,9 @@ def class_names(given: str) -> list[str]:
     """Names between commas, or a file that has one on each line."""
     if not os.path.isfile(path := os.path.expanduser(given)):
         if "," not in given:
-            raise InputError(f"there is no file {given}; give a file of names, or names and commas")
+            raise InputError(
+                f"there is no file {given}; give a file of names, or two or more between commas"
+            )
         return given.split(",")
     with open(path, "rb") as file:
         try:

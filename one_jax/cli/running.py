@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable
 
 from one_jax.cli.compilation_cache import cached_compilations
@@ -31,6 +32,8 @@ def run_command(command: Callable[[], int | None]) -> int:
         logger.propagate = False
     # JAX would take most of a GPU's memory at once, and leave none for a search during an update.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Its remarks on broken tags name no file, and a file that cannot be read is reported anyway.
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
     _collect_garbage_rarely()
     try:
         with on_the_command_line(), cached_compilations():

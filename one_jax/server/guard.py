@@ -84,8 +84,8 @@ class Guard:
             return None
         denial = refusal(
             401,
-            "this server needs its token; open the address that it printed, which ends in "
-            "?token=TOKEN, or send the header Authorization: Bearer TOKEN",
+            "this server needs its token, which it printed or took from ONE_JAX_TOKEN; add "
+            "?token=TOKEN to the address, or send the header Authorization: Bearer TOKEN",
         )
         denial.headers["WWW-Authenticate"] = "Bearer"
         return denial
