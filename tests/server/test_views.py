@@ -110,6 +110,33 @@ def test_label_review_undo_and_merge(page, album):
     assert len(started.value.path().read_text().splitlines()) == 12
 
 
+def test_a_change_made_while_another_is_saved_takes_its_turn(page, album):
+    page.goto("/#label")
+    waiting = []
+    page.route("**/api/labels?*", lambda route: waiting.append(route), times=1)
+    tile(page, "scene0/0.png").click()
+    page.get_by_label("Name of a class").fill("first")
+    with page.expect_request("**/api/labels?*"):
+        page.get_by_role("button", name="Label 1 photo").dblclick()
+    page.keyboard.press("z")
+    tile(page, "scene1/0.png").click()
+    page.get_by_label("Name of a class").fill("second")
+    page.get_by_role("button", name="Label 1 photo").click()
+    waiting[0].continue_()
+    expect(page.get_by_label("Rename second")).to_be_visible()
+    assert album.info()["classes"] == {"second": 1}
+
+
+def test_the_selection_outlasts_a_failed_save(page):
+    page.goto("/#label")
+    page.route("**/api/labels?*", lambda route: route.fulfill(status=503, json={"error": "busy"}))
+    tile(page, "scene0/0.png").click()
+    page.get_by_label("Name of a class").fill("first")
+    page.get_by_role("button", name="Label 1 photo").click()
+    expect(page.locator("#toast")).to_have_text("busy")
+    expect(tile(page, "scene0/0.png")).to_have_attribute("aria-selected", "true")
+
+
 def test_duplicates_are_exported_or_dismissed(page, album):
     page.goto("/#duplicates")
     with page.expect_download() as started:

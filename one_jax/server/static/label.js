@@ -14,7 +14,7 @@ export async function label(state, info, signal) {
   const grid = new Grid({ ...chosenFilters(state), predict: true }, { onchoose: select }, signal);
   const skipped = new Set();
   let queue = [];
-  let saving = false;
+  let [changes, unfinished] = [Promise.resolve(), 0];
 
   async function select(photo, place, from) {
     if (from === place && grid.selected.delete(photo.id)) return showControls();
@@ -29,37 +29,47 @@ export async function label(state, info, signal) {
     grid.mark();
   }
 
-  // One change at a time, so that a held key cannot label a photo that has not been seen.
-  async function change(make) {
-    if (saving) return;
-    saving = true;
-    try {
-      await make();
-      showControls();
-      await Promise.all([showReview(), grid.reload(), api("GET", "info").then(showClasses)]);
-    } catch (error) {
-      toast(error.message);
-    } finally {
-      saving = false;
-    }
+  // Changes take turns. One ends as the next card appears, so that a key pressed at that card counts.
+  function change(make) {
+    unfinished++;
+    changes = changes
+      .then(make)
+      .finally(showControls)
+      .then(() => {
+        grid.reload();
+        return api("GET", "info").then(showClasses).then(showReview);
+      })
+      .catch((error) => toast(error.message))
+      .finally(() => unfinished--);
   }
+
+  // Not while the card is about to go, so that a held key cannot label a photo that has not been seen.
+  const answer = (make) => unfinished || change(make);
 
   const putLabels = async (labels) => (await api("PUT", "labels", {}, labels)).previous;
   const merge = async (old, to) => (await api("POST", "classes/merge", {}, { old, new: to })).previous;
 
-  const give = (ids, text) =>
-    change(async () => {
-      const previous = await putLabels(Object.fromEntries(ids.map((id) => [id, text])));
-      history.push(() => putLabels(previous));
-      ids.forEach((id) => grid.selected.delete(id));
-    });
+  async function give(ids, text) {
+    const previous = await putLabels(Object.fromEntries(ids.map((id) => [id, text])));
+    history.push(() => putLabels(previous));
+  }
+
+  const accept = (photo, text) => answer(() => give([photo.id], text).then(() => grid.selected.delete(photo.id)));
 
   function labelSelected(text) {
-    give([...grid.selected], text);
+    const ids = [...grid.selected];
+    grid.selected.clear();
+    showControls();
+    change(() =>
+      give(ids, text).catch((error) => {
+        ids.forEach((id) => grid.selected.add(id));
+        throw error;
+      }),
+    );
   }
 
   function undo() {
-    if (history.length) change(() => history.at(-1)().then(() => history.pop()));
+    change(() => history.at(-1)?.().then(() => history.pop()));
   }
 
   function rename(old, to, merges) {
@@ -93,24 +103,24 @@ export async function label(state, info, signal) {
     const other = h("input", { list: "known", placeholder: "Another class", "aria-label": "Another class", required: true });
     const onsubmit = (event) => {
       event.preventDefault();
-      give([photo.id], other.value);
+      accept(photo, other.value);
     };
-    const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => give([photo.id], text), { class: n ? null : "primary" }));
+    const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => accept(photo, text), { class: n ? null : "primary" }));
     return h("div", { class: "candidate" }, h("h3", {}, `Least certain of ${left.toLocaleString()}`), h("div", { class: "stage", title: photo.path }, picture(photo, true)), h("small", {}, fileName(photo.path)),
       h("div", { class: "row" }, choices, button([h("kbd", {}, "S"), "Skip"], skip)), h("form", { class: "row", onsubmit }, h("kbd", {}, "C"), other));
   }
 
   function skip() {
-    if (queue.length) change(() => skipped.add(queue[0].id));
+    if (queue.length) answer(() => skipped.add(queue[0].id));
   }
 
   function shortcut(event) {
     if (isTyping(event)) return event.key === "Escape" && event.target.blur();
     const key = event.key.toLowerCase();
     const offered = queue[0]?.classes[key - 1];
-    if (key === "z") undo();
+    if (key === "z") event.repeat || undo();
     else if (event.ctrlKey || event.metaKey || event.altKey) return;
-    else if (offered) give([queue[0].id], offered);
+    else if (offered) accept(queue[0], offered);
     else if (key === "s") skip();
     else if (key === "c") reviewed.querySelector("input")?.focus();
     else if (key === "l") name.focus();
