@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 
@@ -35,6 +36,7 @@ def run_command(command: Callable[[], int | None]) -> int:
     # Its remarks on broken tags name no file, and a file that cannot be read is reported anyway.
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
     _collect_garbage_rarely()
+    _lock_bars_between_threads()
     try:
         with on_the_command_line(), cached_compilations():
             status = command() or 0
@@ -57,6 +59,13 @@ def run_command(command: Callable[[], int | None]) -> int:
             logger.removeHandler(handler)
             logger.propagate = True
     return 1
+
+
+def _lock_bars_between_threads() -> None:
+    """tqdm's own lock is a semaphore, which Python reports as leaked when a signal ends the run."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())
 
 
 def _collect_garbage_rarely() -> None:

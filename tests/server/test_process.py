@@ -16,7 +16,13 @@ import pytest
 
 from one_jax.cli.main import main
 
-_COMMAND = "import sys, tests.conftest; from one_jax.__main__ import run; sys.exit(run())"
+# As on a Mac, and much as from Python 3.14: a lock between processes is reported if it is left.
+_COMMAND = """
+import multiprocessing, sys, tests.conftest
+from one_jax.__main__ import run
+multiprocessing.set_start_method("spawn")
+sys.exit(run())
+"""
 
 
 @pytest.fixture
@@ -100,6 +106,17 @@ def test_it_ends_cleanly_in_the_middle_of_a_request(start, album, tmp_path, stop
         server.send_signal(stop)
         assert server.communicate(timeout=60) == ("", "")
     assert (server.returncode, list((tmp_path / "temporary").iterdir())) == (status, [])
+
+
+def test_it_ends_in_silence_after_an_update(start, album):
+    server = start("serve", album.index, "--no-browser", ONE_JAX_TOKEN="secret")
+    album.add(5, [0])
+    options = {"headers": {"Authorization": "Bearer secret"}, "trust_env": False, "timeout": 60}
+    with httpx.Client(base_url=address_of(server), **options) as client:
+        client.post("api/update").raise_for_status()
+        wait_for(lambda: "result" in client.get("api/update").json())
+    server.send_signal(signal.SIGINT)
+    assert (server.communicate(timeout=60), server.returncode) == (("", ""), 0)
 
 
 @pytest.mark.usefixtures("real_weights")
