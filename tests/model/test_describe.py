@@ -99,7 +99,7 @@ def test_images_of_few_crops_share_a_batch(tiny_backbone):
     wide = dataclasses.replace(tiny_backbone, apply=noted, cpu_batch=16)
     found = oj.describe(wide, photos, regions, devices=one)
     np.testing.assert_allclose(found, oj.describe(tiny_backbone, photos, regions), atol=1e-5)
-    assert batches == [15]
+    assert set(batches) == {15}  # Two calls in flight may each trace it.
 
 
 def test_a_second_run_describes_only_what_is_new_or_damaged(tiny_backbone, files, described):
