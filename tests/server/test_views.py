@@ -110,29 +110,94 @@ def test_label_review_undo_and_merge(page, album):
     assert len(started.value.path().read_text().splitlines()) == 12
 
 
-def test_a_change_made_while_another_is_saved_takes_its_turn(page, album):
-    page.goto("/#label")
+def label(page, photo, name):
+    tile(page, photo).click()
+    page.get_by_label("Name of a class").fill(name)
+    page.get_by_role("button", name="Label 1 photo").dblclick()
+
+
+def label_without_an_answer(page, photo, name):
+    """Return the request, which waits until it is let through or refused."""
     waiting = []
     page.route("**/api/labels?*", lambda route: waiting.append(route), times=1)
-    tile(page, "scene0/0.png").click()
-    page.get_by_label("Name of a class").fill("first")
-    with page.expect_request("**/api/labels?*"):
-        page.get_by_role("button", name="Label 1 photo").dblclick()
-    page.keyboard.press("z")
-    tile(page, "scene1/0.png").click()
-    page.get_by_label("Name of a class").fill("second")
-    page.get_by_role("button", name="Label 1 photo").click()
-    waiting[0].continue_()
+    label(page, photo, name)
+    while not waiting:
+        page.wait_for_timeout(10)
+    return waiting[0]
+
+
+def label_two_classes(page):
+    page.goto("/#label")
+    for scene, name in enumerate(["cat", "dog"]):
+        label(page, f"scene{scene}/0.png", name)
+        expect(page.get_by_label(f"Rename {name}")).to_be_visible()
+
+
+def test_changes_take_turns_even_across_views(page, album):
+    page.goto("/#label")
+    first = label_without_an_answer(page, "scene0/0.png", "first")
+    page.get_by_label("Folder").select_option(str(album.photos / "scene1"))
+    expect(page.locator(".tile img")).to_have_count(3)
+    page.get_by_role("button", name="Undo").click()
+    label(page, "scene1/0.png", "second")
+    first.continue_()
     expect(page.get_by_label("Rename second")).to_be_visible()
     assert album.info()["classes"] == {"second": 1}
 
 
+def test_undo_parts_a_class_from_one_that_was_named_just_before(page, album):
+    label_two_classes(page)
+    first = label_without_an_answer(page, "scene2/0.png", "pet")
+    page.get_by_label("Rename dog").fill("pet")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Undo").click()
+    label(page, "scene2/1.png", "last")
+    first.continue_()
+    expect(page.get_by_label("Rename last")).to_be_visible()
+    assert album.info()["classes"] == {"cat": 1, "dog": 1, "pet": 1, "last": 1}
+
+
+def test_a_label_is_saved_without_waiting_for_predictions(page, album):
+    page.route("**/api/review?*", lambda route: None)
+    label_two_classes(page)
+    assert album.info()["classes"] == {"cat": 1, "dog": 1}
+
+
+def test_a_held_key_answers_for_one_photo(page, album):
+    label_two_classes(page)
+    expect(page.locator(".candidate")).to_contain_text("Least certain of 9")
+    page.keyboard.down("1")
+    expect(page.locator(".candidate")).to_contain_text("Least certain of 8")
+    page.keyboard.down("1")
+    page.keyboard.up("1")
+    page.keyboard.press("z")
+    expect(page.locator(".candidate")).to_contain_text("Least certain of 9")
+    assert album.info()["classes"] == {"cat": 1, "dog": 1}
+
+
+def test_leaving_with_an_unsaved_label_asks_first(page):
+    page.goto("/#label")
+    label_without_an_answer(page, "scene0/0.png", "first")
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => location.reload())")
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
+
+
+def test_a_failed_save_leaves_a_newer_selection_alone(page):
+    page.goto("/#label")
+    first = label_without_an_answer(page, "scene0/0.png", "first")
+    tile(page, "scene1/0.png").click()
+    first.fulfill(status=503, json={"error": "busy"})
+    expect(page.locator("#toast")).to_have_text("busy")
+    expect(page.locator(".tile[aria-selected=true]")).to_have_count(1)
+    expect(tile(page, "scene1/0.png")).to_have_attribute("aria-selected", "true")
+
+
 def test_the_selection_outlasts_a_failed_save(page):
     page.goto("/#label")
-    page.route("**/api/labels?*", lambda route: route.fulfill(status=503, json={"error": "busy"}))
-    tile(page, "scene0/0.png").click()
-    page.get_by_label("Name of a class").fill("first")
-    page.get_by_role("button", name="Label 1 photo").click()
+    first = label_without_an_answer(page, "scene0/0.png", "first")
+    first.fulfill(status=503, json={"error": "busy"})
     expect(page.locator("#toast")).to_have_text("busy")
     expect(tile(page, "scene0/0.png")).to_have_attribute("aria-selected", "true")
 

@@ -1,11 +1,9 @@
 import { api } from "./api.js";
+import { canUndo, change, history, saving, undo } from "./changes.js";
 import { button, counted, fileName, h, isTyping, load, notice, percent, put, toast } from "./dom.js";
 import { chosenFilters, filterControls } from "./filters.js";
 import { Grid } from "./grid.js";
 import { picture } from "./photo.js";
-
-// Each entry undoes one change. It lasts while other views are visited.
-const history = [];
 
 export async function label(state, info, signal) {
   const [classes, reviewed, known] = [h("div", { class: "classes" }), h("div", { class: "review" }), h("datalist", { id: "known" })];
@@ -13,8 +11,6 @@ export async function label(state, info, signal) {
   const [apply, remove, undoing] = [h("button", { class: "primary" }), button("Remove label", () => labelSelected(null)), button("Undo", undo)];
   const grid = new Grid({ ...chosenFilters(state), predict: true }, { onchoose: select }, signal);
   const skipped = new Set();
-  let queue = [];
-  let [changes, unfinished] = [Promise.resolve(), 0];
 
   async function select(photo, place, from) {
     if (from === place && grid.selected.delete(photo.id)) return showControls();
@@ -25,26 +21,22 @@ export async function label(state, info, signal) {
   function showControls() {
     put(apply, grid.selected.size ? `Label ${counted(grid.selected.size, "photo")}` : "Select photos");
     apply.disabled = remove.disabled = !grid.selected.size;
-    undoing.disabled = !history.length;
+    undoing.disabled = !canUndo();
     grid.mark();
   }
 
-  // Changes take turns. One ends as the next card appears, so that a key pressed at that card counts.
-  function change(make) {
-    unfinished++;
-    changes = changes
-      .then(make)
-      .finally(showControls)
-      .then(() => {
-        grid.reload();
-        return api("GET", "info").then(showClasses).then(showReview);
-      })
-      .catch((error) => toast(error.message))
-      .finally(() => unfinished--);
+  // The card is about to go, and its choices may no longer hold.
+  function showSaving() {
+    for (const control of reviewed.querySelectorAll("button, input")) control.disabled = true;
+    showControls();
   }
 
-  // Not while the card is about to go, so that a held key cannot label a photo that has not been seen.
-  const answer = (make) => unfinished || change(make);
+  async function refresh() {
+    showControls();
+    grid.reload();
+    await api("GET", "info").then(showClasses, (error) => toast(error.message));
+    showReview();
+  }
 
   const putLabels = async (labels) => (await api("PUT", "labels", {}, labels)).previous;
   const merge = async (old, to) => (await api("POST", "classes/merge", {}, { old, new: to })).previous;
@@ -54,26 +46,24 @@ export async function label(state, info, signal) {
     history.push(() => putLabels(previous));
   }
 
-  const accept = (photo, text) => answer(() => give([photo.id], text).then(() => grid.selected.delete(photo.id)));
+  const accept = (photo, text) => change(() => give([photo.id], text).then(() => grid.selected.delete(photo.id)));
 
   function labelSelected(text) {
     const ids = [...grid.selected];
     grid.selected.clear();
-    showControls();
     change(() =>
       give(ids, text).catch((error) => {
-        ids.forEach((id) => grid.selected.add(id));
+        // A newer selection is meant for another label.
+        if (!grid.selected.size) ids.forEach((id) => grid.selected.add(id));
         throw error;
       }),
     );
   }
 
-  function undo() {
-    change(() => history.at(-1)?.().then(() => history.pop()));
-  }
-
-  function rename(old, to, merges) {
+  function rename(old, to) {
     change(async () => {
+      // An earlier change may have made the class since the list was drawn.
+      const merges = Object.hasOwn((await api("GET", "info")).classes, to);
       const previous = await merge(old, to);
       history.push(() => (merges ? putLabels(previous) : merge(to, old)));
       toast(merges ? `Merged ${old} into ${to}.` : `Renamed ${old} to ${to}.`);
@@ -83,7 +73,7 @@ export async function label(state, info, signal) {
   function showClasses({ classes: sizes }) {
     put(known, Object.keys(sizes).map((value) => h("option", { value })));
     const rows = Object.entries(sizes).map(([old, count]) => {
-      const onchange = ({ target }) => rename(old, target.value.trim(), Object.hasOwn(sizes, target.value.trim()));
+      const onchange = ({ target }) => rename(old, target.value.trim());
       return h("label", { class: "row" }, h("input", { value: old, list: "known", "aria-label": `Rename ${old}`, onchange }), h("small", {}, count.toLocaleString()));
     });
     put(classes, h("h3", {}, "Classes"), rows, h("small", {}, rows.length ? "Edit a name to rename its class. Give it another's name to merge them." : "None yet."));
@@ -92,10 +82,10 @@ export async function label(state, info, signal) {
   function showReview() {
     return load(reviewed, !reviewed.firstChild && "Predicting…", async () => {
       const found = await api("GET", "review", { limit: Math.min(1000, skipped.size + 1) });
-      queue = found.images.filter((photo) => !skipped.has(photo.id));
+      const next = found.images.find((photo) => !skipped.has(photo.id));
       if (found.unlabelled === null) return notice("Name two classes", "Select a few photos of each. The rest then get predictions.");
       const accuracy = found.accuracy !== null && h("p", { class: "accuracy" }, h("b", {}, percent(found.accuracy)), ` of ${counted(found.tested, "example")} are right when left out`);
-      return [accuracy, queue.length ? reviewCard(queue[0], found.unlabelled) : notice("Nothing is left to review")];
+      return [accuracy, next ? reviewCard(next, found.unlabelled) : notice("Nothing is left to review")];
     });
   }
 
@@ -105,23 +95,21 @@ export async function label(state, info, signal) {
       event.preventDefault();
       accept(photo, other.value);
     };
-    const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => accept(photo, text), { class: n ? null : "primary" }));
+    const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => accept(photo, text), { class: n ? null : "primary", "aria-keyshortcuts": n + 1 }));
+    const skip = button([h("kbd", {}, "S"), "Skip"], () => change(() => skipped.add(photo.id)), { "aria-keyshortcuts": "s" });
     return h("div", { class: "candidate" }, h("h3", {}, `Least certain of ${left.toLocaleString()}`), h("div", { class: "stage", title: photo.path }, picture(photo, true)), h("small", {}, fileName(photo.path)),
-      h("div", { class: "row" }, choices, button([h("kbd", {}, "S"), "Skip"], skip)), h("form", { class: "row", onsubmit }, h("kbd", {}, "C"), other));
-  }
-
-  function skip() {
-    if (queue.length) answer(() => skipped.add(queue[0].id));
+      h("div", { class: "row" }, choices, skip), h("form", { class: "row", onsubmit }, h("kbd", {}, "C"), other));
   }
 
   function shortcut(event) {
     if (isTyping(event)) return event.key === "Escape" && event.target.blur();
     const key = event.key.toLowerCase();
-    const offered = queue[0]?.classes[key - 1];
-    if (key === "z") event.repeat || undo();
+    const offered = [...reviewed.querySelectorAll("button")].find((choice) => choice.getAttribute("aria-keyshortcuts") === key);
+    // A held key would answer for photos that have not been seen.
+    if (event.repeat) return;
+    if (key === "z") undo();
     else if (event.ctrlKey || event.metaKey || event.altKey) return;
-    else if (offered) accept(queue[0], offered);
-    else if (key === "s") skip();
+    else if (offered) offered.click();
     else if (key === "c") reviewed.querySelector("input")?.focus();
     else if (key === "l") name.focus();
     else return;
@@ -134,6 +122,8 @@ export async function label(state, info, signal) {
     grid.element.focus();
   };
   addEventListener("keydown", shortcut, { signal });
+  saving.addEventListener("begin", showSaving, { signal });
+  saving.addEventListener("end", refresh, { signal });
   showControls();
   showClasses(info);
   showReview();
