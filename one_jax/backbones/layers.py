@@ -53,9 +53,16 @@ def kernel_values(stored: Array) -> Array:
 
 def product(subscripts: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
     # A CPU's bfloat16 instructions give float32, and XLA uses them only when asked for that.
-    return jnp.einsum(
-        subscripts, left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32
-    )
+    multiply = functools.partial(jnp.einsum, subscripts, preferred_element_type=jnp.float32)
+    rounded = left.astype(dtype), right.astype(dtype)
+    if jax.__version_info__ >= (0, 8, 1):
+        return multiply(*rounded)
+
+    # An older XLA gains nothing from those instructions, and fails on some shapes.
+    def widened(*parts: Array) -> Array:
+        return multiply(*(part.astype(jnp.float32) for part in parts))
+
+    return jax.lax.platform_dependent(*rounded, cpu=widened, default=multiply)
 
 
 class Dense(nn.Module):

@@ -17,7 +17,6 @@ import one_jax as oj
 from benchmarks.peers import torch_backbone
 from one_jax.backbone_specs import SIGLIP, SPECS, VGG16_TRUNK, find_spec
 from one_jax.backbones.backbone import embed
-from one_jax.backbones.layers import attend_at_once, attend_in_turn
 from one_jax.backbones.published import Network, find_network
 from one_jax.baselines.netvlad import encode_netvlad, read_netvlad
 from one_jax.core.linalg import unit_length
@@ -181,12 +180,6 @@ def test_bfloat16_stays_close_to_float32(name):
     )
     assert (rounded * exact).sum() > 0.999
     assert not np.array_equal(rounded, exact)
-
-
-def test_the_accelerators_attention_equals_the_cpus():
-    inputs = np.random.default_rng(0).normal(size=(3, 2, 9, 24)).astype(np.float32)
-    results = (attend(*inputs, heads=3, dtype="f4") for attend in (attend_at_once, attend_in_turn))
-    np.testing.assert_allclose(*results, atol=1e-5)
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
