@@ -116,14 +116,19 @@ def label(page, photo, name):
     page.get_by_role("button", name="Label 1 photo").dblclick()
 
 
-def label_without_an_answer(page, photo, name):
-    """Return the request, which waits until it is let through or refused."""
+def held(page, route, act):
+    """Return the request that `act` makes, which waits until it is let through or refused."""
     waiting = []
-    page.route("**/api/labels?*", lambda route: waiting.append(route), times=1)
-    label(page, photo, name)
+    # The route stays, since removing the last one lets every waiting request through.
+    page.route(f"**/api/{route}?*", lambda new: new.continue_() if waiting else waiting.append(new))
+    act()
     while not waiting:
         page.wait_for_timeout(10)
     return waiting[0]
+
+
+def label_without_an_answer(page, photo, name):
+    return held(page, "labels", lambda: label(page, photo, name))
 
 
 def label_two_classes(page):
@@ -200,6 +205,50 @@ def test_the_selection_outlasts_a_failed_save(page):
     first.fulfill(status=503, json={"error": "busy"})
     expect(page.locator("#toast")).to_have_text("busy")
     expect(tile(page, "scene0/0.png")).to_have_attribute("aria-selected", "true")
+
+
+def test_an_undo_of_a_failed_save_undoes_nothing_else(page, album):
+    label_two_classes(page)
+    first = label_without_an_answer(page, "scene2/0.png", "bird")
+    page.get_by_role("button", name="Undo").click()
+    label(page, "scene2/1.png", "last")
+    first.fulfill(status=503, json={"error": "busy"})
+    expect(page.get_by_label("Rename last")).to_be_visible()
+    assert album.info()["classes"] == {"cat": 1, "dog": 1, "last": 1}
+
+
+def test_a_name_can_be_typed_while_the_classes_are_redrawn(page, album):
+    label_two_classes(page)
+    first = label_without_an_answer(page, "scene2/0.png", "bird")
+    page.get_by_label("Rename dog").fill("pu")
+    first.continue_()
+    expect(page.get_by_label("Rename bird")).to_be_visible()
+    page.keyboard.type("ppy\n")
+    expect(page.get_by_label("Rename puppy")).to_be_visible()
+    assert album.info()["classes"] == {"bird": 1, "cat": 1, "puppy": 1}
+    expect(page.locator(".classes input")).to_have_count(3)
+
+
+def test_a_card_from_before_a_change_cannot_be_answered(page):
+    label_two_classes(page)
+    skip = page.get_by_role("button", name="Skip")
+    expect(skip).to_be_enabled()
+    review = held(page, "review", skip.click)
+    label_without_an_answer(page, "scene2/0.png", "bird")
+    with page.expect_request_finished(lambda request: "review" in request.url):
+        review.continue_()
+    page.evaluate("fetch('api/info').then((reply) => reply.json())")
+    assert skip.is_disabled()
+
+
+def test_a_name_typed_on_a_card_outlasts_a_failed_save(page):
+    label_two_classes(page)
+    other = page.get_by_label("Another class")
+    other.fill("bird")
+    save = held(page, "labels", lambda: other.press("Enter"))
+    save.fulfill(status=503, json={"error": "busy"})
+    expect(other).to_be_enabled()
+    assert other.input_value() == "bird"
 
 
 def test_duplicates_are_exported_or_dismissed(page, album):

@@ -2,25 +2,39 @@
 
 import { toast } from "./dom.js";
 
-// Each entry undoes one change.
-export const history = [];
+// An entry is made with its change, so that an undo stays with the change that it was meant for.
+const history = [];
 // Sends "begin" when a change is made, and "end" when the last one has been saved or has failed.
 export const saving = new EventTarget();
 let [turns, unsaved] = [Promise.resolve(), 0];
 
-export function change(make) {
+export function inTurn(make, onfailure) {
   unsaved++;
   turns = turns
     .then(make)
-    .catch((error) => toast(error.message))
+    .catch((error) => {
+      onfailure?.();
+      toast(error.message);
+    })
     .finally(() => --unsaved || saving.dispatchEvent(new Event("end")));
   saving.dispatchEvent(new Event("begin"));
 }
 
-export const canUndo = () => history.length + unsaved > 0;
+// `make` saves a change, and gives the function that undoes it.
+export function change(make) {
+  const entry = { stands: true };
+  history.push(entry);
+  inTurn(async () => (entry.undo = await make()), () => (entry.stands = false));
+}
+
+export const isSaving = () => unsaved > 0;
+export const lastChange = () => history.findLast((entry) => entry.stands);
 
 export function undo() {
-  if (canUndo()) change(() => history.at(-1)?.().then(() => history.pop()));
+  const entry = lastChange();
+  if (!entry) return;
+  entry.stands = false;
+  inTurn(() => entry.undo?.(), () => (entry.stands = true));
 }
 
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());

@@ -19,6 +19,15 @@ export function put(element, ...children) {
   return element;
 }
 
+// As `put`, but `kept`, which is one of the old children and one of the new, stays in place with its focus.
+export function putAround(element, kept, ...children) {
+  if (!kept) return put(element, ...children);
+  for (const child of [...element.children]) if (child !== kept) child.remove();
+  kept.before(...children.slice(0, children.indexOf(kept)));
+  kept.after(...children.slice(children.indexOf(kept) + 1));
+  return element;
+}
+
 export const button = (text, onclick, properties) => h("button", { type: "button", onclick, ...properties }, text);
 
 export const notice = (title, ...more) => h("div", { class: "notice" }, h("h2", {}, title), more.map((part) => h("p", {}, part)));

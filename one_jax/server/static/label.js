@@ -1,6 +1,6 @@
 import { api } from "./api.js";
-import { canUndo, change, history, saving, undo } from "./changes.js";
-import { button, counted, fileName, h, isTyping, load, notice, percent, put, toast } from "./dom.js";
+import { change, inTurn, isSaving, lastChange, saving, undo } from "./changes.js";
+import { button, counted, fileName, h, isTyping, load, notice, percent, put, putAround, toast } from "./dom.js";
 import { chosenFilters, filterControls } from "./filters.js";
 import { Grid } from "./grid.js";
 import { picture } from "./photo.js";
@@ -11,6 +11,8 @@ export async function label(state, info, signal) {
   const [apply, remove, undoing] = [h("button", { class: "primary" }), button("Remove label", () => labelSelected(null)), button("Undo", undo)];
   const grid = new Grid({ ...chosenFilters(state), predict: true }, { onchoose: select }, signal);
   const skipped = new Set();
+  // The last name typed on a card, by photo, in case its save fails.
+  let typed = {};
 
   async function select(photo, place, from) {
     if (from === place && grid.selected.delete(photo.id)) return showControls();
@@ -21,12 +23,13 @@ export async function label(state, info, signal) {
   function showControls() {
     put(apply, grid.selected.size ? `Label ${counted(grid.selected.size, "photo")}` : "Select photos");
     apply.disabled = remove.disabled = !grid.selected.size;
-    undoing.disabled = !canUndo();
+    undoing.disabled = !lastChange();
     grid.mark();
   }
 
-  // The card is about to go, and its choices may no longer hold.
+  // The card is about to go, and its choices may no longer hold. Nor may those of one that is on its way.
   function showSaving() {
+    reviewed.turn = null;
     for (const control of reviewed.querySelectorAll("button, input")) control.disabled = true;
     showControls();
   }
@@ -43,10 +46,13 @@ export async function label(state, info, signal) {
 
   async function give(ids, text) {
     const previous = await putLabels(Object.fromEntries(ids.map((id) => [id, text])));
-    history.push(() => putLabels(previous));
+    return () => putLabels(previous);
   }
 
-  const accept = (photo, text) => change(() => give([photo.id], text).then(() => grid.selected.delete(photo.id)));
+  function accept(photo, text) {
+    grid.selected.delete(photo.id);
+    change(() => give([photo.id], text));
+  }
 
   function labelSelected(text) {
     const ids = [...grid.selected];
@@ -65,8 +71,8 @@ export async function label(state, info, signal) {
       // An earlier change may have made the class since the list was drawn.
       const merges = Object.hasOwn((await api("GET", "info")).classes, to);
       const previous = await merge(old, to);
-      history.push(() => (merges ? putLabels(previous) : merge(to, old)));
       toast(merges ? `Merged ${old} into ${to}.` : `Renamed ${old} to ${to}.`);
+      return () => (merges ? putLabels(previous) : merge(to, old));
     });
   }
 
@@ -76,11 +82,19 @@ export async function label(state, info, signal) {
       const onchange = ({ target }) => rename(old, target.value.trim());
       return h("label", { class: "row" }, h("input", { value: old, list: "known", "aria-label": `Rename ${old}`, onchange }), h("small", {}, count.toLocaleString()));
     });
-    put(classes, h("h3", {}, "Classes"), rows, h("small", {}, rows.length ? "Edit a name to rename its class. Give it another's name to merge them." : "None yet."));
+    // A field that is taken away while it is being edited would send its half-typed name.
+    const edited = classes.contains(document.activeElement) ? document.activeElement : null;
+    const place = Object.keys(sizes).indexOf(edited?.defaultValue);
+    if (place >= 0) {
+      edited.nextSibling.replaceWith(rows[place].lastChild);
+      rows[place] = edited.parentNode;
+    }
+    putAround(classes, rows[place], h("h3", {}, "Classes"), ...rows, h("small", {}, rows.length ? "Edit a name to rename its class. Give it another's name to merge them." : "None yet."));
   }
 
   function showReview() {
-    return load(reviewed, !reviewed.firstChild && "Predicting…", async () => {
+    if (isSaving()) return;
+    load(reviewed, !reviewed.firstChild && "Predicting…", async () => {
       const found = await api("GET", "review", { limit: Math.min(1000, skipped.size + 1) });
       const next = found.images.find((photo) => !skipped.has(photo.id));
       if (found.unlabelled === null) return notice("Name two classes", "Select a few photos of each. The rest then get predictions.");
@@ -90,13 +104,14 @@ export async function label(state, info, signal) {
   }
 
   function reviewCard(photo, left) {
-    const other = h("input", { list: "known", placeholder: "Another class", "aria-label": "Another class", required: true });
+    const other = h("input", { list: "known", placeholder: "Another class", "aria-label": "Another class", required: true, value: typed[photo.id] });
     const onsubmit = (event) => {
       event.preventDefault();
+      typed = { [photo.id]: other.value };
       accept(photo, other.value);
     };
     const choices = photo.classes.map((text, n) => button([h("kbd", {}, `${n + 1}`), text, n === 0 && photo.confidence !== null && ` ${percent(photo.confidence)}`], () => accept(photo, text), { class: n ? null : "primary", "aria-keyshortcuts": n + 1 }));
-    const skip = button([h("kbd", {}, "S"), "Skip"], () => change(() => skipped.add(photo.id)), { "aria-keyshortcuts": "s" });
+    const skip = button([h("kbd", {}, "S"), "Skip"], () => inTurn(() => skipped.add(photo.id)), { "aria-keyshortcuts": "s" });
     return h("div", { class: "candidate" }, h("h3", {}, `Least certain of ${left.toLocaleString()}`), h("div", { class: "stage", title: photo.path }, picture(photo, true)), h("small", {}, fileName(photo.path)),
       h("div", { class: "row" }, choices, skip), h("form", { class: "row", onsubmit }, h("kbd", {}, "C"), other));
   }
