@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.photographs import REGIONS, add_data_flag, photographs
+from benchmarks.photographs import REGIONS, add_data_flag, photographs, seeded_backbone
 from one_jax.core.linalg import unit_length
 from one_jax.core.pq import Quantizer
 from one_jax.engine.grid import grid_regions
@@ -23,7 +23,6 @@ from one_jax.engine.pages import shard_index
 from one_jax.engine.pq import pack_codes
 from one_jax.engine.search import search
 from one_jax.io.images import read_image
-from one_jax.io.weights import seeded_backbone
 from one_jax.model.describe import describe
 
 _SEGMENTS, _CODEWORDS, _DIM = 32, 4096, 512

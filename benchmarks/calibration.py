@@ -12,7 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks import timing
@@ -22,7 +24,7 @@ from experiments.harness.datasets import LabelledImages, Split
 from experiments.harness.intervals import margin
 from experiments.harness.splits import place_in_class, thinned
 from experiments.harness.workspace import Workspace
-from one_jax.core.metrics import calibration_error
+from one_jax.arrays import Tensor
 from one_jax.engine.metrics import mean_class_accuracy
 from one_jax.lazy import select
 from one_jax.model.ask import classify_model
@@ -32,6 +34,14 @@ from one_jax.settings import Recipe, preset
 _DRAWS, _FEW, _MANY = 10, 5, 80
 _FALSE_ALARMS = 0.05
 _SETS = "landuse21", "flowers102"
+
+
+def calibration_error(
+    chances: Float[Tensor, " queries"], right: Bool[Tensor, " queries"], *, bins: int = 10
+) -> Float[Array, ""]:
+    """The expected gap between confidence and accuracy, over bins of equal width."""
+    places = jnp.minimum(chances * bins, bins - 1).astype(jnp.int32)
+    return jnp.abs(jnp.bincount(places, chances - right, length=bins)).sum() / len(chances)
 
 
 class Trial:

@@ -26,7 +26,7 @@ from benchmarks import timing
 from benchmarks.filler import gather_source
 from benchmarks.photographs import SAMPLE_IMAGES, add_data_flag, details, photographs
 from benchmarks.synthetic_index import store_synthetic_index
-from one_jax.collection.update import index_folder
+from one_jax.collection.updating.update import index_folder
 from one_jax.engine.grid import grid_regions
 from one_jax.errors import import_extra
 from one_jax.io.images import read_image

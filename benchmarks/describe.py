@@ -22,13 +22,13 @@ import numpy as np
 
 from benchmarks import timing
 from benchmarks.peers import fold_batch_norms, torch_backbone
-from benchmarks.photographs import add_source_flags, photographs
+from benchmarks.photographs import add_source_flags, photographs, seeded_backbone
 from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
 from one_jax.engine.devices import choose_precision
 from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
-from one_jax.io.weights import load_backbone, seeded_backbone
+from one_jax.io.weights import load_backbone
 from one_jax.model.describe import describe
 
 # Pictures in one timed run on a CPU.

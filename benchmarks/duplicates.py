@@ -3,8 +3,8 @@
     python -m benchmarks.duplicates --data DIR [--set NAME] [--photos N] [--seed N] [--json]
 
 Each photograph gets one copy, so that no kind of copy is found by way of another. The negatives
-are other views of each scene, frames of bursts, and the families of `lookalikes.py`, some of
-whose members have copies too.
+are other views of each scene, frames of bursts, and the families of `held_out_lookalikes.py`, which
+no test uses. Some of their members have copies too.
 """
 
 import argparse
@@ -21,10 +21,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks import timing
-from benchmarks.lookalikes import FAMILIES, with_moved_part
+from benchmarks.held_out_lookalikes import FAMILIES, with_passer_by
 from benchmarks.photographs import add_data_flag, required_data
 from one_jax.collection.photos import Collection
-from one_jax.collection.update import index_folder
+from one_jax.collection.updating.update import index_folder
 from one_jax.io.folders import find_images
 from one_jax.io.images import content_hash, read_image
 
@@ -118,14 +118,14 @@ def make_archive(options: argparse.Namespace, photos: Path) -> dict[tuple[str, s
         shutil.copyfile(originals[number], photos / f"photo{number}.jpg")
         add_copy(f"photo{number}", image := read_image(originals[number]).image, kind, kind)
         if number % _BURST_EVERY == 0:
-            with_moved_part(image, rng).save(photos / f"burst{number}.jpg", quality=90)
+            with_passer_by(image, rng).save(photos / f"burst{number}.jpg", quality=90)
     for (family, make), seed in itertools.product(FAMILIES.items(), range(_FAMILIES_OF_A_KIND)):
         for variant in range(_VARIANTS):
-            first, *later = make(seed + 100 * options.seed, variant)
+            image = make(seed + 100 * options.seed, variant)
             name = f"{family}{seed}-{variant}"
-            first.save(photos / f"{name}.png", save_all=True, append_images=later)
-            if variant == 2 and family in ("bill", "chat"):
-                add_copy(name, first.convert("RGB"), list(KINDS)[seed % len(KINDS)], "documents")
+            image.save(photos / f"{name}.png")
+            if variant == 2 and family in ("ticket", "chart"):
+                add_copy(name, image, list(KINDS)[seed % len(KINDS)], "documents")
     for path in photos.iterdir():
         os.utime(path, (0, 0))  # Nor does its date.
     return kind_of

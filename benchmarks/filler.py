@@ -6,7 +6,9 @@ where that region falls. The crops of one picture are near copies, which is what
 """
 
 import argparse
+import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,8 +25,6 @@ from benchmarks.photographs import (
     photographs,
 )
 from one_jax.backbones.backbone import Backbone
-from one_jax.collection.generations import Generation, fit_generation
-from one_jax.collection.limits import MAX_EXACT_IMAGES
 from one_jax.core.regions import Regions
 from one_jax.engine.cells import nearest_cells
 from one_jax.engine.grid import box_regions
@@ -38,6 +38,8 @@ from one_jax.lazy import LazySequence, select
 from one_jax.model.classifier import make_gists
 from one_jax.model.describe import describe_all
 from one_jax.model.describe_cached import describe_cached
+from one_jax.model.encoder import Encoder, fit_encoder
+from one_jax.model.recipes import recipe_regions
 from one_jax.settings import Recipe, checkpoint_folder
 
 _EDITED_EVERY = 4
@@ -69,7 +71,7 @@ class Source(NamedTuple):
     folder: Path
     recipe: Recipe
     weights_hash: str
-    generation: Generation
+    generation: Encoder
     images: Sequence[ImageSource]
     codes: np.ndarray
     gists: np.ndarray
@@ -105,7 +107,8 @@ def gather_source(
     folder = checkpoint_folder() / "filler" / cache_key(*sample.keys, len(images), recipe)
     edited = np.arange(0, len(images), _EDITED_EVERY)
     if not has_checkpoint(folder / "pictures"):
-        generation = fit_generation(recipe, sample, MAX_EXACT_IMAGES + 1, progress=True)
+        fitted = fit_encoder(recipe, many_regions(), sample, images=math.inf, quantize=True)
+        generation = dataclasses.replace(fitted, regions=recipe_regions(recipe))
         pictures = _with_edits(images, edited)
         save_checkpoint(folder / "pictures", _encoded(backbone, recipe, generation, pictures))
     stored = load_checkpoint(folder / "pictures")
@@ -123,7 +126,7 @@ def gather_source(
         folder=folder / f"{queries}-queries",
         recipe=recipe,
         weights_hash=backbone.fingerprint,
-        generation=Generation(**stored | {"regions": regions}),
+        generation=Encoder(**stored | {"recipe": recipe, "regions": regions}),
         images=images,
         parents=np.flatnonzero(~np.isin(np.r_[: len(images), edited], asked)),
         queries=Queries(describe_cached(backbone, views, regions)[:], leave_out),
@@ -148,7 +151,7 @@ def _with_edits(images: Sequence[ImageSource], edited: np.ndarray) -> LazySequen
 
 
 def _encoded(
-    backbone: Backbone, recipe: Recipe, generation: Generation, pictures: Sequence[ImageSource]
+    backbone: Backbone, recipe: Recipe, generation: Encoder, pictures: Sequence[ImageSource]
 ) -> dict[str, Any]:
     regions, quantizer = generation.regions, generation.quantizer
     assert quantizer

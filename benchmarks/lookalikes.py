@@ -1,4 +1,4 @@
-"""Pictures that look like copies of each other and are not."""
+"""Pictures that look like copies of each other and are not, for the tests."""
 
 from collections.abc import Callable
 

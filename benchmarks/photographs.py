@@ -1,6 +1,8 @@
 """The pictures and descriptors that benchmarks run on."""
 
 import argparse
+import dataclasses
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from one_jax.backbones.backbone import Backbone
+from one_jax.backbones.published import find_network
 from one_jax.core.regions import Regions
 from one_jax.engine.grid import box_regions, grid_regions
 from one_jax.errors import InputError, import_extra
 from one_jax.io.folders import find_images
 from one_jax.io.images import ImageSource, cut_box, read_image
-from one_jax.io.weights import load_backbone, seeded_backbone
+from one_jax.io.weights import load_backbone, make_backbone, network_precision
 from one_jax.lazy import LazySequence, select
-from one_jax.settings import DEFAULT_PRESET, PRESETS, Recipe
+from one_jax.settings import DEFAULT_PRESET, PRESETS, NetworkPrecision, Recipe
 
 REGIONS = 120
 # Benchmarks that need only some of the photographs take the same ones, and share their descriptors.
@@ -58,6 +61,23 @@ def required_data(options: argparse.Namespace) -> Path:
     if options.data is None:
         raise InputError("this measures accuracy, so it needs real photographs; give --data DIR")
     return Path(options.data)
+
+
+def seeded_backbone(
+    name: str, *, taps: Sequence[float] = (), precision: NetworkPrecision = "auto"
+) -> Backbone:
+    """A network with random weights, for timing only: its descriptors mean nothing."""
+    network, generator = find_network(name, taps), np.random.default_rng(0)
+    chosen = network_precision(network, precision)
+
+    def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
+        uniform = generator.random(shape, np.float32)
+        if len(shape) > 1:  # He's scale keeps activations near one.
+            return (uniform - 0.5) * (24 / math.prod(shape[1:])) ** 0.5
+        return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
+
+    backbone = make_backbone(network, network.module.convert(draw, ()), chosen)
+    return dataclasses.replace(backbone, fingerprint="seed 0")
 
 
 def chosen_backbone(recipe: Recipe, options: argparse.Namespace) -> Backbone:

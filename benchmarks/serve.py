@@ -79,7 +79,7 @@ def _timed(
     ask("PUT", "labels", json={n + 1: str(n * _CLASSES // _EXAMPLES) for n in range(_EXAMPLES)})
     runs: dict[str, Callable[[int], Any]] = {
         "one_pass": lambda n: describe(backbone, [files[n]], source.generation.regions),
-        "unverified": lambda n: ask("POST", "search?verify=false", content=files[n]),
+        "unverified": lambda n: ask("POST", "search?no_verify=true", content=files[n]),
         "search": lambda n: ask("POST", "search", content=files[n]),
         "page_of_the_grid": lambda n: ask("GET", f"images?offset={1000 * n}&limit=120"),
     }

@@ -7,16 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.filler import Source
-from one_jax.collection.generations import store_model
+from one_jax.collection.columns import Sketches
+from one_jax.collection.generations import encoded_columns, store_encoder
 from one_jax.collection.limits import MAX_EXACT_IMAGES
 from one_jax.core.pq import decode_pq
+from one_jax.engine.signatures import sign_images
 from one_jax.io.folders import Stamp
-from one_jax.model.overlay import SKETCH_SIDE
+from one_jax.model.encoder import Encoded
+from one_jax.pixels.sketches import SKETCH_SIDE
 from one_jax.progress import track
-from one_jax.store.catalog import Entry
-from one_jax.store.columns import GISTS, SKETCHES
+from one_jax.store.locking import locked_catalog
+from one_jax.store.records import Entry
 from one_jax.store.state import Root, State
-from one_jax.store.writer import Writer, locked_catalog
+from one_jax.store.writer import Writer
 
 _SEGMENT_IMAGES = 2**14
 _FILLER = "filler.jpg"
@@ -41,6 +44,7 @@ def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool 
         recipe=source.recipe,
         weights_hash=source.weights_hash,
         roots=[Root(1, str(root), str(root))],
+        columns=[Sketches.family()],
     )
     models, quantizer, exact = (
         source.generation,
@@ -50,18 +54,28 @@ def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool 
     models = dataclasses.replace(models, quantizer=None) if exact else models
     with locked_catalog(folder) as catalog:
         writer = Writer(catalog, state)
-        generation = store_model(writer, "generation", vars(models), size)
+        generation = store_encoder(writer, "generation", models, size)
         starts = range(0, size, _SEGMENT_IMAGES)
         for start in track(starts, len(starts), "storing", show=True, unit="segment"):
             numbers = range(start, min(start + _SEGMENT_IMAGES, size))
             codes = source.gallery_codes(start, numbers.stop)
-            columns = models.columns(np.asarray(decode_pq(quantizer, codes)) if exact else codes)
-            columns[SKETCHES] = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
-            if usable:
-                columns[GISTS] = source.gists[np.remainder(numbers, len(source.gists))]
-            entries = [
-                Entry(f"1/{n:07d}-{_FILLER}", Stamp(n, 2**60), f"{n:064x}", (4000, 3000), None)
-                for n in numbers
-            ]
-            blocks = {name: [column] for name, column in columns.items()}
-            writer.add_segment(generation, [entry.path for entry in entries], blocks, entries)
+            rows = np.asarray(decode_pq(quantizer, codes)) if exact else codes
+            bits = (
+                None
+                if models.planes is None
+                else sign_images(models.planes, rows, models.quantizer)
+            )
+            gists = source.gists[np.remainder(numbers, len(source.gists))] if usable else None
+            columns = encoded_columns(models, Encoded(rows, bits, gists))
+            sketches = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
+            entries = [_entry(number) for number in numbers]
+            families = {
+                generation.folder: {name: [column] for name, column in columns.items()},
+                Sketches.family(): {Sketches.name: [sketches]},
+            }
+            writer.add_rows({e.path: 1 for e in entries}, families, [[e] for e in entries])
+
+
+def _entry(number: int) -> Entry:
+    stamp = Stamp(number, 2**60)
+    return Entry(f"1/{number:07d}-{_FILLER}", stamp, f"{number:064x}", (4000, 3000), None)

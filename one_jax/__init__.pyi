@@ -1,131 +1,80 @@
-from .backbones.backbone import Backbone, Features
-from .collection.photos import Collection
-from .collection.typed_labels import label_photos
-from .collection.update import index_folder
-from .core.adc import adc_distances
-from .core.crop import crop_regions
-from .core.kernel_slem import KernelSlem
-from .core.kernels import GaussianKernel, PolynomialKernel
-from .core.linear_slem import LinearSlem
-from .core.nbnn import nbnn_distances
-from .core.pca import Projection
-from .core.pool import pool_regions
-from .core.pq import Quantizer, decode_pq
-from .core.ranking import Matches, Ranking
-from .core.regions import Regions
-from .engine.exemplar_svm import encode_exemplar_svm
-from .engine.grid import box_regions, grid_regions, region_weights, stack_regions
-from .engine.index import Index, build_index, restrict_index
-from .engine.kernel_slem import (
-    encode_kernel_slem,
-    fit_kernel_slem,
-    kernel_slem_similarity,
-    retune_kernel_slem,
-)
-from .engine.kmeans import fit_kmeans
-from .engine.linear_slem import (
-    encode_linear_slem,
-    fit_linear_slem,
-    linear_slem_classifiers,
-    retune_linear_slem,
-)
-from .engine.metrics import average_precision, mean_class_accuracy
-from .engine.pages import shard_index
-from .engine.pca import fit_pca, project
-from .engine.pq import encode_pq, fit_pq
-from .engine.search import classify, match_regions, search
-from .engine.shares import classify_shares, gather_shares, own_share, search_shares
-from .errors import InputError
-from .io.checkpoints import load_checkpoint, save_checkpoint
-from .io.weights import load_backbone
-from .model.ask import Prediction, classify_model, search_model
-from .model.ask_words import classify_by_names, search_words
-from .model.describe import describe
-from .model.describe_cached import describe_cached
-from .model.fit import fit_labels, fit_model
-from .model.model import Model
-from .model.pictures import Finding, search_pictures
-from .model.recipes import recipe_backbone, recipe_regions
-from .model.rerank import SlemReranker, image_vectors, rerank
-from .model.stages import QueryWindows, Verification
-from .model.words import WordEncoder
-from .settings import Recipe, preset
-
-__all__ = [
-    "Backbone",
-    "Collection",
-    "Features",
-    "Finding",
-    "GaussianKernel",
-    "Index",
-    "InputError",
-    "KernelSlem",
-    "LinearSlem",
-    "Matches",
-    "Model",
-    "PolynomialKernel",
-    "Prediction",
-    "Projection",
-    "Quantizer",
-    "QueryWindows",
-    "Ranking",
-    "Recipe",
-    "Regions",
-    "SlemReranker",
-    "Verification",
-    "WordEncoder",
-    "adc_distances",
-    "average_precision",
-    "box_regions",
-    "build_index",
-    "classify",
-    "classify_by_names",
-    "classify_model",
-    "classify_shares",
-    "crop_regions",
-    "decode_pq",
-    "describe",
-    "describe_cached",
-    "encode_exemplar_svm",
-    "encode_kernel_slem",
-    "encode_linear_slem",
-    "encode_pq",
-    "fit_kernel_slem",
-    "fit_kmeans",
-    "fit_labels",
-    "fit_linear_slem",
-    "fit_model",
-    "fit_pca",
-    "fit_pq",
-    "gather_shares",
-    "grid_regions",
-    "image_vectors",
-    "index_folder",
-    "kernel_slem_similarity",
-    "label_photos",
-    "linear_slem_classifiers",
-    "load_backbone",
-    "load_checkpoint",
-    "match_regions",
-    "mean_class_accuracy",
-    "nbnn_distances",
-    "own_share",
-    "pool_regions",
-    "preset",
-    "project",
-    "recipe_backbone",
-    "recipe_regions",
-    "region_weights",
-    "rerank",
-    "restrict_index",
-    "retune_kernel_slem",
-    "retune_linear_slem",
-    "save_checkpoint",
-    "search",
-    "search_model",
-    "search_pictures",
-    "search_shares",
-    "search_words",
-    "shard_index",
-    "stack_regions",
-]
+from .backbones.backbone import Backbone as Backbone
+from .backbones.backbone import Features as Features
+from .collection.labels.typed import label_photos as label_photos
+from .collection.photos import Collection as Collection
+from .collection.updating.update import index_folder as index_folder
+from .core.adc import adc_distances as adc_distances
+from .core.crop import crop_regions as crop_regions
+from .core.kernel_slem import KernelSlem as KernelSlem
+from .core.kernels import GaussianKernel as GaussianKernel
+from .core.kernels import PolynomialKernel as PolynomialKernel
+from .core.linear_slem import LinearSlem as LinearSlem
+from .core.nbnn import nbnn_distances as nbnn_distances
+from .core.pca import Projection as Projection
+from .core.pool import pool_regions as pool_regions
+from .core.pq import Quantizer as Quantizer
+from .core.pq import decode_pq as decode_pq
+from .core.ranking import Matches as Matches
+from .core.ranking import Ranking as Ranking
+from .core.regions import Regions as Regions
+from .engine.exemplar_svm import encode_exemplar_svm as encode_exemplar_svm
+from .engine.grid import box_regions as box_regions
+from .engine.grid import grid_regions as grid_regions
+from .engine.grid import region_weights as region_weights
+from .engine.grid import stack_regions as stack_regions
+from .engine.index import Index as Index
+from .engine.index import build_index as build_index
+from .engine.index import restrict_index as restrict_index
+from .engine.kernel_slem import encode_kernel_slem as encode_kernel_slem
+from .engine.kernel_slem import fit_kernel_slem as fit_kernel_slem
+from .engine.kernel_slem import kernel_slem_similarity as kernel_slem_similarity
+from .engine.kernel_slem import retune_kernel_slem as retune_kernel_slem
+from .engine.kmeans import fit_kmeans as fit_kmeans
+from .engine.linear_slem import encode_linear_slem as encode_linear_slem
+from .engine.linear_slem import fit_linear_slem as fit_linear_slem
+from .engine.linear_slem import linear_slem_classifiers as linear_slem_classifiers
+from .engine.linear_slem import retune_linear_slem as retune_linear_slem
+from .engine.metrics import average_precision as average_precision
+from .engine.metrics import mean_class_accuracy as mean_class_accuracy
+from .engine.pages import shard_index as shard_index
+from .engine.pca import fit_pca as fit_pca
+from .engine.pca import project as project
+from .engine.pq import encode_pq as encode_pq
+from .engine.pq import fit_pq as fit_pq
+from .engine.search import classify as classify
+from .engine.search import match_regions as match_regions
+from .engine.search import search as search
+from .engine.shares import classify_shares as classify_shares
+from .engine.shares import gather_shares as gather_shares
+from .engine.shares import own_share as own_share
+from .engine.shares import search_shares as search_shares
+from .errors import InputError as InputError
+from .io.checkpoints import load_checkpoint as load_checkpoint
+from .io.checkpoints import save_checkpoint as save_checkpoint
+from .io.weights import load_backbone as load_backbone
+from .model.ask import Prediction as Prediction
+from .model.ask import classify_model as classify_model
+from .model.ask import search_model as search_model
+from .model.ask_words import classify_by_names as classify_by_names
+from .model.ask_words import search_words as search_words
+from .model.describe import describe as describe
+from .model.describe_cached import describe_cached as describe_cached
+from .model.details import Details as Details
+from .model.details import describe_details as describe_details
+from .model.fit import fit_labels as fit_labels
+from .model.fit import fit_model as fit_model
+from .model.model import Model as Model
+from .model.ordering import Finding as Finding
+from .model.pictures import search_pictures as search_pictures
+from .model.proposers import QueryWindows as QueryWindows
+from .model.recipes import recipe_backbone as recipe_backbone
+from .model.recipes import recipe_regions as recipe_regions
+from .model.rerank import SlemReranker as SlemReranker
+from .model.rerank import image_vectors as image_vectors
+from .model.rerank import rerank as rerank
+from .model.words import WordEncoder as WordEncoder
+from .pixels.verification import Verification as Verification
+from .pixels.verifier import Evidence as Evidence
+from .pixels.verifier import Verifier as Verifier
+from .settings import Recipe as Recipe
+from .settings import preset as preset

@@ -13,7 +13,7 @@ def run() -> int:
 
 def _leave(*_: object) -> None:
     """At once: an index survives even a kill, and JAX's import does not survive an exception."""
-    os.write(2, b"\ninterrupted; finished work is kept, so run this again to resume\n")
+    os.write(2, b"\ninterrupted; run this again to go on from the last save\n")
     os._exit(130)
 
 

@@ -142,6 +142,8 @@ SPECS = (
 VGG16_TRUNK = replace(
     _vgg(3, 30.7), name="vgg16 conv5_3", architecture="vgg.VggTrunk", descriptor_width=14 * 14 * 512
 )
+# What a recipe calls a network that is not in the table.
+OWN = "custom"
 BACKBONE_NAMES = ", ".join(spec.name for spec in SPECS)
 
 

@@ -71,12 +71,11 @@ def option(name: str, value: object = None) -> str:
     return spelt(f"{name}={literal}", flag if value is True else f"{flag} {value}")
 
 
-def index_command(index: object, folder: object = None, text: bool = False) -> str:
-    """What makes, updates or repairs an index."""
+def index_command(index: object, folder: object = None, switch: str = "") -> str:
+    """What makes, updates or repairs an index, with any `switch` turned on."""
     photos = "FOLDER" if folder is None else repr(str(folder))
     # Windows' command prompt knows no single quotes.
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     typed = join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
-    return spelt(
-        f"index_folder({photos}, {str(index)!r}{', text=True' * text})", typed + " --text" * text
-    )
+    argument, flag = (f", {switch}=True", f" --{switch}") if switch else ("", "")
+    return spelt(f"index_folder({photos}, {str(index)!r}{argument})", typed + flag)

@@ -1,5 +1,6 @@
 """Items made on demand or a little ahead, so that images need not all be in memory."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +8,8 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+DECODERS = min(os.cpu_count() or 1, 16)
 
 
 class LazySequence(Sequence[Any]):
@@ -28,13 +31,48 @@ def prefetched(
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
+        for future in _submitted(pool, function, items):
+            pending.append(future)
             if len(pending) > ahead:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _submitted(pool: ThreadPoolExecutor, function: Any, items: Iterable[Any]) -> Iterator[Future]:
+    """An error in making an item waits its turn, so that earlier results are not lost."""
+    try:
+        yield from (pool.submit(function, item) for item in items)
+    except Exception as error:
+        (failed := Future[Any]()).set_exception(error)
+        yield failed
+
+
+def in_groups(
+    function: Callable[[list[Item]], Iterable[Result]], items: Iterator[Item], size: int, calls: int
+) -> Iterator[Result]:
+    """The results for `size` items at a time, with so many `calls` under way."""
+    groups = batched(items, size)
+    for some in prefetched(lambda own: list(function(own)), groups, workers=calls, ahead=calls):
+        yield from some
+
+
+def batched(
+    items: Iterator[Item], size: int, weigh: Callable[[Item], float] = lambda _: 1
+) -> Iterator[list[Item]]:
+    """Lists that weigh about `size`. An error comes after the items that were made before it."""
+    some: list[Item] = []
+    try:
+        for item in items:
+            some.append(item)
+            if sum(map(weigh, some)) >= size:
+                yield some
+                some = []
+    except Exception:
+        yield from [some] if some else []
+        raise
+    yield from [some] if some else []
 
 
 def select(items: Sequence[Any], positions: Any) -> LazySequence:

@@ -67,7 +67,7 @@ class Progress:
         if left > _LONG_SECONDS and error > max(_REVISION * left, _LONG_SECONDS / 2):
             self._promised_end = now + left
             things = " images" if self._unit == "image" else ""
-            remaining = f"{self._action} the other {total - done:,}{things}"
+            remaining = f"the other {total - done:,}{things}"
             self._bar.write(f"{remaining} will take about {spoken_duration(left)}", file=sys.stderr)
 
 

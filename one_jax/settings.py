@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from one_jax.backbone_specs import has_taps, is_transformer
+from one_jax.backbone_specs import OWN, has_taps, is_transformer
 from one_jax.errors import InputError
 
 # Raise this when the same image and recipe would give other descriptors: it keys every cache.
@@ -27,7 +27,7 @@ MAX_EXACT_IMAGES = 10_000
 SLEM_KINDS = ("linear", "gaussian", "polynomial")
 
 Mode = Literal["pooled", "cropped"]
-Root = Literal["none", "after", "before"]
+RootStep = Literal["none", "after", "before"]
 NetworkPrecision = Literal["auto", "float32", "bfloat16", "int8"]
 
 
@@ -71,7 +71,7 @@ class Recipe:
     dim: int | None = 512
     whitening: float = 0.0
     shrinkage: float = 0.1
-    root: Root = "after"
+    root: RootStep = "after"
     segments: int = 32
     codewords: int = 4096
     interleave: bool = True
@@ -87,7 +87,7 @@ class Recipe:
         check_precision(self.backbone, self.precision)
         check_count("image_size", self.image_size)
         check_choice("mode", self.mode, get_args(Mode))
-        check_choice("root", self.root, get_args(Root))
+        check_choice("root", self.root, get_args(RootStep))
         check_grid(self.layers, self.rotated_layers)
         for name in TILE_SETTINGS:
             check_tiles(name, getattr(self, name), self.mode == "pooled")
@@ -150,7 +150,7 @@ def check_tiles(name: str, layers: int, pooled: bool) -> None:
 
 
 def check_taps(backbone: str, taps: Sequence[float]) -> None:
-    if taps and not has_taps(backbone):
+    if taps and not has_taps(backbone) and backbone != OWN:
         raise InputError(f"only DINOv2 has taps, and {backbone} is not; leave them out")
     if not all(isinstance(tap, numbers.Real) and 0 < tap < 1 for tap in taps):
         raise InputError(f"taps={list(taps)} is out of range; use shares of the depth, as in 0.5")

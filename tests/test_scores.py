@@ -38,7 +38,8 @@ def test_scores_hold(data, capsys, name, folder, flags, floors):
     scores = json.loads(capsys.readouterr().out)["scores"]
     for method, floor in floors.items():
         assert scores[method][benchmark.metric] >= floor, method
-    assert scores.get("verified", {}).get("source_first", 1) >= 0.93
+    if "--detail-queries" in flags:
+        assert scores["verified"]["source_first"] >= 0.93
 
 
 def test_estimators_and_kernel_slem_on_birds(data, tmp_path):

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from one_jax.errors import InputError, option
 from one_jax.settings import check_choice
 
@@ -17,6 +19,15 @@ def _flag(text: str) -> bool:
 
 def _rank(text: str) -> int | str:
     return text if text == "full" else int(text)
+
+
+def _taps(text: str) -> str:
+    """As text, which a table's heading and a CSV file can hold."""
+    return ",".join(map(str, read_taps(text))) or "none"
+
+
+def read_taps(text: str) -> tuple[float, ...]:
+    return () if text == "none" else tuple(map(float, text.replace(",", " ").split()))
 
 
 # Grouped by what a change costs: a new description, a new model, a mask, or a new score.
@@ -48,7 +59,14 @@ RERANKING: dict[str, Callable[[str], Any]] = {
     "gamma": float,
     "regularization": float,
 }
-PARSERS = {**DESCRIBING, **FITTING, **MASKING, **RERANKING, "global_weight": float}
+# With any of these, each cell is run as the experiment's own command would run it.
+RUNNING: dict[str, Callable[[str], Any]] = {
+    "method": str,
+    "class_slem": _flag,
+    "train_per_class": int,
+    "taps": _taps,
+}
+PARSERS = {**DESCRIBING, **FITTING, **MASKING, **RERANKING, **RUNNING, "global_weight": float}
 
 
 class NamedSweep(NamedTuple):
@@ -88,11 +106,15 @@ def list_cells(axes: Mapping[str, Sequence[Any]], layers: int) -> list[Cell]:
         if isinstance(values, str) or not len(values):
             raise InputError(f"the axis {name} has no values; give a list of them")
     # Through text, so that NumPy's numbers and Python's name the same cell.
-    parsed = (dict.fromkeys(parse_values(n, list(map(str, v)))) for n, v in axes.items())
+    parsed = (dict.fromkeys(parse_values(n, list(map(_as_text, v)))) for n, v in axes.items())
     cells = (dict(zip(axes, values, strict=True)) for values in itertools.product(*parsed))
     if not (kept := [c for c in cells if c.get("rotated_layers", 0) <= c.get("layers", layers)]):
         raise InputError(f"every cell turns more layers than it has; raise {option('layers')}")
     return kept
+
+
+def _as_text(value: Any) -> str:
+    return ",".join(map(str, value)) if np.ndim(value) else str(value)
 
 
 def grouped(cells: Sequence[Cell], names: Mapping[str, Any]) -> list[tuple[Cell, list[Cell]]]:

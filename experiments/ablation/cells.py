@@ -2,20 +2,32 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from experiments.ablation.axes import DESCRIBING, FITTING, QUANTISING, RERANKING, Cell, grouped
+from experiments.ablation.axes import (
+    DESCRIBING,
+    FITTING,
+    QUANTISING,
+    RERANKING,
+    RUNNING,
+    Cell,
+    grouped,
+    read_taps,
+)
 from experiments.ablation.masks import region_mask
+from experiments.harness.classification import Classifier
 from experiments.harness.datasets import LabelledImages, RetrievalSet, Split
 from experiments.harness.negatives import read_negatives
-from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS, describe_queries
+from experiments.harness.options import check_method
+from experiments.harness.retrieval import GAMMAS, REGULARIZATIONS, Retriever, describe_queries
 from experiments.harness.scoring import query_scores, ranking_depth
 from experiments.harness.splits import non_queries
+from experiments.harness.words import DEFAULT_WORDS
 from experiments.harness.workspace import Described, Workspace
 from one_jax.core.kernel_slem import KernelSlem
 from one_jax.core.ranking import Ranking
@@ -30,28 +42,53 @@ from one_jax.model.fit import fit_labels
 from one_jax.model.model import Model
 from one_jax.model.rerank import SlemReranker, fit_slem, image_vectors, retune_slem
 from one_jax.model.subsets import subset_distances
-from one_jax.settings import SLEM_KINDS, adjusted, check_choice, check_positive
+from one_jax.settings import SLEM_KINDS, adjusted, check_choice, check_count, check_positive
 
 log = logging.getLogger(__name__)
 
 # Draws of each random subset in retrieval; classification draws one for each split.
 _SUBSET_DRAWS = 3
-_OUTSIDE_RECIPE = {"subset", "global_weight"}
+_MASKED_ONLY = {"subset", *RERANKING}
+_OUTSIDE_RECIPE = {*_MASKED_ONLY, "global_weight", "method", "train_per_class"}
 
 
 @dataclass
 class Scorer:
-    """Gives each cell one score for each query or, with several splits, for each split."""
+    """Gives each cell one score for each query or, with several splits, for each split.
+
+    Attributes:
+        splits_of: a cell's splits; none in retrieval.
+        method: that of the cells that name none.
+    """
 
     workspace: Workspace
     data: LabelledImages | RetrievalSet
-    splits: Sequence[Split]
+    splits_of: Callable[[Cell], Sequence[Split]]
     metric: str
     negatives: Path | None
+    method: str | None = None
+
+    def runs_alone(self, cell: Cell) -> bool:
+        return self.method not in (None, "one") or bool(RUNNING.keys() & cell.keys())
+
+    def method_of(self, cell: Cell) -> str:
+        """A cell that runs alone and names no method has the recipe's classifier."""
+        method = cell.get("method", self.method)
+        if method not in (None, "one"):
+            return str(method)
+        by_recipe = not method and self.runs_alone(cell) and isinstance(self.data, LabelledImages)
+        class_slem = cell.get("class_slem", by_recipe and self.workspace.recipe.class_slem)
+        return "class-slem" if class_slem else "one"
 
     def scores(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, np.ndarray | None]]:
         """None stands for a cell that the data is too small for."""
         self._check(cells)
+        if self.runs_alone(cells[0]):
+            for cell in cells:
+                self.splits, workspace = self.splits_of(cell), self._workspace_of(cell)
+                yield from self._resumed(workspace, self._describe(workspace), [cell])
+            return
+        self.splits = self.splits_of({})
         # The grid that holds every cell's, so that images are described once.
         recipe = self.workspace.recipe
         layers = max(cell.get("layers", recipe.layers) for cell in cells)
@@ -63,12 +100,34 @@ class Scorer:
             for fitting, members in grouped(alike, FITTING):
                 yield from self._resumed(_varied(workspace, fitting), described, members)
 
+    def _workspace_of(self, cell: Cell) -> Workspace:
+        settings = {name: cell[name] for name in cell.keys() - _OUTSIDE_RECIPE}
+        if "global_weight" in cell:
+            shares = "classify_global_weight", "search_global_weight"
+            settings |= dict.fromkeys(shares, cell["global_weight"])
+        if "taps" in cell:
+            settings["taps"] = read_taps(cell["taps"])
+        settings["class_slem"] = self.method_of(cell) == "class-slem"
+        return _varied(self.workspace, settings)
+
     def _check(self, cells: Sequence[Cell]) -> None:
         """Bad values are refused before any image is described."""
+        axes = cells[0].keys()
+        if self.runs_alone(cells[0]) and (masked := sorted(axes & _MASKED_ONLY)):
+            raise InputError(
+                f"{masked[0]} varies only for ONE, and not together with {', '.join(RUNNING)}; "
+                "sweep it by itself"
+            )
+        by_class = sorted(axes & {"class_slem", "train_per_class"})
+        if by_class and isinstance(self.data, RetrievalSet):
+            raise InputError(f"{by_class[0]} is only for classification; take another axis")
+        if "taps" in axes and self.workspace.own_backbone:
+            raise InputError("a backbone of your own has no taps to vary; take another axis")
         for cell in cells:
-            settings = {k: cell[k] for k in cell.keys() - RERANKING.keys() - _OUTSIDE_RECIPE}
-            weight = {"search_global_weight": cell.get("global_weight", 0)}
-            _varied(self.workspace, {"rotated_layers": 0, "layers": 6} | settings | weight).check()
+            self._workspace_of({"rotated_layers": 0, "layers": 6} | cell).check()
+            check_method(self.method_of(cell), self.data)
+            check_count("train_per_class", cell.get("train_per_class", 1))
+            self.splits_of(cell)
             check_positive("subset", cell.get("subset", 1))
             check_choice("slem", cell.get("slem", "linear"), SLEM_KINDS)
             check_parameter("regularization", cell.get("regularization", 1))
@@ -78,9 +137,9 @@ class Scorer:
         if not self.workspace.descriptors:
             for describing, _ in grouped(cells, {"backbone": None, "image_size": None}):
                 _ = _varied(self.workspace, describing).backbone
-        elif needless := sorted(cells[0].keys() & {*DESCRIBING, "layers", "rotated_layers"}):
+        elif needless := sorted(axes & {*DESCRIBING, "layers", "rotated_layers", "taps"}):
             raise InputError(f"given descriptors have no {needless[0]} to vary; take another axis")
-        if RERANKING.keys() & cells[0].keys():
+        if RERANKING.keys() & axes:
             if isinstance(self.data, LabelledImages):
                 raise InputError(f"SLEM re-ranks retrieved images; add {option('retrieval', True)}")
             self._outside = read_negatives(self.negatives, self.data.images)
@@ -102,6 +161,8 @@ class Scorer:
             protocol += [part for query in self.data.queries for part in query]
         if RERANKING.keys() & cells[0].keys():
             protocol += workspace.describe(*self._outside).descriptors.keys
+        if self.runs_alone(cells[0]):
+            protocol += [self.method_of(cells[0]), *getattr(self.data, "class_names", ())]
         settings = workspace.recipe, sorted(workspace.fixed), workspace.quantized, workspace.seed
         run = cache_key(*described.descriptors.keys, *protocol, *settings, self.metric)
         folder = workspace.checkpoints / "sweeps"
@@ -111,6 +172,7 @@ class Scorer:
         }
         try:
             score = self._classify if self.splits else self._retrieve
+            score = self._run if self.runs_alone(cells[0]) else score
             found = score(workspace, described, list(missing.values())) if missing else []
         except TooLittleDataError as error:
             log.warning("left out: %s", error)
@@ -119,6 +181,20 @@ class Scorer:
         for path, values in zip(missing, found, strict=True):
             write_entry(path, values)
         yield from zip(cells, map(np.load, paths), strict=True)
+
+    def _run(self, workspace: Workspace, described: Described, cells: list[Cell]) -> Any:
+        method, data = self.method_of(cells[0]), self.data
+        if isinstance(data, LabelledImages):
+            outcome = Classifier(workspace, data, DEFAULT_WORDS, "lp").run(method, self.splits)
+        else:
+            retriever = Retriever(
+                workspace, data, len(data.images), self.metric, DEFAULT_WORDS, "lp"
+            )
+            outcome = retriever.run(method, None, None)
+        row = method.replace("-", "_")
+        if len(self.splits) > 1:
+            return [np.array(outcome.scores[row]["accuracy_by_split"])]
+        return [outcome.answers[row]]
 
     def _distances(
         self, workspace: Workspace, model: Model, queries: Described, cells: list[Cell], draw: int

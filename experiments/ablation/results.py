@@ -13,11 +13,16 @@ from experiments.harness.saving import FIGURES, TABLES, check_targets, markdown_
 from one_jax.errors import import_extra
 
 
+def score_title(metric: str) -> str:
+    return METRIC_TITLES[metric] + ("" if metric == "ns_score" else " (%)")
+
+
 @dataclass(frozen=True)
 class SweepResult:
     """One row a cell: its axes' values, its `score`, and the `margin` of a 95% interval.
 
     `comparisons` has each cell's lead over the first, with a paired bootstrap interval.
+    Those numbers are fractions; the table and the plot are in percent.
     """
 
     axes: list[str]
@@ -46,10 +51,11 @@ class SweepResult:
         axes, (*down, across) = figure.subplots(), self.axes
         values = list(dict.fromkeys(row[across] for row in self.rows))
         numeric = all(type(value) in (int, float) for value in values)
+        scale = 1 if self.metric == "ns_score" else 100
         for shared, rows in grouped(self.rows, dict.fromkeys(down)):
             x = [row[across] if numeric else values.index(row[across]) for row in rows]
             label = ", ".join(f"{name}={value}" for name, value in shared.items())
-            scores, margins = ([row[key] for row in rows] for key in ("score", "margin"))
+            scores, margins = ([scale * row[key] for row in rows] for key in ("score", "margin"))
             axes.errorbar(
                 x, scores, margins, marker="o", capsize=3, label=label.replace("$", r"\$")
             )
@@ -59,7 +65,7 @@ class SweepResult:
         axes.set_xticks(
             values if numeric else range(len(values)), map(str, values), parse_math=False
         )
-        axes.set(xlabel=across, ylabel=METRIC_TITLES[self.metric])
+        axes.set(xlabel=across, ylabel=score_title(self.metric))
         axes.set_title(self.caption, fontsize="small", wrap=True, parse_math=False)
         axes.grid(alpha=0.3)
         if down:

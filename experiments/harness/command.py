@@ -15,6 +15,8 @@ from experiments.harness import classification, retrieval
 from experiments.harness.classification import Classifier
 from experiments.harness.datasets import Benchmark, LabelledImages, RetrievalSet, with_distractors
 from experiments.harness.options import (
+    METHODS,
+    check_method,
     choose_splits,
     load_data,
     make_workspace,
@@ -43,8 +45,6 @@ from one_jax.cli.running import run_command
 from one_jax.errors import InputError, import_extra
 from one_jax.settings import DEFAULT_PRESET, SLEM_KINDS, check_choice
 
-_METHODS = "one", "svm", "bovw", "fisher", "fused", "class-slem", "nearest", "names"
-
 
 def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
     arguments = parser(benchmark).parse_args(argv)
@@ -61,7 +61,7 @@ def main(benchmark: Benchmark, argv: list[str] | None = None) -> int:
 def parser(benchmark: Benchmark) -> argparse.ArgumentParser:
     parser = shared_parser(benchmark.name, sys.modules[benchmark.read.__module__].__doc__)
     add = parser.add_argument_group("method").add_argument
-    add("--method", choices=_METHODS, default="one", help="nearest uses one vector an image")
+    add("--method", choices=METHODS, default="one", help="nearest uses one vector an image")
     add(
         "--baselines",
         nargs="*",
@@ -88,9 +88,10 @@ def run(benchmark: Benchmark, arguments: argparse.Namespace) -> dict[str, Any]:
     workspace = make_workspace(arguments)
     workspace.check()
     check_targets(arguments.save, TABLES)
-    if arguments.method in ("svm", "bovw", "fisher", "fused") or arguments.baselines is not None:
+    if arguments.baselines is not None:
         import_extra("sklearn", extra="baselines")  # Now, not after describing for an hour.
     data = load_data(benchmark, arguments, workspace)
+    check_method(arguments.method, data)
     if isinstance(data, LabelledImages):
         outcome, protocol = _classify(benchmark, data, workspace, arguments)
     else:
@@ -164,10 +165,6 @@ def _classify(
 def _retrieve(
     benchmark: Benchmark, data: RetrievalSet, workspace: Workspace, arguments: argparse.Namespace
 ) -> tuple[Outcome, dict[str, Any]]:
-    if arguments.method in ("svm", "class-slem", "names"):
-        raise InputError(
-            f"{arguments.method} needs classes; for retrieval use --method one, bovw or fused"
-        )
     refuse_flags(arguments, "classification", "text")
     if arguments.method != "one":
         refuse_flags(arguments, "--method one", "rerank")

@@ -42,6 +42,17 @@ def paired_bootstrap(
     return {"difference": float(np.mean(first - second)), "low": float(low), "high": float(high)}
 
 
+def unpaired_bootstrap(first: np.ndarray, second: np.ndarray, seed: int) -> dict[str, float]:
+    """The same for scores of different queries, which are resampled apart."""
+    rng = np.random.default_rng(seed)
+    leads = [
+        rng.choice(first, len(first)).mean() - rng.choice(second, len(second)).mean()
+        for _ in range(_RESAMPLES)
+    ]
+    low, high = np.percentile(leads, [2.5, 97.5]).tolist()
+    return {"difference": float(first.mean() - second.mean()), "low": low, "high": high}
+
+
 def _by_group(values: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     owners = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
     return np.bincount(owners, values), np.bincount(owners)

@@ -24,12 +24,13 @@ from experiments.harness.tfds import read_tfds
 from experiments.harness.workspace import GRID, SELECTIVE_SEARCH, Workspace
 from one_jax.backbone_specs import has_taps
 from one_jax.cli.options import add_recipe_flags, positive_int, recipe_overrides
-from one_jax.errors import InputError, option
+from one_jax.errors import InputError, import_extra, option
 from one_jax.io.images import is_path
 from one_jax.report.tables import printable
 from one_jax.settings import DEFAULT_PRESET, adjusted, check_choice, checkpoint_folder, preset
 
 PAPER_SPLITS = 10
+METHODS = "one", "svm", "bovw", "fisher", "fused", "class-slem", "nearest", "names"
 _DESCRIBING = (
     "backbone",
     "weights",
@@ -63,7 +64,12 @@ def shared_parser(program: str, description: str | None) -> argparse.ArgumentPar
     add = parser.add_argument_group("more of the recipe").add_argument
     add("--pq", action="store_true", help="search product-quantised codes")
     add("--global-weight", type=float, help="the global descriptor's share, from 0 to 1")
-    add("--proposals", default=GRID, help=f"{GRID}, {SELECTIVE_SEARCH}, or a JSON file of boxes")
+    add(
+        "--proposals",
+        default=GRID,
+        help=f"{GRID}, {SELECTIVE_SEARCH}, or a JSON file with boxes in pixels for every image, by "
+        'its relative path: {"class/name.jpg": [[x0, y0, x1, y1], ...]}',
+    )
 
     own = "--backbone also takes FILE.py:NAME or MODULE:NAME, a function that returns a Backbone."
     add = parser.add_argument_group("your own network", own).add_argument
@@ -159,6 +165,14 @@ def refuse_flags(arguments: argparse.Namespace, purpose: str, *names: str) -> No
     for name in names:
         if getattr(arguments, name) not in (None, False, GRID):
             raise InputError(f"{option(name)} is only for {purpose}; leave it out")
+
+
+def check_method(method: str, data: LabelledImages | RetrievalSet) -> None:
+    check_choice("method", method, METHODS)
+    if method in ("svm", "class-slem", "names") and isinstance(data, RetrievalSet):
+        raise InputError(f"{method} needs classes; for retrieval use --method one, bovw or fused")
+    if method in ("svm", "bovw", "fisher", "fused"):
+        import_extra("sklearn", extra="baselines")  # Now, not after describing for an hour.
 
 
 def choose_splits(

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from one_jax.backbones.backbone import Backbone, Features
+from one_jax.backbones.backbone import Backbone
 from one_jax.errors import InputError
 from one_jax.io.cache import cache_key
 
@@ -40,26 +40,13 @@ def import_backbone(name: str) -> Backbone:
 def adopted(network: Any) -> Backbone:
     """A `Backbone`, or `(apply, params)`. `apply` may return just vectors, or just maps."""
     if isinstance(network, tuple) and len(network) == 2 and callable(network[0]):
-        network = Backbone(apply=functools.partial(_as_features, network[0]), params=network[1])
+        network = Backbone(apply=network[0], params=network[1])
     if not isinstance(network, Backbone):
         raise InputError(
             f"a {type(network).__name__} is no backbone; give a one_jax.Backbone, or a pair of a "
             "function (params, pixels) and its parameters"
         )
     return dataclasses.replace(network, fingerprint=network.fingerprint or _fingerprint(network))
-
-
-def _as_features(apply: Any, params: Any, pixels: jax.Array) -> Features:
-    output = apply(params, pixels)
-    if isinstance(output, tuple):
-        return Features(*output)
-    if output.ndim not in (2, 4):
-        raise InputError(
-            f"the backbone returned the shape {output.shape}; return [batch, dim], "
-            "[batch, rows, columns, channels], or both"
-        )
-    feature_map = output if output.ndim == 4 else output[:, None, None]
-    return Features(feature_map.mean(axis=(1, 2)), feature_map)
 
 
 def _fingerprint(backbone: Backbone) -> str:

@@ -13,7 +13,7 @@ from one_jax.io.images import is_path, read_image
 from one_jax.model.recipes import recipe_regions
 from one_jax.settings import PRESETS
 
-_ROWS = {
+ROW_TITLES = {
     "global": "global descriptor alone",
     "regions": "pooled regions alone",
     "one": "ONE",
@@ -147,7 +147,7 @@ def score_table(benchmark: Benchmark, report: dict[str, Any]) -> list[list[str]]
             *map(measures.get, _MEASURES),
             None if "source_first" in measures else benchmark.paper.get(row),
         )
-        table.append([_ROWS[row], *("" if v is None else style.format(v) for v in values)])
+        table.append([ROW_TITLES[row], *("" if v is None else style.format(v) for v in values)])
     columns = [n for n in range(len(table[0])) if any(row[n] for row in table[1:])]
     return [[row[n] for n in columns] for row in table]
 
@@ -166,10 +166,13 @@ def _score_lines(benchmark: Benchmark, report: dict[str, Any]) -> list[str]:
     table, signed = score_table(benchmark, report), _style(report).replace(":", ":+").format
     lines = [(f"{name:24}" + "".join(f"{c:>14}" for c in cells)).rstrip() for name, *cells in table]
     if report["comparisons"]:
-        lines += ["", f"The lead of {_ROWS[report['scored_by']]}, by a 95% paired bootstrap, over:"]
+        lines += [
+            "",
+            f"The lead of {ROW_TITLES[report['scored_by']]}, by a 95% paired bootstrap, over:",
+        ]
     for row, lead in report["comparisons"].items():
         interval = f"{signed(lead['low'])} to {signed(lead['high'])}"
-        lines.append(f"  {_ROWS[row]:26}{signed(lead['difference']):>10}  ({interval})")
+        lines.append(f"  {ROW_TITLES[row]:26}{signed(lead['difference']):>10}  ({interval})")
     return lines
 
 

@@ -1,5 +1,6 @@
 """The rows of the paper's Table 3: ONE, a bag of words, their fusion, and SLEM re-ranking."""
 
+import dataclasses
 import functools
 import itertools
 import logging
@@ -36,7 +37,7 @@ from one_jax.model.ask import join_rankings, reranked, search_model
 from one_jax.model.describe_cached import describe_cached
 from one_jax.model.fit import plain_model
 from one_jax.model.model import Model
-from one_jax.model.recipes import recipe_regions, search_recipe
+from one_jax.model.recipes import search_recipe
 from one_jax.model.rerank import SlemReranker, fit_slem, image_vectors, retune_slem
 from one_jax.progress import track
 
@@ -157,16 +158,20 @@ class Retriever:
 
     def _verified(self) -> Ranking:
         """As `one-jax search` does it, with a query that is an image of the set left out."""
-        from one_jax.model.pictures import QUERY_SIDE, Photos, PictureSearch
+        from one_jax.model.details import describe_details
+        from one_jax.model.pictures import QUERY_SIDE, PictureSearch, gallery_photos
 
         workspace, queries, depth = self.workspace, self.data.queries, ranking_depth(self.metric)
         describe = functools.partial(
             describe_cached,
             workspace.backbone,
-            regions=recipe_regions(search_recipe(workspace.recipe)),
             checkpoints=workspace.checkpoints,
         )
-        searcher = PictureSearch(self._model, describe, Photos(self.data.images.__getitem__), depth)
+        photos = gallery_photos(self._model, self.data.images)
+        with workspace.costs.stage("describe"):
+            details = describe_details(self.data.images, progress=True)
+        model = dataclasses.replace(self._model, details=details)
+        searcher = PictureSearch(model, describe, photos, depth)
         pictures, ranked = query_images(self.data, queries), []
         with workspace.costs.stage("query"):
             for number in track(range(len(queries)), len(queries), "verifying", show=True):
@@ -175,7 +180,7 @@ class Retriever:
                     queries[number].image,
                 )
                 itself = [] if queries[number].apart else [own]
-                ranked.append([*itself, *searcher.find(picture.image, *itself)[0].ids][:depth])
+                ranked.append([*itself, *searcher.find(picture.image, *itself).finding.ids][:depth])
         # Only the order is scored.
         return Ranking(ids := np.array(ranked), np.zeros(ids.shape))
 

@@ -19,8 +19,7 @@ from one_jax.engine.linear_slem import fit_linear_slem, retune_linear_slem
 from one_jax.engine.scan import best
 from one_jax.model.ask import reranked, search_model
 from one_jax.model.fit import plain_model
-from one_jax.model.rerank import SlemReranker
-from one_jax.model.stages import Reranker
+from one_jax.model.rerank import Reranker, SlemReranker
 
 Setting = dict[str, float]
 # From a setting to the stages that rank by it.

@@ -107,13 +107,10 @@ def _natively(x: Array, _kernel: Array, packed: Array, bias: Array) -> Array:
 
 
 def _convolve(x: Array, kernel: Array, stride: int, output: DTypeLike) -> Array:
+    margins = [(len(kernel) // 2,) * 2] * 2
+    layout = "NHWC", "HWIO", "NHWC"
     return jax.lax.conv_general_dilated(
-        x,
-        kernel,
-        (stride,) * 2,
-        [(len(kernel) // 2,) * 2] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        preferred_element_type=output,
+        x, kernel, (stride,) * 2, margins, dimension_numbers=layout, preferred_element_type=output
     )
 
 
@@ -127,10 +124,8 @@ def _windows(x: Array, side: int, stride: int) -> Array:
     """The pixels under the kernel at each place, side by side on the last axis."""
     (_, height, width, _), margin = x.shape, (side // 2,) * 2
     padded = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), margin, margin, (0, 0))))
-    shifted = [
-        padded[:, i : i + height : stride, j : j + width : stride]
-        for i, j in np.ndindex(side, side)
-    ]
+    places = np.ndindex(side, side)
+    shifted = [padded[:, i : i + height : stride, j : j + width : stride] for i, j in places]
     return jnp.concatenate(shifted, axis=-1)
 
 
@@ -143,12 +138,11 @@ def _winograd(x: Array, kernels: Sequence[Array]) -> Array:
     padded = jax.lax.optimization_barrier(jnp.pad(x, margins))
     if band >= height:
         return _winograd_tiles(padded, kernels)[:, :height, :width]
-    bands = jax.lax.map(
-        lambda top: _winograd_tiles(
-            jax.lax.dynamic_slice_in_dim(padded, top, band + 2, 1), kernels
-        ),
-        jnp.arange(0, height, band),
-    )
+
+    def band_at(top: Array) -> Array:
+        return _winograd_tiles(jax.lax.dynamic_slice_in_dim(padded, top, band + 2, 1), kernels)
+
+    bands = jax.lax.map(band_at, jnp.arange(0, height, band))
     return bands.swapaxes(0, 1).reshape(batch, -1, *bands.shape[3:])[:, :height, :width]
 
 

@@ -72,9 +72,8 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = kernel_values(
-            self.param("kernel", nn.initializers.zeros, (self.features, x.shape[-1]))
-        )
+        stored = self.param("kernel", nn.initializers.zeros, (self.features, x.shape[-1]))
+        kernel = kernel_values(stored)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         sums = product("...i,oi->...o", x, kernel, kernel.dtype)
         return sums * self.get_variable("params", "gain", 1) + bias
@@ -82,13 +81,9 @@ class Dense(nn.Module):
 
 def attend(queries: Heads, keys: Heads, values: Heads, *, heads: int, dtype: DTypeLike) -> Heads:
     """Scaled dot-product attention, with the heads side by side on the last axis."""
-    return jax.lax.platform_dependent(
-        queries,
-        keys,
-        values,
-        cpu=functools.partial(attend_in_turn, heads=heads, dtype=dtype),
-        default=functools.partial(attend_at_once, heads=heads, dtype=dtype),
-    )
+    in_turn = functools.partial(attend_in_turn, heads=heads, dtype=dtype)
+    at_once = functools.partial(attend_at_once, heads=heads, dtype=dtype)
+    return jax.lax.platform_dependent(queries, keys, values, cpu=in_turn, default=at_once)
 
 
 def attend_in_turn(*inputs: Heads, heads: int, dtype: DTypeLike) -> Heads:

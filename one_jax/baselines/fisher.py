@@ -33,12 +33,11 @@ def fit_fisher(key: Array, sifts: Sequence[np.ndarray], *, components: int) -> F
     """With few descriptors, there are fewer components."""
     least, most = _DESCRIPTORS_PER_COMPONENT
     sample = sample_sift(key, sifts, components * most)
-    centred = sample - sample.mean(axis=0)
+    mean = sample.mean(axis=0)
+    centred = sample - mean
     axes = np.linalg.eigh(centred.T @ centred)[1][:, -_DIM:]
     components = min(components, max(1, len(sample) // least))
-    return FisherModel(
-        sample.mean(axis=0), axes, fit_gmm(key, centred @ axes, components=components)
-    )
+    return FisherModel(mean, axes, fit_gmm(key, centred @ axes, components=components))
 
 
 def encode_fisher(model: FisherModel, sift: np.ndarray) -> Float[Array, " dim"]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxtyping import Array
 
-from one_jax.backbones.backbone import Backbone, Features
+from one_jax.backbones.backbone import Backbone, Features, features_of
 
 _POWER = 3
 
@@ -14,7 +14,7 @@ def with_gem(backbone: Backbone) -> Backbone:
     """The same network with GeM as its global descriptor. Negative features count as nothing."""
 
     def apply(params: Any, pixels: Array) -> Features:
-        feature_map = backbone.apply(params, pixels)[1]
+        feature_map = features_of(backbone.apply, params, pixels).feature_map
         powers = feature_map.clip(1e-6) ** _POWER
         return Features(powers.mean(axis=(1, 2)) ** (1 / _POWER), feature_map)
 

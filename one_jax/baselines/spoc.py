@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from one_jax.backbones.backbone import Backbone, Features
+from one_jax.backbones.backbone import Backbone, Features, features_of
 
 # A third of the way from the centre to the edge, as a share of the side.
 _PRIOR_DEVIATION = 1 / 6
@@ -16,7 +16,7 @@ def with_spoc(backbone: Backbone) -> Backbone:
     """The same network with SPoC, before any whitening, as its global descriptor."""
 
     def apply(params: Any, pixels: Array) -> Features:
-        feature_map = backbone.apply(params, pixels)[1]
+        feature_map = features_of(backbone.apply, params, pixels).feature_map
         side = feature_map.shape[1]
         prior = jnp.exp(-jnp.square(((jnp.arange(side) + 0.5) / side - 0.5) / _PRIOR_DEVIATION) / 2)
         prior /= prior.sum()

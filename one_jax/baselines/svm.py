@@ -22,9 +22,8 @@ def fit_svm(vectors: Any, labels: Int[np.ndarray, " images"]) -> Any:
 def svm_scores(model: Any, vectors: Any, classes: int) -> Float[np.ndarray, "images classes"]:
     """Confidence in each class; -inf for one that the model has not seen."""
     decisions = model.decision_function(vectors)
+    if decisions.ndim == 1:  # With two classes, there is only the second's.
+        decisions = np.column_stack([-decisions, decisions])
     scores = np.full((vectors.shape[0], classes), -np.inf, np.float32)
-    two_classes = decisions.ndim == 1
-    scores[:, model.classes_] = (
-        np.column_stack([-decisions, decisions]) if two_classes else decisions
-    )
+    scores[:, model.classes_] = decisions
     return scores

@@ -4,23 +4,20 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from one_jax.cli.options import add_query_flags, class_names, read_queries
+from one_jax.cli import options
 from one_jax.cli.output import Forms, add_output_flags, show
-from one_jax.errors import InputError
+from one_jax.collection.asking.requests import ClassifyRequest
 from one_jax.report.results import Classification
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_query_flags(parser, top=3).required = False
-    parser.add_argument(
-        "--unlabelled",
-        action="store_true",
-        help="classify the indexed photos that have no label, in place of queries",
-    )
-    parser.add_argument(
-        "--classes",
-        metavar="A,B,...|FILE",
-        help="classify by these names alone, or those on a file's lines; by default every photo",
+    options.add_query_flags(parser, top=3).required = False
+    about = "classify the indexed photos that have no label, in place of queries"
+    parser.add_argument("--unlabelled", action="store_true", help=about)
+    about = "classify by these names alone, or those on a file's lines; by default every photo"
+    parser.add_argument("--classes", metavar="A,B,...|FILE", help=about)
+    options.add_filter_flags(
+        parser, "They choose the photos to classify or, with queries, the examples. "
     )
     add_output_flags(parser, "a query", _FORMS)
 
@@ -28,22 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
-    named = arguments.classes is not None
-    if bool(arguments.queries) == arguments.unlabelled and (arguments.queries or not named):
-        raise InputError("give either pictures to classify or --unlabelled")
+    request = ClassifyRequest.of(
+        queries=options.read_queries(arguments.queries),
+        classes=None if arguments.classes is None else options.class_names(arguments.classes),
+        unlabelled=arguments.unlabelled,
+        top_k=arguments.top,
+        examples=bool(arguments.html),
+        exhaustive=arguments.exhaustive,
+        **options.filters(arguments),
+    )
     photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
-    options = {"top_k": arguments.top, "examples": bool(arguments.html)}
-    if named:
-        names, pictures = class_names(arguments.classes), read_queries(arguments.queries) or None
-        results = photos.classify_by_names(
-            names, pictures, top_k=arguments.top, unlabelled=arguments.unlabelled
-        )
-    elif arguments.unlabelled:
-        results = photos.classify_unlabelled(**options)
-    else:
-        queries = read_queries(arguments.queries)
-        results = photos.classify_each(queries, exhaustive=arguments.exhaustive, **options)
-    show(arguments, lambda: results, _FORMS)
+    show(arguments, lambda: photos.answer_classify(request), _FORMS)
 
 
 def _lines(result: Classification) -> Iterator[str]:

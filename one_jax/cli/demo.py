@@ -76,7 +76,7 @@ def _serve(arguments: argparse.Namespace, scratch: Path) -> None:
     """From copies in a temporary folder, with one of them twice."""
     from PIL import Image
 
-    from one_jax.collection.update import index_folder
+    from one_jax.collection.updating.update import index_folder
     from one_jax.server.app import serve
 
     source, weights = _photographs(), arguments.weights
@@ -114,9 +114,10 @@ def _queries(photos: dict[str, Any], rng: Any) -> dict[str, Any]:
 
     grey = ImageOps.mirror(part("astronaut.png", 0.5).convert("L"))
     return {
+        "a hundredth of hubble_deep_field.jpg": part("hubble_deep_field.jpg", 1 / 10),
         "a ninth of chelsea.png": part("chelsea.png", 1 / 3),
         "a turned crop of coffee.png": part("coffee.png", 0.6).rotate(rng.uniform(100, 260)),
         "a mirrored, grey crop of astronaut.png": grey,
         "a screenshot of a chat with rocket.jpg": in_a_chat("rocket.jpg"),
-        f"a screenshot of a chat with {_ABSENT}": in_a_chat(_ABSENT),
+        f"a chat with {_ABSENT}, which is left out": in_a_chat(_ABSENT),
     }

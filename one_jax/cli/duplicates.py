@@ -22,12 +22,9 @@ _COLUMNS = "group", "path", "kind", "width", "height", "reason"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index_argument(parser)
+    about = "how much copies may differ, from 0 (not at all) to 1; default: %(default)s"
     parser.add_argument(
-        "--threshold",
-        type=float,
-        default=DUPLICATE_THRESHOLD,
-        metavar="X",
-        help="how much copies may differ, from 0 (not at all) to 1; default: %(default)s",
+        "--threshold", type=float, default=DUPLICATE_THRESHOLD, metavar="X", help=about
     )
     add = parser.add_argument
     add("--similar", action="store_true", help="also group similar shots, and crops of a photo")
@@ -52,7 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     forms = Forms(_lines, _COLUMNS, rows, lambda copies: copies.spares if spares else copies.paths)
     groups = show(arguments, lambda: photos.duplicates(**options, **filters(arguments)), forms)
-    log.info("%s of copies among %s", counted(groups, "group"), counted(len(photos), "image"))
+    compared = photos.count(**filters(arguments))
+    log.info("%s of copies among %s", counted(groups, "group"), counted(compared, "image"))
 
 
 def _lines(copies: Copies) -> Iterator[str]:

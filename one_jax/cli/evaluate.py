@@ -6,7 +6,7 @@ Each labelled photo is classified by all the others, with its copies left out to
 import argparse
 from collections.abc import Iterator
 
-from one_jax.cli.options import add_index_argument, add_weights_flag, positive_int
+from one_jax.cli import options
 from one_jax.cli.output import Forms, add_output_flags, counted, show
 from one_jax.collection.limits import EVALUATED_IMAGES
 from one_jax.report.results import Evaluation
@@ -16,16 +16,14 @@ _MATRIX_CLASSES = 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_index_argument(parser)
-    parser.add_argument(
-        "--sample",
-        type=positive_int,
-        default=EVALUATED_IMAGES,
-        metavar="N",
-        help="test at most this many photos; default: %(default)s",
-    )
+    options.add_index_argument(parser)
+    add, about = parser.add_argument, "test at most this many photos; default: %(default)s"
+    add("--sample", type=options.positive_int, default=EVALUATED_IMAGES, metavar="N", help=about)
     parser.add_argument("--test", metavar="FOLDER", help="score these, with a subfolder a class")
-    add_weights_flag(parser)
+    options.add_weights_flag(parser)
+    options.add_filter_flags(
+        parser, "They choose the photos to test or, with --test, the examples. "
+    )
     add_output_flags(parser, "in all", Forms(_lines))
 
 
@@ -33,11 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
     photos = Collection(arguments.index, weights=arguments.weights)
-    show(
-        arguments,
-        lambda: [photos.evaluate(sample=arguments.sample, test=arguments.test)],
-        Forms(_lines),
-    )
+    given = {"sample": arguments.sample, "test": arguments.test, **options.filters(arguments)}
+    show(arguments, lambda: [photos.evaluate(**given)], Forms(_lines))
 
 
 def _lines(result: Evaluation) -> Iterator[str]:

@@ -16,6 +16,9 @@ from one_jax.report.tables import printable
 
 log = logging.getLogger(__name__)
 
+_OPTIONS = ["preset", "labels", "exclude", "unexclude", "prune", "forget", "rehash", "shared"]
+_OPTIONS += ["max_pixels", "weights", "details", "text", "text_weights"]
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -28,8 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unexclude", action="append", default=[], metavar="GLOB", help=about)
     add("--prune", action="store_true", help="allow dropping many images that have gone")
     add("--forget", action="append", default=[], metavar="FOLDER", help="take a folder out")
-    add("--rehash", action="store_true", help="also find edits that kept a file's size and date")
+    add("--rehash", action="store_true", help="also find changes that kept a size and date")
     add("--shared", action="store_true", help="work together with other processes given this flag")
+    about = "keep what finds small parts and turned pictures; default: yes, unless --preset quick"
+    add("--details", action=argparse.BooleanOptionalAction, help=about)
     about = "let words be searched for; downloads 1.5 GB once"
     add("--text", action=argparse.BooleanOptionalAction, help=about)
     add("--text-weights", metavar="DIR", help="SigLIP 2's files, or hf:OWNER/NAME")
@@ -39,25 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from one_jax.collection.update import index_folder
+    from one_jax.collection.updating.update import index_folder
 
-    update = index_folder(
-        arguments.folder,
-        arguments.index,
-        preset=arguments.preset,
-        labels=arguments.labels,
-        exclude=arguments.exclude,
-        unexclude=arguments.unexclude,
-        prune=arguments.prune,
-        forget=arguments.forget,
-        rehash=arguments.rehash,
-        shared=arguments.shared,
-        max_pixels=arguments.max_pixels,
-        weights=arguments.weights,
-        text=arguments.text,
-        text_weights=arguments.text_weights,
-        **recipe_overrides(arguments),
-    )
+    given = {name: getattr(arguments, name) for name in _OPTIONS}
+    update = index_folder(arguments.folder, arguments.index, **given, **recipe_overrides(arguments))
     if update.unsupported:
         kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in update.unsupported.items())
         total = counted(sum(update.unsupported.values()), "file")
@@ -68,15 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(dataclasses.asdict(update)))
         return
     counts = vars(update) | {"skipped": len(update.skipped)}
-    names = (
-        "described",
-        "described_for_text",
-        "renamed",
-        "relabelled",
-        "dropped",
-        "repaired",
-        "skipped",
-    )
+    names = [name for name in counts if name not in ("images", "unsupported", "reused", "offline")]
     done = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names if counts[name])
     offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""
     summary = f"{counted(update.images, 'image')} in {arguments.index}: {done or 'nothing changed'}"

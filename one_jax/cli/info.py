@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     summary = summarise(Path(arguments.index).expanduser(), verify=arguments.verify)
     print(json.dumps(summary) if arguments.json else "\n".join(map(printable, _lines(summary))))
     if damaged := summary.get("damaged"):
-        remedy = f"repair it with: {index_command(arguments.index, summary['folder'])}"
+        remedy = f"repair it with: {index_command(arguments.index, summary['folder'], 'rehash')}"
         if CATALOG in damaged:
             remedy = "restore it from a copy, or index the photos into a new folder"
         raise InputError(f"the index is damaged ({', '.join(damaged)}); {remedy}")
@@ -48,6 +48,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "weights": summary["weights"],
         "search": "PQ codes" if summary["quantized"] else "exact",
         "kernels": "native" if native.library else f"JAX alone, since {native.reason}",
+        "details": f"of {summary['details']:,} of the {summary['images']:,} images",
         "words": summary["text"] and "can be searched for",
         "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
         "verified": summary.get("damaged") == [] and "every file is whole",

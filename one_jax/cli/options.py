@@ -11,7 +11,8 @@ import webencodings
 
 from one_jax.backbone_specs import BACKBONE_NAMES
 from one_jax.errors import InputError
-from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, NetworkPrecision, Root
+from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, NetworkPrecision, RootStep
+from one_jax.store.selection import Selection
 
 _MAX_NAMES_BYTES = 10**6
 _MAX_INPUT_BYTES = 2**30
@@ -33,7 +34,7 @@ _RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "dim": {"type": int, "help": "dimensions kept by PCA"},
     "whitening": {"type": float, "help": "0 none, 0.5 PCA whitening, 1 linear SLEM"},
     "shrinkage": {"type": float, "help": "added to each variance, as a share of their mean"},
-    "root": {"choices": get_args(Root), "help": "signed square root, relative to PCA"},
+    "root": {"choices": get_args(RootStep), "help": "signed square root, relative to PCA"},
     "segments": {"type": int, "help": "PQ segments"},
     "codewords": {"type": int, "help": "PQ codewords in each segment, up to 4096"},
     "interleave": {"action": argparse.BooleanOptionalAction, "help": "interleave PQ segments"},
@@ -48,11 +49,8 @@ def positive_int(text: str) -> int:
 
 
 def add_weights_flag(parser: Any) -> None:
-    parser.add_argument(
-        "--weights",
-        metavar="FILE",
-        help="the backbone's weights: a safetensors file, its folder, or hf:OWNER/NAME",
-    )
+    about = "the backbone's weights: a safetensors file, its folder, or hf:OWNER/NAME"
+    parser.add_argument("--weights", metavar="FILE", help=about)
 
 
 def add_recipe_flags(parser: argparse.ArgumentParser) -> None:
@@ -96,8 +94,9 @@ def add_server_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
 
-def add_filter_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("filters", "Dates are EXIF's, or else the file's.").add_argument
+def add_filter_flags(parser: argparse.ArgumentParser, about: str = "") -> None:
+    group = parser.add_argument_group("filters", f"{about}Dates are EXIF's, or else the file's.")
+    add = group.add_argument
     add("--under", action="append", metavar="FOLDER", help="only photos there; repeatable")
     add("--label", action="append", help="only photos with this label; repeatable")
     add("--after", metavar="DATE", help="only from this date on: 2019, 2019-07 or 2019-07-06")
@@ -105,17 +104,17 @@ def add_filter_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("under", "label", "after", "before")}
+    return {name: getattr(arguments, name) for name in vars(Selection())}
 
 
-def read_queries(names: list[str]) -> list[Any]:
+def read_queries(names: list[str]) -> list[Any] | None:
     """With what standard input holds in place of `-`."""
     from one_jax.io.images import has_image_header
 
     if names.count("-") > 1:
         raise InputError("standard input can be read only once; give - once")
     if "-" not in names:
-        return names
+        return names or None
     data, place = _standard_input(), names.index("-")
     piped = [data] if has_image_header(data) else _paths_in(data)
     return [*names[:place], *piped, *names[place + 1 :]]

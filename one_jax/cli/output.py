@@ -32,9 +32,8 @@ def add_output_flags(parser: argparse.ArgumentParser, each: str, forms: Forms) -
         one_of.add_argument("--csv", action="store_true", help=f"print {','.join(forms.columns)}")
     if forms.paths:
         one_of.add_argument("--paths", action="store_true", help="print only paths, one a line")
-        parser.add_argument(
-            "-0", "--null", action="store_true", help="end each path with NUL, for xargs -0"
-        )
+        about = "end each path with NUL, for xargs -0"
+        parser.add_argument("-0", "--null", action="store_true", help=about)
     parser.add_argument("--html", metavar="FILE", help="also write a page with thumbnails")
     return one_of
 

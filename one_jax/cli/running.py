@@ -52,7 +52,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         remedy = "check the path, its permissions and the free space, then run this again"
         print(printable(f"error: {error.strerror or error}{place}; {remedy}"), file=sys.stderr)
     except KeyboardInterrupt:
-        print("interrupted; finished work is kept, so run this again to resume", file=sys.stderr)
+        print("interrupted; run this again to go on from the last save", file=sys.stderr)
         return _INTERRUPTED
     finally:
         for logger in loggers:

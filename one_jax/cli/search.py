@@ -5,14 +5,16 @@ a part with an indexed photo. With --text, it finds the photos that some words d
 """
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from one_jax.cli.options import add_filter_flags, add_query_flags, filters, read_queries
 from one_jax.cli.output import Forms, add_output_flags, show
-from one_jax.errors import InputError
+from one_jax.collection.asking.requests import SearchRequest
 from one_jax.report.results import SearchResult
 from one_jax.settings import SLEM_KINDS
+
+_OPTIONS = "text", "avoid", "box", "rerank", "exhaustive", "found_only"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,55 +35,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
-    worded = arguments.text or arguments.avoid
-    if not (worded or arguments.queries):
-        raise InputError("give a picture to search for, or words with --text")
-    if worded and (arguments.rerank or arguments.found_only):
-        raise InputError("--rerank and --found-only are for pictures alone; leave them out")
+    same = {name: getattr(arguments, name) for name in _OPTIONS} | filters(arguments)
+    queries, verify = read_queries(arguments.queries), not arguments.no_verify
+    request = SearchRequest.of(queries=queries, top_k=arguments.top, verify=verify, **same)
     photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
-    queries = read_queries(arguments.queries)
-    options = {"top_k": arguments.top, "box": arguments.box, **filters(arguments)}
-    results: Iterable[SearchResult]
-    if worded:
-        like = queries or None
-        results = photos.search_words(arguments.text, avoid=arguments.avoid, like=like, **options)
-    else:
-        results = photos.search_each(
-            queries,
-            rerank=arguments.rerank,
-            exhaustive=arguments.exhaustive,
-            verify=not arguments.no_verify,
-            found_only=arguments.found_only,
-            **options,
-        )
-    show(arguments, lambda: results, _FORMS)
+    show(arguments, lambda: photos.answer_search(request), _FORMS)
 
 
 def _lines(result: SearchResult) -> Iterator[str]:
-    verdict = "not in this index" if result.checked else "not verified"
-    if result.text is not None:
-        yield f"{result.query.name}:"
-    elif result.found:
-        yield f"{result.query.name}: found"
-    else:
-        yield f"{result.query.name}: {verdict}{'; nearest look-alikes:' * bool(result.matches)}"
+    others = "; nearest look-alikes:" if result.matches and not result.found else ""
+    yield f"{result.query.name}:{f' {result.verdict}{others}' if result.verdict else ''}"
     for match in result.matches:
         note = "  (look-alike)" if result.found and not match.verified else ""
         yield f"  {match.distance:.3f}  {match.path}{'  (offline)' if match.offline else note}"
+    if result.found:
+        yield from (f"  not checked: {' '.join(own)}" for own in result.scope.unchecked.items())
+    elif result.scope.coarse:
+        yield "  to find small parts in all photos, run index with --details"
 
 
 def _rows(result: SearchResult) -> Iterator[tuple[Any, ...]]:
     for rank, match in enumerate(result.matches, start=1):
-        distance = round(match.distance, 6)
-        yield (
-            result.query.name,
-            rank,
-            match.path,
-            distance,
-            match.label,
-            match.verified,
-            match.offline,
-        )
+        name, distance = result.query.name, round(match.distance, 6)
+        yield name, rank, match.path, distance, match.label, match.verified, match.offline
 
 
 _FORMS = Forms(

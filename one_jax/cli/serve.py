@@ -23,11 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
     with until_stopped() as private:
         from one_jax.server.app import serve
 
-        serve(
-            Path(arguments.index).expanduser(),
-            private,
-            host=arguments.host,
-            port=arguments.port,
-            browser=not arguments.no_browser,
-            weights=arguments.weights,
-        )
+        options = {name: getattr(arguments, name) for name in ("host", "port", "weights")}
+        index = Path(arguments.index).expanduser()
+        serve(index, private, browser=not arguments.no_browser, **options)

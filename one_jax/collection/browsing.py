@@ -1,59 +1,42 @@
 """A collection as a page shows it: photos by id and by date, and predictions to review."""
 
-import functools
+import datetime
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from one_jax.collection.filters import date_of, passing
 from one_jax.collection.photos import Collection
-from one_jax.errors import NoSuchPhotoError
+from one_jax.collection.snapshot import Snapshot
 from one_jax.model.ask import classify_stored
-from one_jax.model.fit import MAX_CALIBRATED, testable_images
-from one_jax.store.catalog import Entry
-from one_jax.store.thumbnails import Thumbnails
+from one_jax.model.fit import left_out_examples
+from one_jax.store.records import Entry
+from one_jax.store.selection import EPOCH, Selection
 
 # A review looks for the least certain among this many unlabelled photos.
 REVIEWED_IMAGES = 2000
-_MAX_FOLDERS, _KEPT_ORDERS, _OFFERED_CLASSES = 1000, 8, 3
+_MAX_FOLDERS, _OFFERED_CLASSES = 1000, 3
 
 
 class BrowsedCollection(Collection):
-    def refresh(self) -> Self:
-        vars(self).pop("_in_order", None)
-        return super().refresh()
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
 
     def warm_up(self) -> None:
         """Load and compile what a first search would wait for."""
         for verify in False, True:
             self.search(Image.effect_noise((96, 64), 50), verify=verify)
 
-    @property
-    def max_pixels(self) -> int:
-        return self._snapshot.state.max_pixels
-
-    @property
-    def changes(self) -> int:
-        """How many photos have ever come or gone."""
-        return self._snapshot.state.changes
-
-    def sweep(self, thumbnails: Thumbnails) -> None:
-        thumbnails.sweep(self._snapshot.catalog)
-
-    def folders(self) -> list[Path]:
-        return list(self._snapshot.roots.folders.values())
-
-    def subfolders(self) -> list[dict[str, Any]]:
+    def subfolders(self, selection: Selection) -> list[dict[str, Any]]:
         """Those nearest to the top, each with the number of photos in it and below it."""
-        own, counts = (
-            Counter(map(posixpath.dirname, self._snapshot.catalog.paths())),
-            Counter[str](),
-        )
+        paths = self._snapshot.catalog.paths(self._snapshot.condition(selection))
+        own, counts = Counter(map(posixpath.dirname, paths)), Counter[str]()
         for folder, count in own.items():
             parts = folder.split("/")
             counts.update({"/".join(parts[: n + 1]): count for n in range(len(parts))})
@@ -65,103 +48,86 @@ class BrowsedCollection(Collection):
         ]
 
     def locate(self, id: int) -> tuple[Path, Entry]:
-        entry = self._snapshot.entry(self._row(id))
+        entry = self._snapshot.catalog.entry(id)
         return self._snapshot.roots.file(entry.path), entry
 
-    def details(self, id: int) -> dict[str, Any]:
-        return self._details(self._row(id))
+    def page(self, selection: Selection, offset: int, limit: int, predict: bool) -> dict[str, Any]:
+        rows = self._snapshot.rows.newest_first
+        rows = rows[self._snapshot.mask(selection)[rows]]
+        shown = {row: self._details(row) for row in rows[offset : offset + limit].tolist()}
+        unlabelled = [row for row, own in shown.items() if predict and own["label"] is None]
+        for row, prediction in zip(unlabelled, self._predictions(unlabelled), strict=False):
+            shown[row] |= prediction
+        return {"total": len(rows), "images": list(shown.values())}
 
-    def page(self, offset: int, limit: int, predict: bool, **filters: Any) -> dict[str, Any]:
-        images = self._in_order(**filters)
-        shown = {image: self._details(image) for image in images[offset : offset + limit].tolist()}
-        unlabelled = [image for image, own in shown.items() if predict and own["label"] is None]
-        for image, prediction in zip(unlabelled, self._predictions(unlabelled), strict=False):
-            shown[image] |= prediction
-        return {"total": len(images), "images": list(shown.values())}
-
-    def review(self, limit: int) -> dict[str, Any]:
+    def review(self, selection: Selection, limit: int) -> dict[str, Any]:
+        snapshot, selected = self._snapshot, self._snapshot.mask(selection)
         if not self._can_classify():
             return {"accuracy": None, "tested": 0, "unlabelled": None, "images": []}
-        model, snapshot = self._labelled[0], self._snapshot
-        labels = np.asarray(model.index.labels)
+        labels = np.asarray((model := self._labelled.model).index.labels)
         # In one order, so that the same photos stay under review as labels are given.
-        order = np.random.default_rng(0).permutation(len(labels))
-        unlabelled = order[snapshot.live[order] & (labels[order] < 0)]
+        order = np.random.default_rng(0).permutation(np.sort(snapshot.rows.newest_first))
+        unlabelled = order[selected[order] & (labels[order] < 0)]
         sample = unlabelled[:REVIEWED_IMAGES].tolist()
-        ranked = sorted(
-            zip(sample, self._predictions(sample), strict=True), key=lambda p: p[1]["lead"]
-        )
-        # A second file of one picture is no example, and would be answered by the first.
-        examples = (
-            np.where(model.classifier.slem.leverages > 0, labels, -1)
-            if model.classifier
-            else labels
-        )
-        tested, accuracy = testable_images(examples, MAX_CALIBRATED), None
+        predicted = zip(sample, self._predictions(sample), strict=True)
+        ranked = sorted(predicted, key=lambda pair: pair[1]["lead"])
+        tested, accuracy = left_out_examples(model), None
         if len(tested):
             first = classify_stored(model, tested, snapshot.descriptors).ids[:, 0]
             accuracy = float(np.mean(first == labels[tested]))
-        images = [self._details(image) | prediction for image, prediction in ranked[:limit]]
-        return {
-            "accuracy": accuracy,
-            "tested": len(tested),
-            "unlabelled": len(unlabelled),
-            "images": images,
-        }
+        images = [self._details(row) | prediction for row, prediction in ranked[:limit]]
+        counts = {"tested": len(tested), "unlabelled": len(unlabelled)}
+        return {"accuracy": accuracy, **counts, "images": images}
 
-    def labels_and_predictions(self) -> Iterator[tuple[Any, ...]]:
-        entries = dict(sorted(self._snapshot.entries().items(), key=lambda item: item[1].path))
-        unlabelled = [image for image, entry in entries.items() if not entry.label]
+    def labels_and_predictions(self, selection: Selection) -> Iterator[tuple[Any, ...]]:
+        entries = dict(sorted(self._snapshot.entries(selection).items(), key=lambda own: own[1]))
+        unlabelled = [row for row, entry in entries.items() if not entry.label]
         predictions = dict(zip(unlabelled, self._predictions(unlabelled), strict=False))
-        for image, entry in entries.items():
-            own = predictions.get(image, {})
+        for row, entry in entries.items():
+            own = predictions.get(row, {})
             guess = own["classes"][0] if own else None, own.get("confidence")
             yield str(self._snapshot.roots.file(entry.path)), entry.label, *guess
 
     def _can_classify(self) -> bool:
-        return bool(self._snapshot.catalog.value("SELECT min(label) < max(label) FROM images"))
+        return len(self._snapshot.catalog.classes()) > 1 and len(self._labelled.names) > 1
 
-    def _predictions(self, images: Sequence[int]) -> Iterator[dict[str, Any]]:
+    def _predictions(self, rows: Sequence[int]) -> Iterator[dict[str, Any]]:
         """None at all, until there are two classes."""
-        if not images or not self._can_classify():
+        if not rows or not self._can_classify():
             return
         (model, names), descriptors = self._labelled, self._snapshot.descriptors
-        for start in range(0, len(images), REVIEWED_IMAGES):
-            some = np.array(images[start : start + REVIEWED_IMAGES])
+        for start in range(0, len(rows), REVIEWED_IMAGES):
+            some = np.array(rows[start : start + REVIEWED_IMAGES])
             found = classify_stored(model, some, descriptors, top_k=_OFFERED_CLASSES)
-            for row, (ids, distances) in enumerate(zip(found.ids, found.distances, strict=True)):
-                yield {
-                    "classes": [names[label] for label in ids],
-                    "lead": float(distances[1] - distances[0]),
-                    "confidence": None
-                    if found.confidence is None
-                    else round(float(found.confidence[row]), 4),
-                }
+            for number, (ids, distances) in enumerate(zip(found.ids, found.distances, strict=True)):
+                sure = (
+                    None if found.confidence is None else round(float(found.confidence[number]), 4)
+                )
+                lead = float(distances[1] - distances[0])
+                yield {"classes": [names[label] for label in ids], "lead": lead, "confidence": sure}
 
-    @functools.cached_property
-    def _in_order(self) -> Any:
+    def _details(self, row: int) -> dict[str, Any]:
+        return self.details(self._snapshot.rows.entry(row))
+
+    def details(self, entry: Entry) -> dict[str, Any]:
         snapshot = self._snapshot
-
-        @functools.lru_cache(_KEPT_ORDERS)
-        def newest_first(**filters: Any) -> np.ndarray:
-            images, chosen = snapshot.newest_first(), passing(snapshot, **filters)
-            return images if chosen is None else images[np.isin(images, list(chosen))]
-
-        return newest_first
-
-    def _row(self, id: int) -> int:
-        if (image := self._snapshot.row_of(id)) is None:
-            raise NoSuchPhotoError(id)
-        return image
-
-    def _details(self, image: int) -> dict[str, Any]:
-        snapshot, entry = self._snapshot, self._snapshot.entry(image)
+        taken = entry.taken or (snapshot.date_in(entry.path) if entry.reading == 1 else None)
         return {
-            "id": snapshot.id_of(image),
-            "path": snapshot.printed(entry.path),
+            "id": entry.id,
+            "path": snapshot.roots.printed(entry.path),
             "label": entry.label,
             "size": entry.size,
             "bytes": entry.stamp.size,
-            "date": date_of(snapshot, entry),
+            "date": taken or _local_time(entry.stamp.modified_ns),
             "offline": snapshot.is_offline(entry),
         }
+
+
+def _local_time(nanoseconds: int) -> str:
+    try:
+        moment = EPOCH + datetime.timedelta(seconds=nanoseconds // 10**9)
+    except OverflowError:
+        return "9999" if nanoseconds > 0 else "0000"
+    with suppress(OSError, OverflowError):  # Windows has no local time before 1970.
+        moment = moment.astimezone()
+    return str(moment.replace(tzinfo=None))

@@ -1,6 +1,5 @@
-"""A generation's models: how they are fitted, stored, and turn descriptors into columns."""
+"""A generation is an `Encoder` and the segments that it made. This stores and loads both."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,59 +7,53 @@ import numpy as np
 from one_jax.arrays import Rows
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection import limits
-from one_jax.core.pca import Projection
-from one_jax.core.pq import Quantizer
-from one_jax.core.regions import Regions
-from one_jax.engine.index import CASCADE_IMAGES
-from one_jax.engine.pca import project
-from one_jax.engine.pq import encode_pq, pack_codes
-from one_jax.engine.signatures import random_planes, sign_images
+from one_jax.engine.pq import pack_codes
 from one_jax.errors import InputError, option
 from one_jax.io.models import flatten_model, restore_model
-from one_jax.model.compression import fit_projection, fit_quantizer
+from one_jax.model.encoder import Encoded, Encoder, fit_encoder
+from one_jax.model.model import Model
 from one_jax.model.recipes import recipe_backbone, recipe_regions
 from one_jax.settings import Recipe
 from one_jax.store.catalog import Catalog
-from one_jax.store.columns import CODES, SIGNATURES, VECTORS
+from one_jax.store.family import Family
 from one_jax.store.files import map_column
 from one_jax.store.state import State, StoredModel
 from one_jax.store.writer import Writer
 
 
-@dataclass(frozen=True)
-class Generation:
-    """The parts of a `Model` between an image's descriptors and its searchable rows."""
-
-    regions: Regions
-    projection: Projection
-    quantizer: Quantizer | None = None
-    planes: np.ndarray | None = None
-
-    def encode(self, descriptors: np.ndarray) -> dict[str, np.ndarray]:
-        vectors = project(self.projection, descriptors)
-        rows = vectors if self.quantizer is None else encode_pq(self.quantizer, vectors)
-        return self.columns(np.asarray(rows))
-
-    def columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """What is stored of projected vectors or, if there is a quantizer, of codes."""
-        if self.quantizer is None:
-            stored = {VECTORS: rows.astype(np.float16)}
-        else:
-            stored = {CODES: pack_codes(rows, self.quantizer.codebooks.shape[1])}
-        if self.planes is None:
-            return stored
-        return stored | {SIGNATURES: sign_images(self.planes, rows, self.quantizer)}
-
-
-def fit_generation(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Generation:
+def fit_generation(recipe: Recipe, sample: Rows, images: int, progress: bool) -> Encoder:
     """Fit to a sample of a collection that is to hold this many `images`."""
-    regions, quantized = recipe_regions(recipe), images > limits.MAX_EXACT_IMAGES
-    projection = fit_projection(recipe, sample, quantized=quantized)
-    quantizer = fit_quantizer(recipe, projection, sample, progress=progress) if quantized else None
     # The collection may grow into the cascade before it is next refitted.
-    signed = quantized or images * (1 + limits.EXACT_REFIT_SHARE) >= CASCADE_IMAGES
-    planes = random_planes(projection.dim) if signed else None
-    return Generation(regions, projection, quantizer, planes)
+    most, quantize = images * (1 + limits.EXACT_REFIT_SHARE), images > limits.MAX_EXACT_IMAGES
+    regions = recipe_regions(recipe)
+    return fit_encoder(recipe, regions, sample, images=most, quantize=quantize, progress=progress)
+
+
+def encoded_columns(encoder: Encoder, encoded: Encoded) -> dict[str, np.ndarray]:
+    """As a segment stores them."""
+    rows, quantizer = np.asarray(encoded.rows), encoder.quantizer
+    rows = pack_codes(rows, quantizer.codebooks.shape[1]) if quantizer else rows.astype(np.float16)
+    columns = zip(_column_names(encoder), encoded._replace(rows=rows), strict=True)
+    return {name: np.asarray(column) for name, column in columns if column is not None}
+
+
+def stored_model(encoder: Encoder, rows: Family) -> Model:
+    columns = (rows.column(n) if rows.has_column(n) else None for n in _column_names(encoder))
+    return encoder.model(Encoded(*columns), rows.live)
+
+
+def _column_names(encoder: Encoder) -> Encoded:
+    rows = "codes" if encoder.quantizer else "vectors"
+    return Encoded(rows=rows, signatures="signatures", gists="gists")
+
+
+def store_encoder(writer: Writer, role: str, encoder: Encoder, covers: int) -> StoredModel:
+    fitted = {name: part for name, part in vars(encoder).items() if name != "recipe"}
+    return store_model(writer, role, fitted, covers)
+
+
+def load_encoder(catalog: Catalog, state: State, generation: StoredModel) -> Encoder:
+    return Encoder(recipe=state.recipe, **load_model(catalog, generation))
 
 
 def store_model(writer: Writer, role: str, model: dict[str, Any], covers: int) -> StoredModel:

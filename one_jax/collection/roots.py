@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing, find_images
 from one_jax.store.catalog import Catalog
+from one_jax.store.selection import within
 from one_jax.store.state import Root
 
 
@@ -17,7 +19,7 @@ class Roots:
     """Turns the catalog's paths, which start with the number of a root, into files and back."""
 
     def __init__(self, catalog: Catalog, roots: Sequence[Root]) -> None:
-        self.roots = list(roots)
+        self.roots, self._catalog = list(roots), catalog
         found = {root.number: _locate(catalog, root) for root in roots}
         self.folders = {r.number: found[r.number] or Path(r.absolute) for r in roots}
         self.offline = {number for number, folder in found.items() if folder is None}
@@ -33,11 +35,28 @@ class Roots:
         """What the catalog may call a file or folder, as it is written or with links followed."""
         given = Path(os.path.abspath(file))
         for spelling in dict.fromkeys(
-            (given.parent.resolve() / given.name, given, given.resolve())
+            [given.parent.resolve() / given.name, given, given.resolve()]
         ):
             for number, folder in self.folders.items():
                 if spelling.is_relative_to(folder):
                     yield "/".join([str(number), *spelling.relative_to(folder).parts])
+
+    def indexed_folders(self, typed: str, argument: str = "under") -> list[str]:
+        """What the catalog calls a folder: from the working directory, or else within a root."""
+        folder = os.path.expanduser(typed)
+        real, relative = os.path.realpath(folder), os.path.normpath(folder).replace(os.sep, "/")
+        above = (str(n) for n, root in self.folders.items() if root.is_relative_to(real))
+        for places in (*self.paths_of(folder), *above), (f"{n}/{relative}" for n in self.folders):
+            if found := [spelling for place in places for spelling in self._spellings(place)]:
+                return found
+        raise InputError(f"no indexed photo is in {folder}; check the path in {option(argument)}")
+
+    def _spellings(self, folder: str) -> list[str]:
+        """Those that hold photos. Each of its names may have its accents composed or apart."""
+        above, _, name = folder.rpartition("/")
+        names = {name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))}
+        tried = [f"{own}/{n}" for own in self._spellings(above) for n in names] if above else names
+        return [spelling for spelling in tried if self._catalog.has(within(spelling))]
 
     def printed(self, path: str) -> str:
         """A path that opens from the working directory."""
@@ -56,9 +75,8 @@ class Roots:
                 whole.unreadable[str(number)] = "it is offline"
                 continue
             others = [other for other in self.folders.values() if other != folder]
-            part = find_images(
-                folder, excluded=functools.partial(excluded, folder), avoid=[*avoid, *others]
-            )
+            covered = functools.partial(excluded, folder)
+            part = find_images(folder, excluded=covered, avoid=[*avoid, *others])
             whole.images |= {f"{number}/{path}": stamp for path, stamp in part.images.items()}
             whole.unreadable |= {f"{number}/{p}".rstrip("/"): r for p, r in part.unreadable.items()}
             whole.unsupported += part.unsupported
@@ -104,9 +122,8 @@ def agree_roots(
             raise no_folder(folder)
     alone = len(folders) == len(unnamed) == len(new) == 1
     for folder in new:
-        moved = (
-            n for n, root in unnamed.items() if n in known.offline and _holds(catalog, root, folder)
-        )
+        offline = (number for number in unnamed if number in known.offline)
+        moved = (number for number in offline if _holds(catalog, unnamed[number], folder))
         # One folder given to an index of one has always meant the same photos in a new place.
         fresh = max([*folders, *known.folders], default=0) + 1
         number = next(iter(unnamed)) if alone else next(moved, fresh)
@@ -115,9 +132,8 @@ def agree_roots(
         present.add(number)
     _refuse_overlap(list(folders.values()))
     away = {root.number: root for root in stored if root.number in known.offline - present}
-    roots = Roots(
-        catalog, [away.get(n) or _stored(n, f, catalog.folder) for n, f in folders.items()]
-    )
+    agreed = [away.get(n) or _stored(n, folder, catalog.folder) for n, folder in folders.items()]
+    roots = Roots(catalog, agreed)
     for number in present:
         roots.folders[number] = folders[number]
         # An empty folder among others is where a drive would be mounted.
@@ -133,7 +149,7 @@ def no_folder(folder: Path) -> InputError:
 def _locate(catalog: Catalog, root: Root) -> Path | None:
     """The photos may have moved with the index, or it without them."""
     places = [Path(os.path.normpath(catalog.folder.resolve() / place)) for place in root[1:]]
-    if not (sample := catalog.sample(root)):
+    if not (sample := catalog.sample(root.number)):
         return next(filter(os.path.isdir, places), None)
     found = {place: sum(os.path.lexists(place / path) for path in sample) for place in places}
     if any(found.values()):
@@ -151,10 +167,9 @@ def _has_entries(folder: Path) -> bool:
 
 
 def _holds(catalog: Catalog, root: Root, folder: Path) -> bool:
-    files = {folder / path: size for path, size in catalog.sample(root).items()}
-    return 2 * sum(f.is_file() and f.stat().st_size == size for f, size in files.items()) > len(
-        files
-    )
+    files = {folder / path: size for path, size in catalog.sample(root.number).items()}
+    held = sum(file.is_file() and file.stat().st_size == size for file, size in files.items())
+    return 2 * held > len(files)
 
 
 def _number_of(known: Roots, folder: Path) -> int | None:

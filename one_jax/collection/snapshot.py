@@ -1,41 +1,48 @@
-"""One committed state of an index, which stays whole whatever a writer does next."""
+"""One committed state of an index, whose photos stay whole whatever a writer does next."""
 
+import copy
+import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from one_jax.backbone_specs import SIGLIP
-from one_jax.collection.generations import Generation, load_model
+from one_jax.collection.columns import Column, Descriptors, LocalFeatures, Meanings
+from one_jax.collection.generations import load_encoder, load_model, stored_model
 from one_jax.collection.roots import Roots
-from one_jax.core.pq import decode_pq
-from one_jax.engine.index import CASCADE_IMAGES, UNLABELLED, Index
-from one_jax.engine.signatures import Signatures
+from one_jax.engine.index import UNLABELLED
+from one_jax.engine.postings import Postings
 from one_jax.errors import InputError, index_command, option
 from one_jax.io.folders import file_identity
+from one_jax.io.images import UnreadableImageError, read_notes
+from one_jax.io.pictures import PictureFile
+from one_jax.model.details import Details
 from one_jax.model.model import Model
-from one_jax.store.catalog import ENTRY_COLUMNS, Catalog, Entry, as_bytes, as_text, no_index
-from one_jax.store.columns import CODES, DESCRIPTORS, GISTS, SIGNATURES, VECTORS, Column
-from one_jax.store.files import map_column
-from one_jax.store.meanings import StoredMeanings
+from one_jax.store.catalog import Catalog, no_index
+from one_jax.store.columns import StoredColumn, Subset
+from one_jax.store.family import Family
+from one_jax.store.records import Entry
+from one_jax.store.selection import EVERYTHING, Condition, Selection, compiled, labelled
+from one_jax.store.values import as_bytes
 
 log = logging.getLogger(__name__)
 
-_IMAGES_PER_READ = 1024
-_PLACED = "FROM places JOIN images ON image = images.id"
+_UNMAPPED = FileNotFoundError, ValueError, EOFError
 
 
 class Snapshot:
-    """An image's number is its row among all the segments' rows, dead ones included."""
+    """A picture is known by its row in `rows`, which is its number in the `Model` too."""
+
+    _dated = False
+    _last_mask: tuple[Any, Any]
 
     def __init__(self, catalog: Catalog) -> None:
-        state = catalog.state()
-        if state is None:
+        if (state := catalog.state()) is None:
             raise no_index(catalog.folder)
         if state.generation is None or not catalog.count():
             raise InputError(
@@ -43,158 +50,136 @@ class Snapshot:
             )
         if state.generation.structure is None:
             raise _damaged(catalog.folder, "its repair was interrupted")
-        self.catalog, self.state, self.recipe = catalog, state, state.recipe
-        self.segments = catalog.segments(state.generation.folder)
-        self._starts = np.cumsum([0, *(segment.rows for segment in self.segments)])
-        self._start_of = {s.id: int(n) for s, n in zip(self.segments, self._starts, strict=False)}
-        # Mapped now, the files outlive their deletion by a writer.
-        self._maps = [
-            {name: map_column(catalog.folder, segment.folder, name) for name in segment.columns}
-            for segment in self.segments
-        ]
-        self._meanings = StoredMeanings(catalog.folder, state.text_parts)
-        self.generation = Generation(**load_model(catalog, state.generation))
-        self.label_model = load_model(catalog, state.label_model) if state.label_model else None
+        self.catalog, self.encoder = catalog, load_encoder(catalog, state, state.generation)
+        self.rows = Family(catalog, catalog.segments(state.generation.folder), held=True)
+        self._families = {f: Family(catalog, catalog.segments(f), held=True) for f in state.columns}
+        self._read_state()
 
     @classmethod
-    def open(cls, folder: Path) -> "Snapshot":
+    def open(cls, folder: Path, held: Catalog | None = None) -> "Snapshot":
+        """A writer gives the catalog that it holds."""
         files = None
         while True:
-            catalog = Catalog.copy_of(folder)
+            catalog = held or Catalog.copy_of(folder)
             try:
                 return cls(catalog)
             except InputError:
                 raise
-            except (FileNotFoundError, ValueError, EOFError) as error:
+            except _UNMAPPED as error:
                 # If the list of files has changed, a writer merged a segment away meanwhile.
                 if files == (files := catalog.files()):
                     raise _damaged(folder, str(error)) from error
 
-    def has_column(self, name: str) -> bool:
-        return all(name in maps for maps in self._maps)
-
-    def column(self, name: str, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Column:
-        parts = [functools.partial(maps.__getitem__, name) for maps in self._maps]
-        return Column(parts, [segment.rows for segment in self.segments], convert)
-
-    @functools.cached_property
-    def live(self) -> np.ndarray:
-        live = np.ones(self._starts[-1], bool)
-        for segment in (s for s in self.segments if s.live < s.rows):
-            rows = live[self._start_of[segment.id] :][: segment.rows]
-            rows[:] = False
-            rows[list(self.catalog.places(segment))] = True
-        return live
+    def latest(self) -> "Snapshot":
+        """If only labels were typed since, it shares its catalog with this one, which sees them."""
+        with suppress(*_UNMAPPED):
+            if self.catalog.catch_up():
+                (fresh := copy.copy(self))._read_state()
+                vars(fresh).pop("roots", None)
+                return fresh
+        return self.open(self.catalog.folder)
 
     @functools.cached_property
     def model(self) -> Model:
         """Without labels, which take a while to read and which a search does not need."""
-        regions, projection, quantizer, planes = vars(self.generation).values()
-        rows: Any = self.column(CODES if quantizer else VECTORS)
-        mask = np.broadcast_to(self.live[:, None], rows.shape[:2])
-        unlabelled = np.full(len(rows), UNLABELLED, np.int32)
-        signatures = None
-        if planes is not None and len(rows) >= CASCADE_IMAGES:
-            signatures = Signatures(planes, self.column(SIGNATURES)[:])
-        index = Index(rows, mask, unlabelled, projection, quantizer, 0, signatures)
-        gists = self.column(GISTS) if self.recipe.class_slem else None
-        return Model(self.recipe, regions, index, gists)
+        return stored_model(self.encoder, self.rows)
 
     @functools.cached_property
-    def meanings(self) -> np.ndarray:
-        """Each image's vector for words. It is zero for a dead row, and one that still lacks it."""
-        if not (rows := self._meanings.rows()):
+    def details(self) -> Details:
+        present = np.zeros(len(self.rows), bool)
+        if not (stored := self._families.get(LocalFeatures.family())):
+            return Details((), (), present)
+        own, rows = stored.shared_with(self.rows)
+        present[rows] = True
+        try:
+            for file in (files := stored.arrays(LocalFeatures.name)):
+                Postings.of(file).check()
+        except ValueError as error:
+            raise _damaged(self.catalog.folder, "its details cannot be read") from error
+        return Details(files, stored.renumbered(own, rows), present)
+
+    def column(self, kind: type[Column]) -> Subset | None:
+        """With a row for each picture; None if no picture has it."""
+        stored = self._families.get(kind.family())
+        return stored.column_for(self.rows, kind.name) if stored else None
+
+    @property
+    def descriptors(self) -> StoredColumn | None:
+        name = Descriptors.name
+        return self.rows.column(name) if self.rows.has_column(name) else None
+
+    @functools.cached_property
+    def meanings(self) -> tuple[Float[np.ndarray, "rows dim"], Bool[np.ndarray, " rows"]]:
+        """Each picture's vector for words, and whether it has one yet."""
+        if (column := self.column(Meanings)) is None:
             folder, roots = self.catalog.folder, self.roots.folders.values()
             raise InputError(
                 f"the index in {folder} has no column for words; add one with: "
-                + index_command(folder, next(iter(roots)), text=True)
+                + index_command(folder, next(iter(roots)), "text")
             )
-        placed = self.catalog.rows(f"SELECT segment, row, content {_PLACED}")
-        known = {
-            self._start_of[segment] + row: rows[key]
-            for segment, row, content in placed
-            if segment in self._start_of and (key := content.hex()) in rows
-        }
-        meanings = np.zeros((len(self.live), SIGLIP.descriptor_width), np.float16)
-        meanings[list(known)] = self._meanings.vectors[np.array(list(known.values()), int)]
-        return meanings
+        return column[:], column.present
 
-    @property
-    def lacking_meanings(self) -> int:
-        known = self.meanings.any(axis=1) if self.state.text_parts else False
-        return int(np.count_nonzero(self.live & ~np.asarray(known)))
+    def mask(self, selection: Selection) -> Bool[np.ndarray, " rows"]:
+        """The last is kept, since one selection often serves many questions."""
+        if (last := self._last_mask)[0] != selection:
+            mask = self.rows.mask(self.condition(selection)) if selection else self.rows.live
+            last = self._last_mask = selection, mask
+        return last[1]
 
-    @property
-    def descriptors(self) -> Column | None:
-        return self.column(DESCRIPTORS) if self.has_column(DESCRIPTORS) else None
+    def entries(self, selection: Selection = EVERYTHING) -> dict[int, Entry]:
+        return self.rows.entries(self.condition(selection))
 
-    def labels(self) -> tuple[np.ndarray, list[str]]:
-        """Each image's class number, and the name of each class."""
-        query = f"SELECT segment, row, label {_PLACED} WHERE label NOT NULL"
-        found = {
-            self._start_of[segment] + row: label
-            for segment, row, label in self.catalog.rows(query)
-            if segment in self._start_of
-        }
-        if not found:
+    def labels(self, selection: Selection) -> tuple[Int[np.ndarray, " rows"], list[str], Any]:
+        """Each row's class number, the name of each class, and any stored fit to just these."""
+        if not (found := self.rows.labels(self.condition(selection))):
+            if selection and self.catalog.classes():
+                raise InputError("no labelled photo passes the filters; widen them")
             raise InputError(
                 f"the index in {self.catalog.folder} has no labels; index the photos again with "
                 f"{option('labels', 'FILE.csv')}, or with {option('labels', 'folders')} and a "
                 "subfolder for each class"
             )
-        numbers = {name: number for number, name in enumerate(sorted(set(found.values())))}
-        labels = np.full(len(self.live), UNLABELLED, np.int32)
+        names = sorted(set(found.values()), key=as_bytes)
+        numbers = {name: number for number, name in enumerate(names)}
+        labels = np.full(len(self.rows), UNLABELLED, np.int32)
         labels[list(found)] = [numbers[name] for name in found.values()]
-        return labels, list(map(as_text, numbers))
+        # A later snapshot may have moved the catalog on.
+        current = not selection and self.catalog.state() == self.state
+        return labels, names, self._label_model if current else None
 
-    def ids(self) -> dict[int, int]:
-        """Each image's id in the catalog, which lasts while its rows move, by its row."""
-        query = "SELECT segment, row, image FROM places ORDER BY image"
-        return {
-            self._start_of[segment] + row: image
-            for segment, row, image in self.catalog.rows(query)
-            if segment in self._start_of
-        }
+    def condition(self, selection: Selection) -> Condition:
+        for label in selection.label:
+            if not self.catalog.has(labelled([label])):
+                raise InputError(f"no photo has the label {label!r}; check how it is spelt")
+        if (selection.after or selection.before) and not self._dated:
+            self.catalog.note_dates({path: self.date_in(path) for path in self.catalog.undated()})
+            self._dated = not self.roots.offline
+        under = [own for name in selection.under for own in self.roots.indexed_folders(name)]
+        return compiled(dataclasses.replace(selection, under=under))
 
-    def whole_image_vectors(self, images: np.ndarray) -> np.ndarray:
-        """The projected first region of each, which is the whole image."""
-        reads = np.split(images, range(_IMAGES_PER_READ, len(images), _IMAGES_PER_READ))
-        return np.vstack([self._decoded(self.model.index.rows[some][:, 0]) for some in reads])
+    def date_in(self, path: str) -> str | None:
+        with suppress(UnreadableImageError):
+            return read_notes(self.roots.file(path)).taken
+        return None
 
-    def entry(self, image: int) -> Entry:
-        return Entry.from_row(self._columns_of(image, ENTRY_COLUMNS))
-
-    def id_of(self, image: int) -> int:
-        return int(self._columns_of(image, "image")[0])
-
-    def row_of(self, id: int) -> int | None:
-        places = self.catalog.rows("SELECT segment, row FROM places WHERE image = ?", id)
-        return next((self._start_of[s] + row for s, row in places if s in self._start_of), None)
-
-    def newest_first(self) -> np.ndarray:
-        """By EXIF's date, or else the file's."""
-        modified = "datetime(modified_ns / 1e9, 'unixepoch', 'localtime')"
-        query = f"SELECT segment, row {_PLACED} ORDER BY coalesce(taken, {modified}) DESC, path"
-        places = self.catalog.rows(query)
-        return np.array([self._start_of[s] + row for s, row in places if s in self._start_of], int)
+    def picture(self, row: int) -> PictureFile:
+        entry = self.rows.entry(row)
+        return PictureFile(self.roots.file(entry.path), entry.place, entry.content)
 
     def is_offline(self, entry: Entry) -> bool:
         """Whether its file cannot be opened just now, as when its drive is away."""
         file = self.roots.file(entry.path)
         return self.roots.is_offline(entry.path) or not os.path.exists(file)
 
-    def entries(self) -> dict[int, Entry]:
-        return self._entries("TRUE")
-
     def find(self, file: str | os.PathLike[str]) -> int | None:
-        """The image that is this very file, however its path is written. A copy is not."""
+        """The row of this very file, however its path is written. A copy is not it."""
         for path in self.roots.paths_of(file):
-            for image in self._entries("path = ?", as_bytes(path)):
-                return image
-        for image, entry in self._entries("size = ?", os.stat(file).st_size).items():
+            for row in self.rows.entries_with("path", path):
+                return row
+        for row, entry in self.rows.entries_with("size", os.stat(file).st_size).items():
             with suppress(OSError):
                 if file_identity(file) == file_identity(self.roots.file(entry.path)):
-                    return image
+                    return row
         return None
 
     @functools.cached_property
@@ -208,29 +193,13 @@ class Snapshot:
             )
         return roots
 
-    def printed(self, path: str) -> str:
-        return self.roots.printed(path)
-
-    def _columns_of(self, image: int, columns: str) -> Any:
-        number = np.searchsorted(self._starts, image, side="right") - 1
-        place = self.segments[number].id, int(image - self._starts[number])
-        query = f"SELECT {columns} {_PLACED} WHERE segment = ? AND row = ?"
-        return self.catalog.rows(query, *place)[0]
-
-    def _entries(self, condition: str, *parameters: object) -> dict[int, Entry]:
-        query = f"SELECT segment, row, {ENTRY_COLUMNS} {_PLACED} WHERE {condition}"
-        return {
-            self._start_of[segment] + row: Entry.from_row(fields)
-            for segment, row, *fields in self.catalog.rows(query, *parameters)
-            if segment in self._start_of
-        }
-
-    def _decoded(self, rows: Any) -> np.ndarray:
-        quantizer = self.generation.quantizer
-        return np.asarray(rows if quantizer is None else decode_pq(quantizer, rows), np.float32)
+    def _read_state(self) -> None:
+        state = self.catalog.state()
+        assert state
+        self.state, self._last_mask = state, (None, None)
+        self._label_model = state.label_model and load_model(self.catalog, state.label_model)
 
 
 def _damaged(folder: Path, reason: str) -> InputError:
-    return InputError(
-        f"the index in {folder} is damaged ({reason}); repair it with: {index_command(folder)}"
-    )
+    remedy = index_command(folder, switch="rehash")
+    return InputError(f"the index in {folder} is damaged ({reason}); repair it with: {remedy}")

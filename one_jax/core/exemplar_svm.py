@@ -45,9 +45,8 @@ def solve_exemplar_svms(
             total = duals.sum(axis=1, keepdims=True)
             zz = duals @ z @ z.T if gram is None else duals @ gram
             margins = total * (xx - xz) - (duals * xz).sum(axis=1, keepdims=True) + zz
-            updates, momentum = optimizer.update(
-                (margins - 2 * regularization) / curvature, momentum
-            )
+            gradient = (margins - 2 * regularization) / curvature
+            updates, momentum = optimizer.update(gradient, momentum)
             moved = optax.apply_updates(duals, updates)
             return optax.projections.projection_box(moved, 0, 1 / count), momentum
 

@@ -15,9 +15,15 @@ _MAX_PAIRS = 2**22
 
 @functools.partial(jax.jit, static_argnames=("clusters", "iterations"))
 def fit_kmeans(
-    key: Array, vectors: Float[Tensor, "count dim"], *, clusters: int, iterations: int = 25
+    key: Array,
+    vectors: Float[Tensor, "count dim"],
+    mask: Bool[Tensor, " count"] | None = None,
+    *,
+    clusters: int,
+    iterations: int = 25,
 ) -> Float[Array, "clusters dim"]:
-    points, real = vectors.astype(jnp.float32), jnp.ones(len(vectors), bool)
+    real = jnp.ones(len(vectors), bool) if mask is None else mask
+    points = jnp.where(real[:, None], vectors.astype(jnp.float32), 0)
 
     def step(_: Array, centroids: Array) -> Array:
         return cluster_means(points, assign(centroids, points), real, clusters=clusters)

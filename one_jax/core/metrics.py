@@ -29,16 +29,3 @@ def average_precision(
     areas = hits * (before + found / jnp.maximum(rank, 1)) / 2
     total = hits.sum(axis=-1) if positives is None else positives
     return areas.sum(axis=-1) / jnp.maximum(total, 1)
-
-
-def calibration_error(
-    chances: Float[Tensor, " queries"], right: Bool[Tensor, " queries"], *, bins: int = 10
-) -> Float[Array, ""]:
-    """The expected gap between confidence and accuracy, over bins of equal width.
-
-    >>> chances, right = jnp.array([0.75, 0.75, 1, 1]), jnp.array([True, False, True, True])
-    >>> float(calibration_error(chances, right))
-    0.125
-    """
-    places = jnp.minimum(chances * bins, bins - 1).astype(jnp.int32)
-    return jnp.abs(jnp.bincount(places, chances - right, length=bins)).sum() / len(chances)

@@ -1,6 +1,5 @@
 """PCA, with the whitening and normalisation that go around it."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import jax
@@ -9,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from one_jax.arrays import Tensor, static
 from one_jax.core.linalg import matmul, principal_axes, signed_root, unfolded, unit_length
-from one_jax.settings import Root
+from one_jax.settings import RootStep
 
 # Relative to the largest eigenvalue; below it, float32 holds only rounding.
 NEGLIGIBLE = 1e-6
@@ -33,7 +32,7 @@ class Projection:
     components: Float[Tensor, "width dim"]
     variances: Float[Tensor, " dim"]
     scales: Float[Tensor, " dim"]
-    root: Root = static(default="none")
+    root: RootStep = static(default="none")
 
     @property
     def dim(self) -> int:
@@ -51,7 +50,7 @@ class Moments:
 
 
 def measure_moments(
-    vectors: Float[Tensor, "count width"], used: Bool[Tensor, " count"], *, root: Root = "none"
+    vectors: Float[Tensor, "count width"], used: Bool[Tensor, " count"], *, root: RootStep = "none"
 ) -> Moments:
     vectors = jnp.where(used[:, None], unfolded(vectors).astype(jnp.float32), 0)
     vectors = signed_root(vectors) if root == "before" else vectors
@@ -75,7 +74,7 @@ def fit_projection(
     whitening: float | Float[Tensor, ""] = 0.0,
     shrinkage: float | Float[Tensor, ""] = 0.1,
     *,
-    root: Root = "none",
+    root: RootStep = "none",
 ) -> Projection:
     covariance = moments.scatter / moments.count
     spreads = jnp.diag(covariance)
@@ -92,12 +91,9 @@ def fit_projection(
 
 
 def first_axes(projection: Projection, *, dim: int) -> Projection:
-    return dataclasses.replace(
-        projection,
-        components=projection.components[:, :dim],
-        variances=projection.variances[:dim],
-        scales=projection.scales[:dim],
-    )
+    components = projection.components[:, :dim]
+    variances, scales = projection.variances[:dim], projection.scales[:dim]
+    return Projection(projection.mean, components, variances, scales, projection.root)
 
 
 @jax.jit

@@ -1,11 +1,12 @@
 """Product quantisation with the paper's interleaved segments."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Integer, UInt16
+from jaxtyping import Array, Bool, Float, Integer, UInt16
 
 from one_jax.arrays import Tensor, static
 from one_jax.core.kmeans import assign, fit_kmeans
@@ -31,6 +32,7 @@ class Quantizer:
 def fit_pq(
     keys: Array,
     vectors: Float[Tensor, "count dim"],
+    mask: Bool[Tensor, " count"] | None = None,
     *,
     codewords: int,
     interleave: bool = True,
@@ -38,16 +40,16 @@ def fit_pq(
 ) -> Quantizer:
     """k-means in as many segments as there are `keys`."""
     parts = split_segments(vectors, len(keys), interleave).swapaxes(0, 1)
-    fit = functools.partial(fit_kmeans, clusters=codewords, iterations=iterations)
+    fit = functools.partial(fit_kmeans, mask=mask, clusters=codewords, iterations=iterations)
     return Quantizer(jax.lax.map(lambda pair: fit(*pair), (keys, parts)), interleave)
 
 
 def encode_pq(
-    quantizer: Quantizer, vectors: Float[Tensor, "*batch dim"]
+    quantizer: Quantizer, vectors: Float[Tensor, "*batch dim"], *, nearest: Callable = assign
 ) -> UInt16[Array, "*batch segments"]:
     flat, segments = vectors.reshape(-1, quantizer.dim), len(quantizer.codebooks)
     parts = split_segments(flat, segments, quantizer.interleave).swapaxes(0, 1)
-    codes = jax.lax.map(lambda pair: assign(*pair), (quantizer.codebooks, parts))
+    codes = jax.lax.map(lambda pair: nearest(*pair), (quantizer.codebooks, parts))
     return codes.T.astype(jnp.uint16).reshape(*vectors.shape[:-1], segments)
 
 
@@ -79,9 +81,8 @@ def unpack_codes(
     packed: Integer[Tensor, "... bytes"], segments: int
 ) -> UInt16[Tensor, "... segments"]:
     """Twelve-bit codes from the bytes that an index stores. Other codes pass through."""
-    low, high = (
-        part.astype(jnp.uint16) for part in (packed[..., :segments], packed[..., segments:])
-    )
+    low = packed[..., :segments].astype(jnp.uint16)
+    high = packed[..., segments:].astype(jnp.uint16)
     if not high.shape[-1]:
         return low
     return low | jnp.concatenate([high & 15, high >> 4], axis=-1)[..., :segments] << 8

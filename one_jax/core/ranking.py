@@ -37,11 +37,9 @@ def rank(
 ) -> Ranking:
     """The `top_k` smallest of each row; among equals, the earlier comes first."""
     negated, places = jax.lax.top_k(-distances, min(top_k, distances.shape[-1]))
-    if ids is None:
-        return Ranking(places, -negated)
-    return Ranking(
-        jnp.take_along_axis(jnp.broadcast_to(ids, distances.shape), places, -1), -negated
-    )
+    if ids is not None:
+        places = jnp.take_along_axis(jnp.broadcast_to(ids, distances.shape), places, -1)
+    return Ranking(places, -negated)
 
 
 def nearest_regions(

@@ -66,7 +66,6 @@ class Regions:
 
 
 @jax.jit
-@jax.jit
 def region_weights(
     regions: Regions,
     global_weight: float | Float[Tensor, ""],

@@ -31,6 +31,11 @@ def next_power_of_two(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
 
+def previous_power_of_two(count: int) -> int:
+    """The largest that is not above `count`, and at least 1."""
+    return 1 << max(count.bit_length() - 1, 0)
+
+
 def pad_rows(rows: Tensor, size: int, fill: float = 0) -> np.ndarray:
     """Lengthen the first axis to `size`."""
     if len(rows) == size:
@@ -46,9 +51,8 @@ def row_blocks(tree: Any, size: int) -> Iterator[Any]:
     """Blocks of `size` rows of every leaf. The last is padded with zeros."""
     leaves, structure = jax.tree.flatten(jax.tree.map(on_host, tree))
     for start in range(0, len(leaves[0]), size):
-        yield jax.tree.unflatten(
-            structure, [pad_rows(x[start : start + size], size) for x in leaves]
-        )
+        block = [pad_rows(leaf[start : start + size], size) for leaf in leaves]
+        yield jax.tree.unflatten(structure, block)
 
 
 def map_rows(kernel: Callable[[Any, Any], Any], fixed: Any, rows: Any, size: int) -> Any:

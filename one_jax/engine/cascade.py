@@ -19,7 +19,7 @@ from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
 from one_jax.engine.blocks import next_power_of_two
 from one_jax.engine.devices import Devices, calls_in_flight, on_cpu, spread
-from one_jax.engine.index import Index, has_regions
+from one_jax.engine.index import Index
 from one_jax.engine.native import calls as native
 from one_jax.engine.queries import Batch
 from one_jax.engine.scan import Scan
@@ -54,11 +54,9 @@ def shortlist_length(top_k: int, images: int) -> int:
 
 
 class Cascade:
-    """For a batch of one query. If `labelled`, it passes over the other images."""
+    """For a batch of one query. It passes over the images that are not in `mask`."""
 
-    def __init__(
-        self, index: Index, query: Batch, devices: Devices, labelled: bool = False
-    ) -> None:
+    def __init__(self, index: Index, query: Batch, devices: Devices, mask: np.ndarray) -> None:
         assert index.signatures is not None
         self.devices, self.labels = devices, np.asarray(index.labels)
         bits, asking = np.asarray(index.signatures.bits), (query.vectors[0], query.weights[0])
@@ -67,10 +65,7 @@ class Cascade:
         resident = index.signatures.resident if devices == index.devices else ()
         pages = resident or word_pages(bits, devices)
         self.costs = _first_costs(pages, signs, counts, devices, len(index))
-        self.costs[~has_regions(index)] = np.inf
-        self.costs[query.leave_out[query.leave_out >= 0]] = np.inf
-        if labelled:
-            self.costs[self.labels < 0] = np.inf
+        np.putmask(self.costs, ~mask, np.inf)
         everywhere = np.broadcast_to(True, bits.shape[:2])
         self.coarse = Index(bits, everywhere, self.labels, None, sign_quantizer())
 

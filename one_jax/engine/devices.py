@@ -73,18 +73,15 @@ def spread(
     if not on_cpu(devices) or jax.__version_info__ < (0, 8):
         return mapped
     # XLA uses half of each AVX-512 register unless told, and only an outermost jit can tell it.
-    shardings = [_sharding(devices, split=axis == 0) for axis in in_axes]
-    wide = jax.jit(
-        mapped,
-        in_shardings=tuple(shardings),
-        out_shardings=_sharding(devices, split=True),
-        compiler_options={"xla_cpu_prefer_vector_width": 512},
-    )
+    inputs = tuple(_sharding(devices, split=axis == 0) for axis in in_axes)
+    outputs = _sharding(devices, split=True)
+    flags = {"xla_cpu_prefer_vector_width": 512}
+    wide = jax.jit(mapped, in_shardings=inputs, out_shardings=outputs, compiler_options=flags)
 
     def run(*arguments: Any) -> Any:
         # Among several processes, jit refuses to split a host array, even over local devices.
         alone = jax.process_count() == 1
-        return wide(*(arguments if alone else jax.device_put(arguments, tuple(shardings))))
+        return wide(*(arguments if alone else jax.device_put(arguments, inputs)))
 
     return run
 

@@ -3,24 +3,16 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from one_jax.arrays import Tensor
 from one_jax.core import regions as core
-from one_jax.core.regions import (
-    FINE_TILE_SIDE,
-    FIRST_FINE_TILE,
-    GLOBAL_LAYER,
-    PADDING_LAYER,
-    TILE_SIDE,
-    TILES,
-    WHOLE_IMAGE,
-    Regions,
-    grid_layer,
-)
+from one_jax.core.regions import GLOBAL_LAYER, PADDING_LAYER, WHOLE_IMAGE, Regions
 from one_jax.engine.blocks import on_host
+from one_jax.engine.tracing import is_known
 from one_jax.errors import InputError
 from one_jax.settings import LAYER_SCALES, check_grid, check_tiles
 
@@ -49,14 +41,14 @@ def grid_regions(
     check_tiles("fine_layers", fine_layers, pooled)
     boxes, numbers = [], []
     for layer, scale in enumerate(LAYER_SCALES[:layers], start=1):
-        boxes += grid_layer(layer, 1 / scale)
+        boxes += core.grid_layer(layer, 1 / scale)
         numbers += [layer] * layer**2
     rotated = sum(number <= rotated_layers for number in numbers)
     whole = _with_turns(np.array(boxes), np.array(numbers), rotated, pooled)
     tiles = [
         _within_tile(grid_regions(layers=inner, pooled=True), tile)
-        for tile in range(1, len(TILES))
-        if (inner := tiled_layers if tile < FIRST_FINE_TILE else fine_layers)
+        for tile in range(1, len(core.TILES))
+        if (inner := tiled_layers if tile < core.FIRST_FINE_TILE else fine_layers)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), whole, *tiles)
 
@@ -64,15 +56,17 @@ def grid_regions(
 def box_regions(boxes: ArrayLike, *, rotated: int = 0, pooled: bool = False) -> Regions:
     """Regions from `[boxes, 4]` fractions (x0, y0, x1, y1); the first `rotated` are also turned.
 
+    If they are `pooled`, the global descriptor comes before them.
+
     >>> len(box_regions([(0, 0, 1, 1), (0.2, 0.1, 0.6, 0.9)], rotated=1))
     5
     """
-    corners = np.asarray(boxes, np.float32)
+    corners = (np if is_known(boxes) else jnp).asarray(boxes, np.float32)
     if corners.ndim != 2 or corners.shape[1] != 4 or not len(corners):
         raise InputError(f"boxes has shape {corners.shape}; give one or more (x0, y0, x1, y1)")
     near, far = corners[:, :2], corners[:, 2:]
     sound = ((near >= 0) & (near < far) & (far <= 1)).all(axis=1)
-    if not sound.all():
+    if is_known(sound) and not sound.all():
         raise InputError(
             f"box {corners[~sound][0].tolist()} is empty or leaves the image; "
             "give fractions with 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1"
@@ -121,12 +115,15 @@ def region_weights(
 
 def tile_side(tile: int) -> float:
     """As a share of the image's side."""
-    return 1.0 if tile == 0 else TILE_SIDE if tile < FIRST_FINE_TILE else FINE_TILE_SIDE
+    if tile == 0:
+        return 1.0
+    return core.TILE_SIDE if tile < core.FIRST_FINE_TILE else core.FINE_TILE_SIDE
 
 
-def _with_turns(boxes: np.ndarray, layers: np.ndarray, rotated: int, pooled: bool) -> Regions:
+def _with_turns(boxes: Tensor, layers: np.ndarray, rotated: int, pooled: bool) -> Regions:
     if pooled:
-        boxes, layers = np.vstack([WHOLE_IMAGE, boxes]), np.hstack([GLOBAL_LAYER, layers])
+        boxes = (np if is_known(boxes) else jnp).vstack([np.array(WHOLE_IMAGE), boxes])
+        layers = np.hstack([GLOBAL_LAYER, layers])
         rotated += rotated > 0
     rows = np.hstack([np.arange(len(boxes)), *[np.arange(rotated)] * 3])
     turns = np.repeat(np.arange(4, dtype=np.int32), [len(boxes), rotated, rotated, rotated])
@@ -135,5 +132,6 @@ def _with_turns(boxes: np.ndarray, layers: np.ndarray, rotated: int, pooled: boo
 
 
 def _within_tile(regions: Regions, tile: int) -> Regions:
-    boxes = np.array(TILES[tile][:2] * 2, np.float32) + regions.boxes * np.float32(tile_side(tile))
+    corner = np.array(core.TILES[tile][:2] * 2, np.float32)
+    boxes = corner + regions.boxes * np.float32(tile_side(tile))
     return dataclasses.replace(regions, boxes=boxes, tiles=np.full(len(regions), tile, np.int32))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -101,8 +101,7 @@ def build_index(
             f"descriptors have shape {descriptors.shape}; give [images, regions, dim], "
             "as in vectors[:, None] for one vector an image"
         )
-    if not math.prod(descriptors.shape):
-        raise InputError("the database is empty; give at least one image with one region")
+    check_not_empty(descriptors)
     mask = broadcast(True if mask is None else mask, descriptors.shape[:2], "mask", bool)
     signatures = None
     if is_traced(descriptors, projection, quantizer, mask):
@@ -110,7 +109,7 @@ def build_index(
         vectors = jnp.where(mask[..., None], descriptors[:], 0).astype(np.float32)
         rows = _encode(vectors, projection, quantizer)
     else:
-        rows = _collect(_encoded(descriptors, mask, projection, quantizer), len(descriptors))
+        rows = encode_rows(descriptors, mask, projection, quantizer)
         # Signs keep angles, which stand for distances only between centred unit vectors.
         if projection is not None and len(rows) >= CASCADE_IMAGES:
             planes = random_planes(projection.dim)
@@ -118,6 +117,11 @@ def build_index(
     unlabelled = np.full(len(rows), UNLABELLED, np.int32)
     index = Index(rows, mask, unlabelled, projection, quantizer, 0, signatures)
     return index if labels is None else with_labels(index, labels, classes)
+
+
+def check_not_empty(descriptors: Rows) -> None:
+    if not math.prod(descriptors.shape):
+        raise InputError("the database is empty; give at least one image with one region")
 
 
 def with_labels(
@@ -182,28 +186,22 @@ def _changed(index: Index, **changes: Any) -> Index:
     return dataclasses.replace(index, resident=(), **changes)
 
 
-def _encoded(
+def encode_rows(
     descriptors: Rows, mask: Tensor, projection: Projection | None, quantizer: Quantizer | None
-) -> Iterator[Tensor]:
+) -> Real[np.ndarray, "images regions width"]:
     source, step = on_host(descriptors), max(1, _BUILD_VECTORS // mask.shape[1])
     for start in range(0, len(source), step):
         some = slice(start, start + step)
         vectors = np.where(mask[some][..., None], source[some], 0).astype(np.float32)
         require_finite(vectors, _DESCRIPTORS, first_row=start)
-        yield _encode(vectors, projection, quantizer)
+        block = _encode(vectors, projection, quantizer)
+        if not start:
+            rows = aligned_zeros((len(source), *block.shape[1:]), block.dtype)
+        rows[some] = block
+    return rows
 
 
 def _encode(vectors: Tensor, projection: Projection | None, quantizer: Quantizer | None) -> Tensor:
     if projection is not None:
         vectors = project(projection, vectors)
     return vectors if quantizer is None else encode_pq(quantizer, vectors)
-
-
-def _collect(chunks: Iterator[Tensor], count: int) -> np.ndarray:
-    first = next(chunks)
-    rows, filled = aligned_zeros((count, *first.shape[1:]), first.dtype), len(first)
-    rows[:filled] = first
-    for chunk in chunks:
-        rows[filled : filled + len(chunk)] = chunk
-        filled += len(chunk)
-    return rows

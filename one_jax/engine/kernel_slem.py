@@ -26,6 +26,7 @@ MAX_NEGATIVES = 20_000
 _BLOCK = 256
 # A kernel is tried on this many negatives. Rounding may break its rules by this share.
 _TRIAL_NEGATIVES, _TOLERANCE = 512, 1e-5
+_NOT_FINITE = "the kernel gives NaN or infinity on the negatives; check its formula"
 
 
 def fit_kernel_slem(
@@ -74,7 +75,7 @@ def fit_kernel_slem(
         _check_definite(kernel, wide, centred=low_rank == "kpca")
         model = jax.device_get(fit(kernel, wide, np.float64(regularization), rank=rank))
     if not all(np.isfinite(part).all() for part in jax.tree.leaves(model)):
-        raise _not_finite()
+        raise InputError(_NOT_FINITE)
     return dataclasses.replace(model, kernel=kernel)
 
 
@@ -91,14 +92,9 @@ def retune_kernel_slem(
     check_parameter("regularization", regularization)
     if rank is not None:
         check_count("rank", rank)
-    return dataclasses.replace(
-        model,
-        regularization=jnp.asarray(regularization, float)
-        if is_traced(regularization)
-        else np.asarray(regularization, np.float64),
-        axes=model.axes[:, :rank],
-        variances=model.variances[:rank],
-    )
+    ridge = (jnp if is_traced(regularization) else np).asarray(regularization, float)
+    axes, variances = model.axes[:, :rank], model.variances[:rank]
+    return dataclasses.replace(model, regularization=ridge, axes=axes, variances=variances)
 
 
 def encode_kernel_slem(
@@ -166,10 +162,10 @@ def _check_definite(kernel: Kernel, negatives: np.ndarray, centred: bool) -> Non
     sample = jnp.asarray(negatives[:: -(-len(negatives) // _TRIAL_NEGATIVES)])
     gram = np.asarray(kernel(sample, sample), np.float64)
     if not np.isfinite(gram).all():
-        raise _not_finite()
-    if np.abs(gram - gram.T).max() > _TOLERANCE * np.abs(gram).max():
-        raise InputError("the kernel is not symmetric; k(x, y) must equal k(y, x)")
+        raise InputError(_NOT_FINITE)
     rounding = _TOLERANCE * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > rounding:
+        raise InputError("the kernel is not symmetric; k(x, y) must equal k(y, x)")
     if centred:
         gram = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
     energies = np.linalg.eigvalsh(gram)
@@ -178,7 +174,3 @@ def _check_definite(kernel: Kernel, negatives: np.ndarray, centred: bool) -> Non
             "the kernel is not positive semi-definite: its Gram matrix has the eigenvalue "
             f"{energies[0]:.3g}; change its settings, or use GaussianKernel or PolynomialKernel"
         )
-
-
-def _not_finite() -> InputError:
-    return InputError("the kernel gives NaN or infinity on the negatives; check its formula")

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, Real
 from one_jax.arrays import Tensor
 from one_jax.core.linalg import HIGHEST
 from one_jax.core.pq import Quantizer, split_segments, unpack_codes
-from one_jax.engine.blocks import next_power_of_two, round_up
+from one_jax.engine.blocks import next_power_of_two, previous_power_of_two, round_up
 from one_jax.engine.native import calls as native
 
 # How distances are found: by a product in some type, after decoding any PQ codes, or by look-up
@@ -131,7 +131,7 @@ def table_kernel(
 ) -> TableKernel:
     count, (segments, codewords, _) = len(queries), quantizer.codebooks.shape
     entries = next_power_of_two(codewords)
-    fitting = next_power_of_two(_TABLE_BYTES // (segments * entries) + 1) // 2
+    fitting = previous_power_of_two(_TABLE_BYTES // (segments * entries))
     widest = min(fitting, next_power_of_two(count), _MAX_LANES) if form == "bytes" else 0
     lanes = max(_MIN_LANES, widest)
     padded = jnp.pad(queries, ((0, round_up(count, lanes) - count), (0, 0)))

@@ -32,9 +32,8 @@ def near_pairs(views: Float[np.ndarray, "images views dim"], count: int) -> Int[
         here, asking = residents.of(cell), visitors.of(cell)
         for start in range(0, len(asking), _QUERIES_PER_STEP):
             some = asking[start : start + _QUERIES_PER_STEP]
-            fits = np.where(
-                some[:, None] // per_image == here, -np.inf, flat[some] @ firsts[here].T
-            )
+            itself = some[:, None] // per_image == here
+            fits = np.where(itself, -np.inf, flat[some] @ firsts[here].T)
             ids = np.hstack([nearest[some], np.broadcast_to(here, fits.shape)])
             best[some], nearest[some] = _highest(np.hstack([best[some], fits]), ids, count)
     best, nearest = _highest(best.reshape(images, -1), nearest.reshape(images, -1), count)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from one_jax.engine.aligned import aligned_zeros
-from one_jax.engine.blocks import next_power_of_two, on_host, pad_rows
+from one_jax.engine.blocks import next_power_of_two, on_host, pad_rows, previous_power_of_two
 from one_jax.engine.devices import Devices, choose_devices, on_cpu, scatter
 from one_jax.engine.index import UNLABELLED, Index, Page
 from one_jax.engine.signatures import word_pages
@@ -53,21 +53,15 @@ def _cut_pages(index: Index, candidates: np.ndarray | None, devices: Devices) ->
         some = ids[start : start + span]
         chosen = slice(start, start + span) if candidates is None else some
         columns = rows[chosen], mask[chosen], some, labels[chosen]
-        fills = 0, False, PADDING, UNLABELLED
-        yield Page(
-            *(_shared(c, fill, len(devices), size) for c, fill in zip(columns, fills, strict=True))
-        )
+        filled = zip(columns, (0, False, PADDING, UNLABELLED), strict=True)
+        yield Page(*(_shared(column, fill, len(devices), size) for column, fill in filled))
 
 
 def _page_size(index: Index, candidates: np.ndarray | None, devices: Devices) -> int:
     image_bytes = math.prod(index.rows.shape[1:]) * index.rows.dtype.itemsize
-
-    def fitting(most_bytes: int, most_images: int) -> int:
-        return min(1 << max(1, most_bytes // image_bytes).bit_length() - 1, most_images)
-
     count = len(index if candidates is None else candidates)
-    large = fitting(LARGE_PAGE_BYTES, LARGE_PAGE_IMAGES)
-    small = fitting(SMALL_PAGE_BYTES, SMALL_PAGE_IMAGES)
+    large = min(previous_power_of_two(LARGE_PAGE_BYTES // image_bytes), LARGE_PAGE_IMAGES)
+    small = min(previous_power_of_two(SMALL_PAGE_BYTES // image_bytes), SMALL_PAGE_IMAGES)
     # Padding is not scanned, but it would be sent to an accelerator.
     fills = not on_cpu(devices) and 2 * count >= large * len(devices)
     if fills or candidates is None:

@@ -15,10 +15,11 @@ from one_jax.engine.blocks import map_vectors, pad_rows, vector_blocks
 from one_jax.engine.checks import broadcast, check_parameter, require_finite
 from one_jax.engine.tracing import is_traced
 from one_jax.errors import InputError, TooLittleDataError
-from one_jax.settings import Root, check_choice, check_count
+from one_jax.settings import RootStep, check_choice, check_count
 
 # The smaller block is for a single search, which should not wait for padding.
 _BLOCK, _ONE_QUERY = 1024, 128
+_NO_DESCRIPTORS = "there are no descriptors to fit PCA to; give at least one image"
 
 _decompose = jax.jit(core.fit_projection, static_argnames="root")
 
@@ -30,7 +31,7 @@ def fit_pca(
     standardize: bool = False,
     whitening: float | Float[Tensor, ""] = 0.0,
     shrinkage: float | Float[Tensor, ""] = 0.1,
-    root: Root = "after",
+    root: RootStep = "after",
     mask: Bool[Tensor, "..."] | None = None,
 ) -> Projection:
     """Fit PCA to `[..., width]` descriptors, which are read a block at a time.
@@ -49,11 +50,11 @@ def fit_pca(
     >>> project(fit_pca(vectors, dim=8), vectors).shape
     (20, 5, 8)
     """
-    check_choice("root", root, get_args(Root))
+    check_choice("root", root, get_args(RootStep))
     for name, value in ("whitening", whitening), ("shrinkage", shrinkage):
         check_parameter(name, value, allow_zero=True)
     if not math.prod(descriptors.shape):
-        raise _no_descriptors()
+        raise InputError(_NO_DESCRIPTORS)
     used = broadcast(True if mask is None else mask, descriptors.shape[:-1], "mask", bool)
     if is_traced(descriptors, used):
         flat = descriptors[:].reshape(-1, descriptors.shape[-1])
@@ -78,13 +79,11 @@ def truncate(projection: Projection, dim: int) -> Projection:
 
 def data_rank(projection: Projection) -> int:
     """The rank of the vectors that were fitted, as far as the projection's axes reach."""
-    mean, components, variances = jax.device_get(
-        (projection.mean, projection.components, projection.variances)
-    )
-    floor = core.NEGLIGIBLE * variances[0]
-    flat = variances <= floor
+    host = jax.device_get(projection)
+    floor = core.NEGLIGIBLE * host.variances[0]
+    flat = host.variances <= floor
     # Centring removed one dimension if the mean points where the data does not vary.
-    return int((~flat).sum() + (np.square(mean @ components[:, flat]).sum() > floor))
+    return int((~flat).sum() + (np.square(host.mean @ host.components[:, flat]).sum() > floor))
 
 
 def project(projection: Projection, descriptors: Rows) -> Float[Tensor, "... dim"]:
@@ -107,9 +106,9 @@ def check_width(projection: Projection, descriptors: Rows) -> None:
         )
 
 
-def _streamed_moments(vectors: Rows, used: np.ndarray, root: Root) -> Moments:
+def _streamed_moments(vectors: Rows, used: np.ndarray, root: RootStep) -> Moments:
     if not used.any():
-        raise _no_descriptors()
+        raise InputError(_NO_DESCRIPTORS)
     dim, flags, start = vectors.shape[-1], used.ravel(), 0
     total = Moments(*(np.zeros(shape, np.float32) for shape in ((), (dim,), (dim, dim))))
     for block, count in vector_blocks(vectors, _BLOCK):
@@ -124,9 +123,5 @@ def _streamed_moments(vectors: Rows, used: np.ndarray, root: Root) -> Moments:
 
 
 @functools.partial(jax.jit, static_argnames="root")
-def _absorb(total: Moments, block: Array, used: Array, root: Root) -> Moments:
+def _absorb(total: Moments, block: Array, used: Array, root: RootStep) -> Moments:
     return core.merge_moments(total, core.measure_moments(block, used, root=root))
-
-
-def _no_descriptors() -> InputError:
-    return InputError("there are no descriptors to fit PCA to; give at least one image")

@@ -1,19 +1,19 @@
 """Trains and applies a product quantiser, with the tuned k-means and in blocks."""
 
-import math
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Integer, UInt8, UInt16
+from jaxtyping import Array, Bool, Float, Integer, UInt8, UInt16
 
 from one_jax.arrays import Rows, Tensor
 from one_jax.core import pq as core
 from one_jax.core.pq import Quantizer, split_segments
 from one_jax.engine.blocks import map_vectors
-from one_jax.engine.checks import require_finite
+from one_jax.engine.checks import broadcast, require_finite
 from one_jax.engine.kmeans import fit_kmeans, nearest_centroids
-from one_jax.engine.tracing import is_traced
+from one_jax.engine.tracing import is_known, is_traced
 from one_jax.errors import InputError, TooLittleDataError
 from one_jax.lazy import prefetched
 from one_jax.progress import track
@@ -22,6 +22,8 @@ from one_jax.settings import check_codebook, check_divisible
 _BLOCK = 1024
 # More training vectors than this for each codeword no longer lower the error.
 _VECTORS_PER_CODEWORD = 256
+
+_encode_block = jax.jit(functools.partial(core.encode_pq, nearest=nearest_centroids))
 
 
 def fit_pq(
@@ -32,9 +34,10 @@ def fit_pq(
     codewords: int = 4096,
     interleave: bool = True,
     iterations: int = 25,
+    mask: Bool[Tensor, "..."] | None = None,
     progress: bool = False,
 ) -> Quantizer:
-    """Run k-means in each segment of projected training or database vectors.
+    """Run k-means in each segment of projected training or database vectors, where `mask` is true.
 
     >>> vectors = np.random.default_rng(0).normal(size=(20, 5, 16))
     >>> quantizer = fit_pq(jax.random.key(0), vectors, segments=4, codewords=8)
@@ -44,21 +47,26 @@ def fit_pq(
     """
     check_codebook(segments, codewords)
     check_divisible(vectors.shape[-1], segments)
-    count = math.prod(vectors.shape[:-1])
+    used = broadcast(True if mask is None else mask, vectors.shape[:-1], "mask", bool)
+    count = int(used.sum()) if is_known(used) else used.size
     if codewords > count:
         raise TooLittleDataError(
             f"codewords={codewords} is more than the {count} training vectors; "
             f"use at most {count}, or more images"
         )
-    require_finite(vectors, "the training vectors")
-    traced, keys = is_traced(key, vectors), jax.random.split(key, segments + 1)
-    sample = (jnp.asarray(vectors) if traced else vectors).reshape(count, -1)
-    if count > (enough := codewords * _VECTORS_PER_CODEWORD):
-        sample = sample[jax.random.choice(keys[0], count, (enough,), replace=False)]
+    require_finite(vectors, "the training vectors", used=used)
+    traced, keys = is_traced(key, vectors, used), jax.random.split(key, segments + 1)
+    xp, enough = jnp if traced else np, codewords * _VECTORS_PER_CODEWORD
+    sample, used = xp.asarray(vectors).reshape(used.size, -1), xp.ravel(used)
+    if len(used) > enough or mask is not None:
+        rows = xp.arange(len(used))
+        rows = xp.asarray(jax.random.permutation(keys[0], rows)) if len(rows) > enough else rows
+        # Used vectors come first, since a traced mask cannot shorten the sample.
+        rows = rows[xp.argsort(~used[rows], stable=True)][: min(count, enough)]
+        sample, used = sample[rows], used[rows]
     if traced:
-        return core.fit_pq(
-            keys[1:], sample, codewords=codewords, interleave=interleave, iterations=iterations
-        )
+        fit = functools.partial(core.fit_pq, codewords=codewords, iterations=iterations)
+        return fit(keys[1:], sample, used, interleave=interleave)
     parts, segment_keys = split_segments(sample, segments, interleave), list(keys[1:])
 
     def fit_segment(segment: int) -> Array:
@@ -107,10 +115,3 @@ def pack_codes(
     high = (wide >> 8).astype(np.uint8)
     high[..., : wide.shape[-1] - half] |= high[..., half:] << 4
     return np.concatenate([wide.astype(np.uint8), high[..., :half]], axis=-1)
-
-
-@jax.jit
-def _encode_block(quantizer: Quantizer, block: Array) -> Array:
-    parts = split_segments(block, len(quantizer.codebooks), quantizer.interleave).swapaxes(0, 1)
-    codes = jax.lax.map(lambda pair: nearest_centroids(*pair), (quantizer.codebooks, parts))
-    return codes.T.astype(np.uint16)

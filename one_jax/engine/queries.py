@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from one_jax.arrays import Rows, Tensor
 from one_jax.engine.blocks import on_host
 from one_jax.engine.checks import broadcast, require_finite
-from one_jax.engine.index import UNLABELLED, Index
+from one_jax.engine.index import UNLABELLED, Index, has_regions
 from one_jax.engine.pca import project
 from one_jax.engine.tracing import is_known
 from one_jax.errors import InputError
@@ -49,13 +49,10 @@ def make_request(
     _check_queries(index, queries)
     single = len(queries.shape) == 2
     rows = on_host(queries)[None] if single else on_host(queries)
-    return Request(
-        rows,
-        _checked_weights(weights, rows.shape[:2]),
-        checked_leave_out(leave_out, len(rows), len(index)),
-        _checked_candidates(candidates, len(index)),
-        single,
-    )
+    weights = _checked_weights(weights, rows.shape[:2])
+    leave_out = checked_leave_out(leave_out, len(rows), len(index))
+    candidates = _checked_candidates(candidates, len(index))
+    return Request(rows, weights, leave_out, candidates, single)
 
 
 def batches(index: Index, request: Request, size: int) -> Iterator[Batch]:
@@ -64,10 +61,8 @@ def batches(index: Index, request: Request, size: int) -> Iterator[Batch]:
     for start in range(0, count, size):
         # The last query fills the batch, so that padding adds nothing to a shortlist.
         rows = np.arange(start, start + size).clip(max=count - 1)
-        weights, vectors = (
-            request.weights[rows],
-            request.queries[start : start + size][rows - start],
-        )
+        weights = request.weights[rows]
+        vectors = request.queries[start : start + size][rows - start]
         require_finite(vectors, "the queries' descriptors", used=weights > 0, first_row=start)
         vectors = np.where(weights[..., None] > 0, vectors, 0)[:, asking].astype(np.float32)
         if index.projection is not None:
@@ -108,6 +103,16 @@ def findable_classes(index: Index, request: Request, top_k: int) -> int:
                 break
         count = len(found)
     return _at_most(top_k, count, "labelled images; give it labels")
+
+
+def searchable_mask(
+    index: Index, candidates: Tensor | None, leave_out: Any
+) -> Bool[np.ndarray, " images"]:
+    mask = np.full(len(index), candidates is None)
+    if candidates is not None:
+        mask[np.asarray(candidates)] = True
+    mask[np.setdiff1d(leave_out, NOBODY)] = False
+    return mask & has_regions(index)
 
 
 def checked_leave_out(leave_out: Tensor | None, queries: int, images: int) -> Tensor:
@@ -161,10 +166,14 @@ def _checked_candidates(candidates: Tensor | None, count: int) -> Tensor | None:
     if candidates is None:
         return None
     if not is_known(candidates):
+        if candidates.dtype == bool:
+            raise InputError("a traced mask cannot be counted; give it to restrict_index instead")
         return candidates.sort()
-    ids = np.unique(candidates)
+    given = np.asarray(candidates)
+    is_mask = given.dtype == bool and given.shape == (count,)
+    ids = np.flatnonzero(given) if is_mask else np.unique(given)
     if np.ndim(candidates) != 1 or ids.dtype.kind not in "iu" or not ids.size:
-        raise InputError("candidates must be a list of one or more image ids")
+        raise InputError("candidates must be one or more image ids, or a mask of all the images")
     if ids[0] < 0 or ids[-1] >= count:
         raise InputError(f"candidates are out of range; use ids from 0 to {count - 1}")
     return ids.astype(np.int32)

@@ -4,7 +4,7 @@ Retrieval, classification and matching differ only in what they keep of those mi
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -14,8 +14,9 @@ from jaxtyping import Array, Float
 
 from one_jax.arrays import Tensor
 from one_jax.core.ranking import Ranking
+from one_jax.engine import kernels
 from one_jax.engine.aligned import aligned_zeros
-from one_jax.engine.blocks import next_power_of_two
+from one_jax.engine.blocks import next_power_of_two, previous_power_of_two
 from one_jax.engine.devices import (
     AXIS,
     Devices,
@@ -26,21 +27,13 @@ from one_jax.engine.devices import (
     spread,
 )
 from one_jax.engine.index import Index, Page
-from one_jax.engine.kernels import (
-    NATIVE_KERNELS,
-    Form,
-    Kernel,
-    Nearest,
-    product_kernel,
-    runs_natively,
-    table_kernel,
-)
+from one_jax.engine.kernels import Form, Kernel, Nearest
 from one_jax.engine.pages import PADDING, SMALL_PAGE_IMAGES, pages
 from one_jax.engine.queries import Batch
 from one_jax.lazy import prefetched
 
-# Stored regions scanned in one step on a CPU; the sizes that measured fastest.
-_CPU_PRODUCT_ROWS, _CPU_TABLE_ROWS = 2**11, 2**11
+# Stored regions scanned in one step on a CPU; the size that measured fastest.
+_CPU_ROWS = 2**11
 # An accelerator's step is bounded by the values that it holds: distances and decoded rows.
 _ACCELERATOR_VALUES = 2**28
 # Every `top_k` up to this shares one program.
@@ -69,21 +62,19 @@ class Scan:
         if form in ("tables", "bytes"):
             # Each device makes its own tables, which are much larger than the query.
             prepare = spread(_prepare_tables, devices, (0, None, None), form=form)
-            self.kernel = prepare(
-                np.arange(len(devices)), *replicate((flat, index.quantizer), devices)
-            )
+            copies = replicate((flat, index.quantizer), devices)
+            self.kernel = prepare(np.arange(len(devices)), *copies)
             if on_cpu(devices) and candidates is None:
                 self.kernel = scatter(jax.tree.map(_in_large_pages, self.kernel), devices)
-            self.kernel_axis, rows = 0, _CPU_TABLE_ROWS
+            self.kernel_axis = 0
         else:
-            self.kernel = replicate(product_kernel(flat, index.quantizer, form), devices)
-            self.kernel_axis, rows = None, _CPU_PRODUCT_ROWS
-        if not on_cpu(devices):
-            rows = _ACCELERATOR_VALUES // sum(flat.shape)
-        self.step = max(1, next_power_of_two(rows // index.rows.shape[1] + 1) // 2)
-        if on_cpu(devices) and not locate and runs_natively(form, index.quantizer):
+            self.kernel = replicate(kernels.product_kernel(flat, index.quantizer, form), devices)
+            self.kernel_axis = None
+        rows = _CPU_ROWS if on_cpu(devices) else _ACCELERATOR_VALUES // sum(flat.shape)
+        self.step = previous_power_of_two(rows // index.rows.shape[1])
+        if on_cpu(devices) and not locate and kernels.runs_natively(form, index.quantizer):
             # It holds no more than a few rows' distances, so it takes a page in one step.
-            self.kernel, self.step = NATIVE_KERNELS[form](*self.kernel), SMALL_PAGE_IMAGES
+            self.kernel, self.step = kernels.NATIVE_KERNELS[form](*self.kernel), SMALL_PAGE_IMAGES
 
     def nearest_images(self, top_k: int) -> Ranking:
         """Only each page's best images leave their device."""
@@ -101,7 +92,7 @@ class Scan:
         minima = no_minima(np.arange(len(self.devices)))
         axes = 0, self.kernel_axis, 0, None
         lower = spread(_lower_class_minima, self.devices, axes, step=self.step)
-        for page in self._pages():
+        for page in pages(self.index, self.candidates, self.devices):
             minima = lower(jax.block_until_ready(minima), self.kernel, page, self.batch.leave_out)
         means = spread(_class_means, self.devices, (0, None))(minima, self.batch.weights)
         return np.asarray(means)[0, :, : self.index.classes]
@@ -110,9 +101,6 @@ class Scan:
         """Every minimum, as `[queries, images, regions]`."""
         ids, found = self._each_page(_all_minima, locate=self.locate)
         return jax.tree.map(lambda part: part[:, ids[0] != PADDING], found)
-
-    def _pages(self) -> Iterator[Page]:
-        return pages(self.index, self.candidates, self.devices)
 
     def _each_page(self, per_page: Callable[..., Any], **options: Any) -> Any:
         """Its `[queries, images, ...]` results, joined over pages and devices."""
@@ -123,7 +111,7 @@ class Scan:
             found = run(self.kernel, page, self.batch.weights, self.batch.leave_out)
             return jax.tree.map(np.asarray, found)
 
-        remaining = self._pages()
+        remaining = pages(self.index, self.candidates, self.devices)
         first = list(itertools.islice(remaining, 2))
         every, calls = itertools.chain(first, remaining), calls_in_flight(self.devices)
         # One page is not worth starting threads for.
@@ -156,7 +144,7 @@ def _in_large_pages(table: Array) -> np.ndarray:
 
 
 def _prepare_tables(_device: Array, queries: Array, quantizer: Any, form: Form) -> Kernel:
-    return table_kernel(queries, quantizer, form)
+    return kernels.table_kernel(queries, quantizer, form)
 
 
 def _fold(
@@ -178,9 +166,8 @@ def _fold(
         found = kernel.nearest(rows, mask, locate)
         distances, where = jax.tree.map(lambda p: p.reshape(images, len(leave_out), -1), found)
         hidden = ids[:, None] == leave_out
-        return update(
-            state, Nearest(jnp.where(hidden[..., None], jnp.inf, distances), where), start
-        )
+        visible = jnp.where(hidden[..., None], jnp.inf, distances)
+        return update(state, Nearest(visible, where), start)
 
     if images == size:
         return scan_some(jnp.int32(0), state)

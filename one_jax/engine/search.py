@@ -20,6 +20,7 @@ from one_jax.engine.queries import (
     findable_images,
     joined,
     make_request,
+    searchable_mask,
 )
 from one_jax.engine.rescore import is_settled, rescoring_depths
 from one_jax.engine.scan import Scan, best
@@ -53,7 +54,7 @@ def search(
             `[regions, dim]` for one. The index projects them itself.
         top_k: how many to return; fewer come back if the database has fewer.
         weights: how much each query region counts; 0 leaves it out. They are scaled to sum to 1.
-        candidates: search these images only.
+        candidates: search these images only: their ids, or a mask of all the images.
         leave_out: for each query, an image that it must not find, such as itself.
         adc: how PQ codes are scanned. `tables` looks distances up in float32, `bytes` in
             rounded tables, and `decode` decodes and multiplies.
@@ -74,14 +75,9 @@ def search(
     top_k = findable_images(index, request, top_k)
     if is_traced(index, request):
         return traced_search.search(index, request, top_k)
-    plan = plan_search(
-        index,
-        request,
-        adc=adc,
-        precision=precision,
-        shortlist=None if exhaustive else shortlist_length(top_k, len(index)),
-        rescored=top_k + _SPARE_IMAGES,
-    )
+    shortlist = None if exhaustive else shortlist_length(top_k, len(index))
+    rescored = top_k + _SPARE_IMAGES
+    plan = plan_search(index, request, adc, precision, shortlist=shortlist, rescored=rescored)
     each = batches(index, request, plan.batch_size)
     return joined(request, [_rank_images(index, request, plan, batch, top_k) for batch in each])
 
@@ -114,14 +110,11 @@ def classify(
     if is_traced(index, request):
         return traced_search.classify(index, request, top_k)
     index, labels = _densely_labelled(index)
+    size = len(index if request.candidates is None else request.candidates)
+    shortlist = None if exhaustive or size < _CLASS_CASCADE_IMAGES else KEPT_FOR_CLASSES
+    rescored = top_k + _SPARE_CLASSES
     plan = plan_search(
-        index,
-        request,
-        adc=adc,
-        precision=precision,
-        shortlist=None if exhaustive or len(index) < _CLASS_CASCADE_IMAGES else KEPT_FOR_CLASSES,
-        rescored=top_k + _SPARE_CLASSES,
-        groups=index.classes,
+        index, request, adc, precision, shortlist=shortlist, rescored=rescored, groups=index.classes
     )
     each = batches(index, request, plan.batch_size)
     found = joined(request, [_rank_classes(index, request, plan, batch, top_k) for batch in each])
@@ -161,7 +154,8 @@ def _rank_images(
 ) -> Ranking:
     if not plan.shortlist:
         return _rank_among(index, _candidates(request), plan, batch, top_k)
-    for shortlist in Cascade(index, batch, plan.devices).shortlists(plan.shortlist):
+    mask = searchable_mask(index, request.candidates, batch.leave_out)
+    for shortlist in Cascade(index, batch, plan.devices, mask).shortlists(plan.shortlist):
         ranking = _rank_among(index, shortlist.ids, plan, batch, top_k)
         if shortlist.is_ample(ranking.ids):
             break
@@ -187,7 +181,8 @@ def _rank_classes(
 ) -> Ranking:
     likely = _candidates(request)
     if plan.shortlist:
-        cascade = Cascade(index, batch, plan.devices, labelled=True)
+        mask = searchable_mask(index, request.candidates, batch.leave_out)
+        cascade = Cascade(index, batch, plan.devices, mask & (np.asarray(index.labels) >= 0))
         likely = np.union1d(cascade.shortlist(plan.shortlist).ids, cascade.best_of_classes(top_k))
     if plan.rough:
         distances = Scan(index, batch, likely, plan.rough, plan.devices).class_distances()

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from one_jax.engine.blocks import next_power_of_two
+from one_jax.engine.blocks import next_power_of_two, previous_power_of_two
 from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.engine.index import Index
 from one_jax.engine.kernels import Form, runs_natively
@@ -46,9 +46,9 @@ def check_forms(adc: Adc, precision: Precision) -> None:
 def plan_search(
     index: Index,
     request: Request,
-    *,
     adc: Adc = "decode",
     precision: Precision = "float32",
+    *,
     shortlist: int | None = None,
     rescored: int = 0,
     groups: int | None = None,
@@ -56,8 +56,7 @@ def plan_search(
     """Plan to rescore `rescored` of the `groups`, which by default are the scanned images."""
     devices, queries = choose_devices(index.devices), len(request.queries)
     size = len(index if request.candidates is None else request.candidates)
-    cascades = index.signatures is not None and request.candidates is None
-    if not (cascades and shortlist and _CASCADE_PAYS_FROM * shortlist <= size):
+    if not (index.signatures and shortlist and _CASCADE_PAYS_FROM * shortlist <= size):
         shortlist = None
     scanned, regions = shortlist or size, int(request.weights.any(axis=0).sum())
     groups = scanned if groups is None else groups
@@ -66,7 +65,7 @@ def plan_search(
         fitting = (_TABLE_REGIONS if form in ("tables", "bytes") else _PRODUCT_REGIONS) // regions
         # Each query has a shortlist of its own.
         fitting = 1 if shortlist else fitting
-        return min(next_power_of_two(queries), next_power_of_two(fitting + 1) // 2 or 1)
+        return min(next_power_of_two(queries), previous_power_of_two(fitting))
 
     exact: Form = "tables" if adc == "tables" and index.quantizer is not None else "float32"
     rough: Form | None = None

@@ -17,7 +17,7 @@ from one_jax.arrays import Tensor
 from one_jax.core.linalg import unit_length
 from one_jax.core.pq import Quantizer, decode_pq, split_segments
 from one_jax.engine.aligned import aligned_zeros
-from one_jax.engine.blocks import next_power_of_two, pad_rows
+from one_jax.engine.blocks import pad_rows, previous_power_of_two
 from one_jax.engine.devices import Devices, calls_in_flight, choose_devices, on_cpu
 from one_jax.lazy import prefetched
 
@@ -49,7 +49,7 @@ def word_pages(
     if len(words) < len(devices):
         words = np.pad(words, ((len(devices) - len(words), 0), (0, 0), (0, 0)))
     most = CPU_COMPARED if on_cpu(devices) else ACCELERATOR_COMPARED
-    size = min(most, next_power_of_two(len(words) // len(devices) + 1) // 2)
+    size = min(most, previous_power_of_two(len(words) // len(devices)))
     for start in range(0, len(words), span := size * len(devices)):
         yield words[min(start, len(words) - span) :][:span].reshape(-1, size, *words.shape[1:])
 

@@ -30,9 +30,8 @@ def _any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
         arrays = {n: leaf for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
 
         def with_arrays(given: dict[int, Array]) -> Any:
-            return function(
-                *jax.tree.unflatten(structure, [given.get(n, x) for n, x in enumerate(leaves)])
-            )
+            merged = [given.get(n, leaf) for n, leaf in enumerate(leaves)]
+            return function(*jax.tree.unflatten(structure, merged))
 
         return jax.sharding.auto_axes(with_arrays, out_sharding=PartitionSpec())(arrays)
 

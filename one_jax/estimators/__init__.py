@@ -6,8 +6,5 @@ import_extra("sklearn", extra="sklearn")
 
 from one_jax.estimators.descriptors import ONEClassifier, SLEMTransformer  # noqa: E402
 from one_jax.estimators.images import ImageClassifier  # noqa: E402
-from one_jax.estimators.pickles import accept_old_pickles  # noqa: E402
 
 __all__ = ["ImageClassifier", "ONEClassifier", "SLEMTransformer"]
-
-accept_old_pickles()

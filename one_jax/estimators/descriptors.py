@@ -4,6 +4,7 @@ Those are `[images, regions, dim]`, `[images, dim]`, or a list with a `[regions,
 each image, whose numbers of regions may differ.
 """
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import jax
@@ -15,7 +16,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from one_jax.engine.checks import broadcast, check_parameter, require_finite
 from one_jax.engine.grid import unplaced_regions
-from one_jax.engine.index import Index
 from one_jax.engine.linear_slem import encode_linear_slem, fit_linear_slem, retune_linear_slem
 from one_jax.engine.pca import fit_pca, project
 from one_jax.engine.pq import fit_pq
@@ -23,13 +23,13 @@ from one_jax.errors import InputError
 from one_jax.estimators.scores import as_seed, decisions
 from one_jax.model.ask import Prediction, classify_model
 from one_jax.model.fit import fit_model
-from one_jax.model.model import Model
-from one_jax.settings import Recipe, Root
+from one_jax.settings import Recipe, RootStep
 
 _DEFAULT_SLEM = 1e-3, 1.0
 _MAX_NEGATIVES = 2**18
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ONEClassifier(base.ClassifierMixin, base.BaseEstimator):
     """Classifies descriptors by nearest-region distance.
 
@@ -49,21 +49,14 @@ class ONEClassifier(base.ClassifierMixin, base.BaseEstimator):
     ['iris']
     """
 
-    def __init__(
-        self,
-        *,
-        dim: int | None = None,
-        standardize: bool = False,
-        whitening: float = 0.0,
-        root: Root = "after",
-        segments: int | None = None,
-        codewords: int = 256,
-        weights: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.dim, self.standardize, self.whitening, self.root = dim, standardize, whitening, root
-        self.segments, self.codewords = segments, codewords
-        self.weights, self.random_state = weights, random_state
+    dim: int | None = None
+    standardize: bool = False
+    whitening: float = 0.0
+    root: RootStep = "after"
+    segments: int | None = None
+    codewords: int = 256
+    weights: Any = None
+    random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         descriptors, mask, names = _training(self, X, y)
@@ -87,10 +80,6 @@ class ONEClassifier(base.ClassifierMixin, base.BaseEstimator):
         )
         return self
 
-    @property
-    def index_(self) -> Index:
-        return self.model_.index
-
     def predict(self, X: ArrayLike) -> np.ndarray:
         nearest = self._classify(X, top_k=1).ids[:, 0]
         return self.classes_[nearest]
@@ -107,18 +96,13 @@ class ONEClassifier(base.ClassifierMixin, base.BaseEstimator):
         regions = unplaced_regions(mask)
         return classify_model(self.model_, queries, top_k=top_k, regions=regions, weights=weights)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if index := state.pop("index_", None):  # As the first release pickled it.
-            state["model_"] = Model(Recipe(), unplaced_regions(index.mask), index)
-            state["n_features_in_"] = len(index.projection.mean)
-        super().__setstate__(state)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SLEMTransformer(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):
     """Replaces each vector by its linear SLEM. What it is fitted to are the negatives.
 
@@ -137,16 +121,10 @@ class SLEMTransformer(base.OneToOneFeatureMixin, base.TransformerMixin, base.Bas
     (4, 5, 16)
     """
 
-    def __init__(
-        self,
-        *,
-        regularization: float = 1e-3,
-        power: float = 1.0,
-        shrinkage: float | Literal["auto"] = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.regularization, self.power = regularization, power
-        self.shrinkage, self.random_state = shrinkage, random_state
+    regularization: float = 1e-3
+    power: float = 1.0
+    shrinkage: float | Literal["auto"] = "auto"
+    random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         vectors, mask, _ = _training(self, X, ensure_min_samples=2)
@@ -169,11 +147,6 @@ class SLEMTransformer(base.OneToOneFeatureMixin, base.TransformerMixin, base.Bas
         if real is None or real.all():
             return encoded
         return [image[kept] for image, kept in zip(encoded, real, strict=True)]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "model_" in state:  # The first release counted regions, and had neither setting.
-            state["n_features_in_"] = len(state["model_"].mean)
-        super().__setstate__({"shrinkage": 0.0, "random_state": 0} | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

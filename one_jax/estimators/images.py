@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ _backbone = functools.lru_cache(2)(recipe_backbone)
 _words = functools.cache(WordEncoder)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
     """The classifier of `one-jax classify`, for paths, files' bytes, Pillow images or arrays.
 
@@ -54,24 +56,16 @@ class ImageClassifier(base.ClassifierMixin, base.BaseEstimator):
     ['cat']
     """
 
-    def __init__(
-        self,
-        *,
-        preset: str = DEFAULT_PRESET,
-        backbone: str | None = None,
-        layers: int | None = None,
-        dim: int | None = None,
-        class_slem: bool | None = None,
-        settings: Mapping[str, Any] | None = None,
-        weights: str | os.PathLike[str] | None = None,
-        cache: str | os.PathLike[str] | None = None,
-        random_state: Any = 0,
-        text: bool = False,
-    ) -> None:
-        self.preset, self.backbone, self.layers, self.dim = preset, backbone, layers, dim
-        self.class_slem, self.settings = class_slem, settings
-        self.weights, self.cache, self.random_state = weights, cache, random_state
-        self.text = text
+    preset: str = DEFAULT_PRESET
+    backbone: str | None = None
+    layers: int | None = None
+    dim: int | None = None
+    class_slem: bool | None = None
+    settings: Mapping[str, Any] | None = None
+    weights: str | os.PathLike[str] | None = None
+    cache: str | os.PathLike[str] | None = None
+    random_state: Any = 0
+    text: bool = False
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         pictures, names = _pictures(X), column_or_1d(y, warn=True)

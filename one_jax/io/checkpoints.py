@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,12 @@ from one_jax.io.files import replacing, sync, sync_tree
 from one_jax.io.models import flatten_model, restore_model
 from one_jax.settings import checkpoint_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "model.json"
 
 
 def save_checkpoint(name: str | os.PathLike[str], model: Any) -> Path:
-    """Store a fitted pytree, or a dict of them, and return its folder.
+    """Store any registered pytree of arrays, numbers and text, and return its folder.
 
     A relative `name` is taken under the checkpoints folder. An earlier checkpoint of that name
     stays whole until the new one is.
@@ -59,14 +60,18 @@ def has_checkpoint(name: str | os.PathLike[str]) -> bool:
     return (checkpoint_folder() / name / _MANIFEST).is_file()
 
 
-def load_checkpoint(name: str | os.PathLike[str]) -> Any:
+def load_checkpoint(name: str | os.PathLike[str], *, classes: Collection[type] = ()) -> Any:
     """Restore what `save_checkpoint` stored, as host arrays that suit any number of devices.
+
+    `classes` are those of your own that it holds, such as a re-ranker's.
 
     >>> _ = save_checkpoint("run", {"mean": np.zeros(3)})
     >>> load_checkpoint("run")
     {'mean': array([0., 0., 0.])}
     """
     folder = checkpoint_folder() / name
+    if isinstance(classes, type) or not all(isinstance(kind, type) for kind in classes):
+        raise InputError(f"classes={classes!r} is no list of classes; give one, as in [MyStage]")
     if not has_checkpoint(name):
         raise InputError(f"there is no checkpoint in {folder}; check the name, or save one first")
     try:
@@ -88,4 +93,4 @@ def load_checkpoint(name: str | os.PathLike[str]) -> Any:
             f"the checkpoint in {folder} is damaged ({str(error)[:200]}); "
             "delete that folder and fit the model again"
         ) from error
-    return restore_model(manifest["model"], arrays)
+    return restore_model(manifest["model"], arrays, classes)

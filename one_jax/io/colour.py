@@ -134,16 +134,12 @@ def _colour_mode(image: Image.Image) -> str:
 def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
     if not profile:
         return None
+    intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
+    # Without its cache, a transform can be shared by threads.
+    flags = ImageCms.Flags.BLACKPOINTCOMPENSATION | ImageCms.Flags.NOCACHE
     try:
-        transform = ImageCms.buildTransform(
-            io.BytesIO(profile),
-            ImageCms.createProfile("sRGB"),
-            mode,
-            "RGB",
-            ImageCms.Intent.RELATIVE_COLORIMETRIC,
-            # Without its cache, a transform can be shared by threads.
-            flags=ImageCms.Flags.BLACKPOINTCOMPENSATION | ImageCms.Flags.NOCACHE,
-        )
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB", intent, flags)
     except ImageCms.PyCMSError:  # A viewer too shows the pixels beside a broken profile.
         return None
     noise = np.random.default_rng(0).integers(32, 224, 64 * len(mode), np.uint8)

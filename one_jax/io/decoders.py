@@ -73,9 +73,8 @@ def _streaming() -> Iterator[None]:
 
 def with_end_marker(jpeg: bytes) -> bytes | None:
     """The file, mended, if that is all that it lacks: then it cannot matter what comes next."""
-    endings = [
-        jpeg.removesuffix(b"\xff") + filler * 64 + b"\xff\xd9" for filler in (b"\0", b"\xaa")
-    ]
+    body = jpeg.removesuffix(b"\xff")
+    endings = [body + filler * 64 + b"\xff\xd9" for filler in (b"\0", b"\xaa")]
     trials = [Image.open(io.BytesIO(data), formats=["JPEG"]) for data in endings]
     for trial in trials:
         trial.draft(None, (_TRIAL_SIDE, _TRIAL_SIDE))

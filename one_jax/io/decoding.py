@@ -67,15 +67,15 @@ class Picture(NamedTuple):
 
 
 def open_header(file: IO[bytes], max_pixels: float) -> Image.Image:
+    limit = max_pixels if max_pixels < math.inf else MAX_PIXELS
     # Pillow has one limit for the process, and its own is below a large panorama.
     if Image.MAX_IMAGE_PIXELS is not None:
-        wanted = max_pixels if max_pixels < math.inf else MAX_PIXELS
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS, int(wanted))
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS, int(limit))
     file.seek(0)
     try:
         image = Image.open(file, formats=_FORMATS)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise _too_large(max_pixels if max_pixels < math.inf else MAX_PIXELS) from None
+        raise _too_large(limit) from None
     if image.format == "AVIF":
         image.info["nclx_profile"] = nclx.read_nclx(file)
     return image
@@ -131,10 +131,8 @@ def _loaded(
     with _ONE_LARGE_PICTURE if reduction > 1 else nullcontext():
         # Loading comes first, since the TIFF decoder turns the picture and drops the tag itself.
         image.load()
-        size, tags = (
-            stored_size if drafted else image.size,
-            exif_tags(image) if tags is None else tags,
-        )
+        size = stored_size if drafted else image.size
+        tags = exif_tags(image) if tags is None else tags
         if (reduction := _reduction(image.size)) > 1:
             small = max(1, image.width // reduction), max(1, image.height // reduction)
             whole, image = image, image.resize(small, Image.Resampling.BOX)

@@ -13,21 +13,8 @@ import numpy as np
 from PIL import Image, ImageSequence, UnidentifiedImageError
 
 from one_jax.errors import InputError
-from one_jax.io import decoders, tiff
-from one_jax.io.decoding import (
-    Colour,
-    Notes,
-    Picture,
-    check_size,
-    colours_revised_in,
-    date_taken,
-    decode_file,
-    exif_tags,
-    finished,
-    is_streamed,
-    open_header,
-    tiff_pages,
-)
+from one_jax.io import decoders, decoding, tiff
+from one_jax.io.decoding import Colour, Notes, Picture
 from one_jax.io.raw import RAW_SUFFIXES, is_raw_tiff
 from one_jax.settings import MAX_PIXELS
 
@@ -76,23 +63,25 @@ def read_image(
     """
     if is_path(source) or isinstance(source, bytes | bytearray | memoryview):
         with _opened(source) as file:
-            return decode_file(file, _has_raw_suffix(source), at_least, max_pixels, backdrop)
+            raw = _has_raw_suffix(source)
+            return decoding.decode_file(file, raw, at_least, max_pixels, backdrop)
     image = source if isinstance(source, Image.Image) else _from_array(source)
-    with _decoding("a Pillow image"):
-        check_size(image.size, max_pixels)
+    with _as_unreadable("a Pillow image"):
+        decoding.check_size(image.size, max_pixels)
         image.load()
-        return finished(image, image.size, exif_tags(image), Notes(image.format or ""), backdrop)
+        tags, notes = decoding.exif_tags(image), Notes(image.format or "")
+        return decoding.finished(image, image.size, tags, notes, backdrop)
 
 
 def read_notes(path: str | os.PathLike[str]) -> Notes:
     """From the header alone, where that is enough."""
     with _opened(path) as file, suppress(UnidentifiedImageError):
-        image = open_header(file, math.inf)
-        plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not is_streamed(image)
+        image = decoding.open_header(file, math.inf)
+        plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not decoding.is_streamed(image)
         if plain and not (image.has_transparency_data or _has_raw_suffix(path)):
             tiff.refuse_unfilled(file)
-            revised_in = max(colours_revised_in(image), 2 * is_raw_tiff(image))
-            taken = date_taken(exif_tags(image, False))
+            revised_in = max(decoding.colours_revised_in(image), 2 * is_raw_tiff(image))
+            taken = decoding.date_taken(decoding.exif_tags(image, False))
             return Notes(image.format or "", taken, False, revised_in)
     return read_image(path, at_least=1, max_pixels=math.inf).notes
 
@@ -106,26 +95,35 @@ def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     """An animation's frames, or a document's pages, after the first."""
     with _opened(path) as file:
         if file.read(4) in tiff.MAGIC and not _has_raw_suffix(path):
-            yield from (page.image for page in tiff_pages(file, math.inf, None, first=1))
+            yield from (page.image for page in decoding.tiff_pages(file, math.inf, None, first=1))
             return
         with suppress(UnidentifiedImageError):
-            image = open_header(file, math.inf)
+            image = decoding.open_header(file, math.inf)
             # A JPEG's further pictures are previews and depth maps.
             if image.format not in ("MPO", "TIFF"):
                 for frame in itertools.islice(ImageSequence.Iterator(image), 1, None):
-                    yield finished(frame, frame.size, exif_tags(frame), Notes(), None).image
+                    tags = decoding.exif_tags(frame)
+                    yield decoding.finished(frame, frame.size, tags, Notes(), None).image
 
 
 def has_image_header(source: ImageSource) -> bool:
     try:
         with _opened(source) as file:
             # Two bytes, or a TIFF's mark, say too little of a file with some other suffix.
-            marks = (
-                decoders.JXL_MAGIC[1:] if is_path(source) else (*decoders.JXL_MAGIC, *tiff.MAGIC)
-            )
-            return file.read(12).startswith(marks) or bool(open_header(file, math.inf))
+            every = *decoders.JXL_MAGIC, *tiff.MAGIC
+            marks = decoders.JXL_MAGIC[1:] if is_path(source) else every
+            return file.read(12).startswith(marks) or bool(decoding.open_header(file, math.inf))
     except UnreadableImageError:
         return False
+
+
+def as_drafted(picture: Picture, at_least: int) -> Image.Image:
+    """Nearly as `read_image` would give it for a lower `at_least`, without another decode."""
+    image, factor = picture.image, 1
+    most = 8 / round(picture.full_size[0] / image.width)
+    while 2 * factor <= min(most, min(image.size) // at_least):
+        factor *= 2
+    return image.reduce(factor) if picture.notes.format in ("JPEG", "MPO", "RAW") else image
 
 
 def cut_box(picture: Picture, box: Box) -> Image.Image:
@@ -146,7 +144,7 @@ def cut_box(picture: Picture, box: Box) -> Image.Image:
 def content_hash(source: ImageSource) -> str:
     """SHA-256 of a file's bytes, or of the pixels of an image in memory."""
     if is_path(source):
-        with _decoding(os.fspath(source)), open(source, "rb") as file:
+        with _as_unreadable(os.fspath(source)), open(source, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     image = read_image(source).image
     return hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
@@ -160,7 +158,7 @@ def pixels_key(source: ImageSource) -> str:
 
 @contextmanager
 def _opened(source: ImageSource) -> Iterator[IO[bytes]]:
-    with _decoding(os.fspath(source) if is_path(source) else "the picture's bytes"):
+    with _as_unreadable(os.fspath(source) if is_path(source) else "the picture's bytes"):
         if not is_path(source):
             yield io.BytesIO(source)
             return
@@ -169,7 +167,7 @@ def _opened(source: ImageSource) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _decoding(name: str) -> Iterator[None]:
+def _as_unreadable(name: str) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError as error:

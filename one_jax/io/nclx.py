@@ -75,7 +75,8 @@ def icc_profile(primaries: int, transfer: int, grey: bool) -> bytes | None:
     light = _TRANSFERS.get(transfer, _srgb)(np.linspace(0, 1, 256))
     curve = struct.pack(">4s4xI256H", b"curv", 256, *np.rint(light * 65535).astype(int))
     colourants = _colourants(*_PRIMARIES.get(primaries, _SRGB))
-    tags = {b"wtpt": b"XYZ \0\0\0\0" + _fixed_point(_D50)}
+    white = _fixed_point(_D50)
+    tags = {b"wtpt": b"XYZ \0\0\0\0" + white}
     if grey:
         tags[b"kTRC"] = curve
     else:
@@ -85,9 +86,7 @@ def icc_profile(primaries: int, transfer: int, grey: bool) -> bytes | None:
     for name, value in tags.items():
         table, end = table + struct.pack(">4sII", name, end, len(value)), end + len(value)
     kinds = b"mntr" + (b"GRAY" if grey else b"RGB ") + b"XYZ "
-    header = struct.pack(
-        ">I4xI12s12x4s28x12s48x", end, 0x02100000, kinds, b"acsp", _fixed_point(_D50)
-    )
+    header = struct.pack(">I4xI12s12x4s28x12s48x", end, 0x02100000, kinds, b"acsp", white)
     return b"".join([header, table, *tags.values()])
 
 
@@ -139,9 +138,7 @@ def _properties_of(item: int, associations: bytes) -> list[int]:
     while (first := start + id_bytes + 1) <= len(associations):
         end = first + width * associations[first - 1]
         if int.from_bytes(associations[start : first - 1]) == item:
-            numbers = (
-                int.from_bytes(associations[n : n + width]) for n in range(first, end, width)
-            )
-            return [number % 2 ** (8 * width - 1) for number in numbers]
+            fields = (associations[n : n + width] for n in range(first, end, width))
+            return [int.from_bytes(field) % 2 ** (8 * width - 1) for field in fields]
         start = end
     return []

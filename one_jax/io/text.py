@@ -62,9 +62,8 @@ class TextEncoder:
             rows = np.vstack([table[token : token + 1] for token in used.tolist()], dtype="f4")
         encode = functools.partial(_encode, exact=self._precision == "float32")
         tokens = rows[places.reshape(len(texts), -1)]
-        return np.asarray(
-            map_rows(encode, self._params, tokens, _TEXTS_AT_ONCE if texts[1:] else 1)
-        )
+        size = _TEXTS_AT_ONCE if texts[1:] else 1
+        return np.asarray(map_rows(encode, self._params, tokens, size))
 
 
 def _load_tokenizer(file: Path) -> Callable[[str], Any]:

@@ -45,9 +45,8 @@ class Page:
         swapped = page.dtype == np.float32 and page.parent.byteorder == ">"
         self.was_misread: bool = swapped or page.dtype in (np.int8, np.int16, np.int32, np.uint32)
         self.was_misread |= _UNSPECIFIED in page.extrasamples  # It took them for transparency.
-        self.end: int = max(
-            map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0
-        )
+        segments = zip(page.dataoffsets, page.databytecounts, strict=False)
+        self.end: int = max(map(sum, segments), default=0)
         self.is_compressed: bool = page.compression not in (_UNCOMPRESSED, _PACKBITS)
 
     def visible(self, values: np.ndarray) -> np.ndarray:
@@ -126,9 +125,8 @@ class Page:
         across, down = math.ceil(width / columns), math.ceil(height / rows)
         bits = np.broadcast_to(page.bitspersample, page.shaped[-1]).sum()
         decompress = tifffile.TIFF.DECOMPRESSORS[page.compression]
-        for data, number in page.parent.filehandle.read_segments(
-            page.dataoffsets, page.databytecounts
-        ):
+        segments = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts)
+        for data, number in segments:
             wanted = min(rows, height - number // across % down * rows)
             # A sparse file leaves out its empty tiles, and says so.
             if data is not None and len(decompress(data)) < wanted * math.ceil(columns * bits / 8):

@@ -1,7 +1,7 @@
 """Reads published weights from Hugging Face or from disk."""
 
+import dataclasses
 import hashlib
-import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +65,7 @@ def load_network(
     precision: NetworkPrecision = "auto",
     image_size: int = 224,
 ) -> Backbone:
-    chosen = _chosen_precision(network, precision)
+    chosen = network_precision(network, precision)
     if weights is None and network.spec.repository is None:
         raise InputError(
             f"{network.spec.name} has no weights to download; save torchvision's with "
@@ -76,8 +76,8 @@ def load_network(
     path = locate_weights(published, network) if weights is None else locate_weights(weights)
     with ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(_sha256, path)
-        params = _prepared(network, read_params(network.module, network.spec, path), chosen)
-    return _backbone(network, params, fingerprint.result(), chosen, image_size)
+        backbone = make_backbone(network, read_params(network.module, network.spec, path), chosen)
+    return dataclasses.replace(backbone, fingerprint=fingerprint.result(), size=image_size)
 
 
 def read_tensors(weights: str | os.PathLike[str], names: Sequence[str]) -> list[np.ndarray | None]:
@@ -87,54 +87,29 @@ def read_tensors(weights: str | os.PathLike[str], names: Sequence[str]) -> list[
         return [file.get_tensor(n).astype(np.float32) if n in present else None for n in names]
 
 
-def seeded_backbone(
-    name: str, *, seed: int = 0, taps: Sequence[float] = (), precision: NetworkPrecision = "auto"
-) -> Backbone:
-    """A network with random weights, for timing only: its descriptors mean nothing."""
-    network, generator = find_network(name, taps), np.random.default_rng(seed)
-    chosen = _chosen_precision(network, precision)
-
-    def draw(tensor: str, shape: tuple[int, ...]) -> np.ndarray:
-        uniform = generator.random(shape, np.float32)
-        if len(shape) > 1:  # He's scale keeps activations near one.
-            return (uniform - 0.5) * (24 / math.prod(shape[1:])) ** 0.5
-        return (uniform - 0.5) / 10 if tensor.endswith(("bias", "mean")) else (uniform + 1) / 2
-
-    params = _prepared(network, network.module.convert(draw, ()), chosen)
-    return _backbone(network, params, f"seed {seed}", chosen, Backbone.size)
-
-
-def _chosen_precision(network: Network, precision: str) -> str:
+def network_precision(network: Network, precision: str) -> str:
     check_precision(network.spec.name, precision)
     if precision == "int8":
         return precision if native.runs_networks() else choose_precision("auto")
     return choose_precision(precision)
 
 
-def _prepared(network: Network, params: Params, precision: str) -> Params:
-    spared = network.spec.float32_layers
+def make_backbone(network: Network, params: Params, precision: str) -> Backbone:
+    """From float32 parameters, and what `network_precision` chose."""
+    spared, floats = network.spec.float32_layers, precision
     if precision == "int8":
-        params, precision = (
-            params | {"blocks": in_bytes(params["blocks"])},
-            choose_precision("auto"),
-        )
+        params = params | {"blocks": in_bytes(params["blocks"])}
+        floats = choose_precision("auto")
     # An accelerator's library chooses its own way to convolve.
     if jax.default_backend() == "cpu":
-        params = with_winograd(params, precision, spared)
-    return with_precision(params, precision, spared)
-
-
-def _backbone(
-    network: Network, params: Params, fingerprint: str, precision: str, size: int
-) -> Backbone:
+        params = with_winograd(params, floats, spared)
+    params = with_precision(params, floats, spared)
     return Backbone(
         apply=network,
         params=jax.device_put(params),
         name=network.spec.name,
-        fingerprint=fingerprint,
         precision=precision,
         taps=network.taps,
-        size=size,
         mean=network.spec.mean,
         std=network.spec.std,
         interpolation=cast(Interpolation, network.spec.interpolation),

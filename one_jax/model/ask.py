@@ -64,7 +64,7 @@ def search_model(
         top_k: how many to return; fewer come back if the gallery has fewer.
         regions: the queries' own, if they are not the gallery's.
         weights: how much each query region counts, in place of what the recipe says.
-        candidates: search these images only.
+        candidates: search these images only: their ids, or a mask of all the images.
         leave_out: for each query, an image that it must not find, such as itself.
         exhaustive: scan every image, even of a gallery that is large enough to shortlist.
 
@@ -77,15 +77,9 @@ def search_model(
     rows, regions = _as_batch(queries), _query_regions(model, queries, regions)
     if weights is None:
         weights = query_weights(model.recipe, regions, model.recipe.search_global_weight)
-    ranking = search(
-        model.index,
-        rows,
-        top_k=max([top_k, *(stage.depth for stage in model.rerankers)]),
-        weights=weights,
-        candidates=candidates,
-        leave_out=leave_out,
-        exhaustive=exhaustive,
-    )
+    depth = max([top_k, *(stage.depth for stage in model.rerankers)])
+    among: Any = {"candidates": candidates, "leave_out": leave_out, "exhaustive": exhaustive}
+    ranking = search(model.index, rows, top_k=depth, weights=weights, **among)
     ranking = reranked(model, ranking, rows, regions)
     return _as_asked(queries, Ranking(*(part[:, :top_k] for part in ranking)))
 
@@ -165,9 +159,8 @@ def classify_stored(
         depth = min(depth, int(np.count_nonzero(model.classifier.sizes)))
         gists = on_host(model.gists)[images]
         meanings = None if model.meanings is None else on_host(model.meanings)[images]
-        ranking = rank_by_gists(
-            model.classifier, gists, meanings, model.index.labels, images, depth
-        )
+        labels = model.index.labels
+        ranking = rank_by_gists(model.classifier, gists, meanings, labels, images, depth)
         return _prediction(model, ranking, top_k)
     asked, quantizer = dataclasses.replace(model, calibration=None), model.index.quantizer
     if descriptors is None:
@@ -181,9 +174,8 @@ def classify_stored(
         return classify_model(asked, queries, top_k=depth, regions=regions, leave_out=some)[:2]
 
     steps = np.split(images, range(_IMAGES_PER_STEP, len(images), _IMAGES_PER_STEP))
-    shown = track(
-        map(rank, steps), len(steps), action, show=bool(action and steps[1:]), unit="batch"
-    )
+    show = bool(action and steps[1:])
+    shown = track(map(rank, steps), len(steps), action, show=show, unit="batch")
     return _prediction(model, join_rankings(shown), top_k)
 
 
@@ -198,11 +190,24 @@ def _prediction(model: Model, ranking: Ranking, top_k: int) -> Prediction:
     return Prediction(ranking.ids[:, :top_k], ranking.distances[:, :top_k], confidence, unknown)
 
 
+def searched_regions(model: Model) -> Regions:
+    """What to describe a search's query with: without the passes that would not count."""
+    own, usual = _shared_regions(model), recipe_regions(model.recipe)
+    if not np.array_equal(own.boxes, usual.boxes) or own.pooled != usual.pooled:
+        return own
+    return recipe_regions(search_recipe(model.recipe))
+
+
+def _shared_regions(model: Model) -> Regions:
+    if model.regions.turns.ndim > 1:
+        raise InputError(
+            "each image of this gallery has its own regions; give the queries' as regions="
+        )
+    return model.regions
+
+
 def _query_regions(model: Model, queries: Rows, given: Regions | None) -> Regions:
-    count = queries.shape[-2]
-    if given is None and model.regions.turns.ndim > 1:
-        raise InputError("each image of this gallery has its own regions; give the queries' too")
-    regions = model.regions if given is None else given
+    count, regions = queries.shape[-2], _shared_regions(model) if given is None else given
     if count == len(regions):
         return regions
     # A search may leave out the passes that would not count, which come last.

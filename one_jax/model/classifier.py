@@ -20,7 +20,7 @@ from one_jax.core.regions import Regions
 from one_jax.engine.blocks import map_rows, next_power_of_two, on_host, pad_rows, round_up
 from one_jax.engine.checks import require_finite
 from one_jax.errors import InputError
-from one_jax.model.selection import choose, trial_examples
+from one_jax.model.cue_choice import choose, trial_examples
 from one_jax.settings import Recipe
 
 # Beyond these, examples are sampled evenly from the classes. Time grows by the landmarks' square.
@@ -103,9 +103,7 @@ def fit_gist_classifier(
     chosen = spread_over_classes(labels, MAX_EXAMPLES)
     examples = on_host(gists)[np.sort(chosen)][chosen.argsort().argsort()]
     # A file that is there twice is one example, or it would vouch for itself when left out.
-    keys = [
-        (example.tobytes(), label) for example, label in zip(examples, labels[chosen], strict=True)
-    ]
+    keys = list(zip(map(np.ndarray.tobytes, examples), labels[chosen], strict=True))
     distinct = sorted({key: n for n, key in reversed(list(enumerate(keys)))}.values())
     chosen, examples = chosen[distinct], examples[distinct]
     own, sizes = labels[chosen], np.bincount(labels[chosen], minlength=labels.max() + 1)
@@ -147,9 +145,8 @@ def rank_by_gists(
     if width != classifier.slem.landmarks.shape[1]:
         raise InputError("the queries are not as wide as the gallery; describe both in one way")
     rank_block = functools.partial(_rank, top_k=top_k)
-    return map_rows(
-        rank_block, (classifier, labels), ((gists, meanings), leave_out), _RANKED_IMAGES
-    )
+    block = (gists, meanings), leave_out
+    return map_rows(rank_block, (classifier, labels), block, _RANKED_IMAGES)
 
 
 def spread_over_classes(labels: Int[np.ndarray, " images"], count: int) -> np.ndarray:
@@ -173,14 +170,13 @@ def _fit_cues(
     variances = centres.var(axis=0)
     standard = centres.mean(axis=0), (variances + 1e-3 * variances.mean() + 1e-12) ** -0.5
     whole, centre = map_rows(
-        lambda own, some: gist_cues(*own, some), standard, gists[trial], _RANKED_IMAGES
+        lambda own, x: gist_cues(*own, x), standard, gists[trial], _RANKED_IMAGES
     )
     words, meaning, priors = None, None, np.zeros((len(trial), labels.max() + 1), np.float32)
     if meanings is not None:
         words = _word_cue(meanings, labels, names)
-        meaning, priors = (
-            map_rows(f, words, meanings[trial], _RANKED_IMAGES) for f in (meaning_cue, name_priors)
-        )
+        meaning = map_rows(meaning_cue, words, meanings[trial], _RANKED_IMAGES)
+        priors = map_rows(name_priors, words, meanings[trial], _RANKED_IMAGES)
     choice = choose(whole, centre, meaning, priors, labels[trial], _GAMMA)
     words = words and dataclasses.replace(words, share=np.array(choice.word_share, "f4"))
     return _Cues(*standard, np.array(choice.centre_share, "f4"), words), choice.regularization
@@ -189,9 +185,7 @@ def _fit_cues(
 def _word_cue(meanings: np.ndarray, labels: np.ndarray, names: Tensor | None) -> WordCue:
     """Names are trusted as far as they tell the examples apart, which `class_07` does not."""
     classes, one = labels.max() + 1, np.ones((), "f4")
-    named = (
-        np.zeros((classes, meanings.shape[1]), "f4") if names is None else np.asarray(names, "f4")
-    )
+    named = np.asarray(np.zeros((classes, meanings.shape[1])) if names is None else names, "f4")
     words = WordCue(meanings.mean(axis=0), one, named, one)
     priors = map_rows(name_priors, words, meanings, _RANKED_IMAGES)
     lead = priors[np.arange(len(labels)), labels].mean() / (1 - 1 / max(classes, 2))

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Collection
+from typing import Any
 
 import jax
 import numpy as np
@@ -73,14 +74,8 @@ def fit_quantizer(
         supported = max(1, len(sample) // _VECTORS_PER_CODEWORD)
         codewords = min(codewords, 1 << supported.bit_length() - 1)
     key = jax.random.key(seed)
-    return fit_pq(
-        key,
-        sample,
-        segments=segments,
-        codewords=codewords,
-        interleave=recipe.interleave,
-        progress=progress,
-    )
+    shape: Any = {"segments": segments, "codewords": codewords, "interleave": recipe.interleave}
+    return fit_pq(key, sample, progress=progress, **shape)
 
 
 def training_sample(
@@ -95,9 +90,8 @@ def training_sample(
     surplus = np.random.default_rng(seed).permutation(np.flatnonzero(chosen))[limit:]
     chosen.flat[surplus] = False
     reads = [slice(n, n + _IMAGES_PER_READ) for n in range(0, len(chosen), _IMAGES_PER_READ)]
-    return np.concatenate(
-        [project(projection, descriptors[r][chosen[r]]) for r in reads if chosen[r].any()]
-    )
+    blocks = (descriptors[some][chosen[some]] for some in reads if chosen[some].any())
+    return np.concatenate([project(projection, block) for block in blocks])
 
 
 def fitted_recipe(recipe: Recipe, projection: Projection, quantizer: Quantizer | None) -> Recipe:

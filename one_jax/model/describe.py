@@ -1,8 +1,6 @@
 """Streams images through a backbone, decoding the next ones while the devices work."""
 
-import itertools
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,20 +24,14 @@ from one_jax.engine.devices import (
 from one_jax.engine.grid import tile_side
 from one_jax.engine.tracing import is_known, is_traced
 from one_jax.errors import InputError
-from one_jax.io.images import (
-    ImageSource,
-    UnreadableImageError,
-    is_picture,
-    read_image,
-)
-from one_jax.lazy import prefetched
+from one_jax.io.images import ImageSource, is_picture, read_image
+from one_jax.lazy import DECODERS, in_groups, prefetched
 from one_jax.model.passes import describe_canvases, describe_pixels, describe_pooled
 from one_jax.progress import track
 from one_jax.settings import LAYER_SCALES
 
 # In units of the network's input: the finest grid layer is cut without being enlarged.
 _CANVAS_SCALE = int(LAYER_SCALES[-1])
-_MAX_DECODERS = 16
 _QUERY_VIEWS = 6
 
 
@@ -84,43 +76,49 @@ def half_precision(descriptors: np.ndarray) -> np.ndarray:
     return descriptors.astype(np.float16)
 
 
-def describe_stream(
+class RegionDescriber:
+    """A backbone in two steps: `prepare` for the decoders' threads, and a call for the devices.
+
+    `images` is about how many will come. A call describes any number, `batch` at a time.
+    """
+
+    def __init__(
+        self, backbone: Backbone, regions: Regions, images: int, devices: Any = None
+    ) -> None:
+        chosen, self.backbone, self.regions = choose_devices(devices), backbone, regions
+        each, self._run = _compile_passes(replicate(backbone, chosen), regions, chosen, images)
+        self.side, self.batch = decoded_side(backbone, regions), each * len(chosen)
+        self.calls = calls_in_flight(chosen)
+        self._tiles = np.array(TILES[: int(regions.tiles.max()) + 1], "f4")
+
+    def prepare(self, picture: Image.Image, number: int = 0) -> _Input:
+        own = self.regions.of_images(number)
+        if own.pooled:
+            return _Input(_warped(self.backbone, picture, self._tiles), None, own)
+        return _Input(*_on_canvas(self.backbone, picture, self.side), own)
+
+    def __call__(self, inputs: list[_Input]) -> Iterator[Float[np.ndarray, "regions dim"]]:
+        for start in range(0, len(inputs), self.batch):
+            some = inputs[start : start + self.batch]
+            yield from self._run(some + some[-1:] * (self.batch - len(some)))[: len(some)]
+
+
+def describe_all(
     backbone: Backbone,
     images: Sequence[ImageSource],
     regions: Regions,
-    devices: Sequence[Any] | None = None,
-) -> Iterator[np.ndarray | UnreadableImageError]:
-    """Yield each image's `[regions, dim]` descriptors, or why it could not be read, in order."""
-    if not len(images):
-        return
-    chosen = choose_devices(devices)
-    per_device, run = _compile_passes(replicate(backbone, chosen), regions, chosen, len(images))
-    side, tiles = (
-        decoded_side(backbone, regions),
-        np.array(TILES[: int(regions.tiles.max()) + 1], "f4"),
-    )
-    batch = per_device * len(chosen)
+    devices: Sequence[Any] | None,
+    progress: bool,
+) -> Iterator[Float[np.ndarray, "regions dim"]]:
+    """Yield each image's descriptors, in order."""
+    describer = RegionDescriber(backbone, regions, len(images), devices)
 
-    def decode(image: int) -> _Input | UnreadableImageError:
-        try:
-            picture = read_image(images[image], at_least=side).image
-        except UnreadableImageError as error:
-            return error
-        if regions.pooled:
-            return _Input(_warped(backbone, picture, tiles), None, regions.of_images(image))
-        return _Input(*_on_canvas(backbone, picture, side), regions.of_images(image))
+    def decode(number: int) -> _Input:
+        return describer.prepare(read_image(images[number], at_least=describer.side).image, number)
 
-    def describe_group(group: list[_Input | UnreadableImageError]) -> list[Any]:
-        inputs = [item for item in group if isinstance(item, _Input)]
-        outputs = iter(run(inputs + inputs[-1:] * (batch - len(inputs))) if inputs else ())
-        return [next(outputs) if isinstance(item, _Input) else item for item in group]
-
-    decoders = min(os.cpu_count() or 1, _MAX_DECODERS)
-    decoded = prefetched(decode, range(len(images)), workers=decoders, ahead=2 * batch)
-    groups = iter(lambda: list(itertools.islice(decoded, batch)), [])
-    calls = calls_in_flight(chosen)
-    for described in prefetched(describe_group, groups, workers=calls, ahead=calls):
-        yield from described
+    decoded = prefetched(decode, range(len(images)), workers=DECODERS, ahead=2 * describer.batch)
+    results = in_groups(describer, decoded, size=describer.batch, calls=describer.calls)
+    return track(results, len(images), "describing", show=progress)
 
 
 def decoded_side(backbone: Backbone, regions: Regions) -> int:
@@ -203,23 +201,11 @@ def _on_canvas(backbone: Backbone, image: Image.Image, side: int) -> tuple[np.nd
     return canvas, np.array([resized.height, resized.width], np.int32)
 
 
-def describe_all(
-    backbone: Backbone,
-    images: Sequence[ImageSource],
-    regions: Regions,
-    devices: Sequence[Any] | None,
-    progress: bool,
-) -> Iterator[np.ndarray]:
-    results = describe_stream(backbone, images, regions, devices)
-    for result in track(results, len(images), "describing", show=progress):
-        if isinstance(result, UnreadableImageError):
-            raise result
-        yield result
-
-
 def check_images(images: Sequence[ImageSource], regions: Regions) -> None:
     if is_picture(images):
         raise InputError("images is a single image; put it in a list")
+    if not isinstance(regions, Regions):
+        raise InputError("these are no regions; make them with box_regions or stack_regions")
     if not len(images):
         raise InputError("there are no images to describe; give at least one")
     if regions.turns.ndim > 1 and len(regions.turns) != len(images):

@@ -12,10 +12,7 @@ from one_jax.backbones.backbone import Backbone
 from one_jax.core.regions import Regions
 from one_jax.errors import InputError
 from one_jax.io.cache import CachedDescriptors, cache_key, entry_path, has_entry, write_entry
-from one_jax.io.images import (
-    ImageSource,
-    pixels_key,
-)
+from one_jax.io.images import ImageSource, pixels_key
 from one_jax.lazy import select
 from one_jax.model.describe import check_images, describe_all, half_precision
 from one_jax.settings import DESCRIPTOR_VERSION, checkpoint_folder
@@ -68,9 +65,8 @@ def describe_cached(
         described = describe_all(backbone, select(images, chosen), wanted, devices, progress)
         for image, descriptors in zip(chosen, described, strict=True):
             for run in missing:
-                write_entry(
-                    paths[image][run], half_precision(descriptors[np.isin(rows, runs[run])])
-                )
+                own = descriptors[np.isin(rows, runs[run])]
+                write_entry(paths[image][run], half_precision(own))
     return CachedDescriptors(paths)
 
 

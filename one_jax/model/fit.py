@@ -2,25 +2,29 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from one_jax.arrays import Rows, Tensor
+from one_jax.backbone_specs import OWN
+from one_jax.backbones.backbone import Backbone
 from one_jax.core.calibration import Calibration, fit_calibration
 from one_jax.core.pca import Projection
 from one_jax.core.pq import Quantizer
 from one_jax.core.regions import Regions
 from one_jax.engine.blocks import pad_rows
 from one_jax.engine.grid import unplaced_regions
-from one_jax.engine.index import build_index, with_labels
+from one_jax.engine.index import build_index, check_not_empty, with_labels
 from one_jax.errors import InputError
 from one_jax.model.ask import classify_stored
-from one_jax.model.classifier import MAX_CLASSES, checked_meanings, fit_gist_classifier, make_gists
-from one_jax.model.compression import fit_projection, fit_quantizer
+from one_jax.model.classifier import MAX_CLASSES, checked_meanings, fit_gist_classifier
+from one_jax.model.details import Details
+from one_jax.model.encoder import fit_encoder
 from one_jax.model.model import Model
-from one_jax.model.recipes import recipe_regions
-from one_jax.model.stages import Reranker
+from one_jax.model.recipes import naming_backbone, recipe_regions
+from one_jax.model.rerank import Reranker
 from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
 
 # The threshold is a 96% quantile, which fewer examples than this say little about.
@@ -34,11 +38,13 @@ def fit_model(
     labels: Int[Tensor, " images"] | Sequence[int] | None = None,
     *,
     recipe: Recipe | None = None,
+    backbone: Backbone | None = None,
     regions: Regions | None = None,
     projection: Projection | None = None,
     quantizer: Quantizer | None = None,
     quantize: bool | None = None,
     rerankers: Sequence[Reranker] = (),
+    details: Details | None = None,
     meanings: Float[Tensor, "images dim"] | None = None,
     names: Float[Tensor, "classes dim"] | None = None,
     calibrate: bool = True,
@@ -50,11 +56,14 @@ def fit_model(
         descriptors: `[images, regions, dim]`, as `describe` returns them.
         labels: class numbers from 0, for `classify_model`; -1 leaves an image unlabelled.
         recipe: by default, the default preset. Its sizes shrink to fit a small gallery.
+        backbone: the network that described them, for the model's recipe to name. Without it,
+            the recipe's is named only if its descriptors are as wide as these, and else `custom`.
         regions: those that were described, if they are not the recipe's own.
         projection: from `fit_pca`, in place of one fitted to the gallery.
         quantizer: likewise, from `fit_pq`.
         quantize: whether to keep PQ codes in place of vectors; by default, above 10,000 images.
         rerankers: such as a `SlemReranker`.
+        details: from `describe_details`, by which `search_pictures` finds small parts.
         meanings: from `WordEncoder.pictures`, for `search_words` and as a cue for class SLEM.
         names: from `WordEncoder.names`, one for each class: a prior that the examples correct.
         calibrate: whether to fit `confidence` and `unknown`, by leaving examples out in turn.
@@ -69,17 +78,19 @@ def fit_model(
     recipe = recipe or preset()
     regions = recipe_regions(recipe) if regions is None else regions
     _check_gallery(descriptors, regions)
+    if details is not None and len(details.present) != len(descriptors):
+        raise InputError(f"give details= of all {len(descriptors)} images, in the same order")
     if quantize is None:
         quantize = quantizer is not None or len(descriptors) > MAX_EXACT_IMAGES
-    if projection is None:
-        projection = fit_projection(recipe, descriptors, quantized=quantize, mask=regions.mask)
-    if quantize and quantizer is None:
-        quantizer = fit_quantizer(recipe, projection, descriptors, mask=regions.mask, seed=seed)
-    index = build_index(descriptors, projection=projection, quantizer=quantizer, mask=regions.mask)
-    gists = make_gists(recipe, regions, descriptors) if recipe.class_slem else None
-    if meanings is not None:
-        meanings = checked_meanings(meanings, len(descriptors))
-    model = Model(recipe, regions, index, gists, rerankers=tuple(rerankers), meanings=meanings)
+    given: dict[str, Any] = {"projection": projection, "quantizer": quantizer, "seed": seed}
+    recipe, count = naming_backbone(recipe, backbone, descriptors.shape[2]), len(descriptors)
+    encoder = fit_encoder(recipe, regions, descriptors, images=count, quantize=quantize, **given)
+    model = dataclasses.replace(
+        encoder.model(encoder.encode(descriptors)),
+        rerankers=tuple(rerankers),
+        details=details,
+        meanings=None if meanings is None else checked_meanings(meanings, count),
+    )
     if labels is None:
         return model
     return fit_labels(model, labels, descriptors=descriptors, names=names, calibrate=calibrate)
@@ -114,9 +125,8 @@ def fit_labels(
             "classes, and the gallery's meanings="
         )
     if model.gists is not None and 0 < index.classes <= MAX_CLASSES:
-        classifier = fit_gist_classifier(
-            model.recipe, model.gists, np.asarray(index.labels), model.meanings, names
-        )
+        numbers = np.asarray(index.labels)
+        classifier = fit_gist_classifier(model.recipe, model.gists, numbers, model.meanings, names)
         model = dataclasses.replace(model, classifier=classifier)
     if not calibrate:
         return model
@@ -128,7 +138,8 @@ def plain_model(
 ) -> Model:
     """The simplest baseline: one vector an image, compared as it is."""
     index = build_index(vectors[:, None], labels=labels)
-    return Model(Recipe(layers=1, rotated_layers=0), unplaced_regions(np.ones(1, bool)), index)
+    recipe = Recipe(backbone=OWN, layers=1, rotated_layers=0)
+    return Model(recipe, unplaced_regions(np.ones(1, bool)), index)
 
 
 def testable_images(labels: np.ndarray, count: int) -> np.ndarray:
@@ -138,15 +149,18 @@ def testable_images(labels: np.ndarray, count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(labelled[sizes[classes] > 1])[:count])
 
 
-def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Calibration | None:
-    labels = np.asarray(model.index.labels)
+def left_out_examples(model: Model) -> Int[np.ndarray, " images"]:
+    """Those to test. A second file of one picture is no example, and the first would answer it."""
     examples = model.classifier.slem.leverages > 0 if model.classifier else True
-    images = testable_images(np.where(examples, labels, -1), MAX_CALIBRATED)
+    return testable_images(np.where(examples, model.index.labels, -1), MAX_CALIBRATED)
+
+
+def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Calibration | None:
+    labels, images = np.asarray(model.index.labels), left_out_examples(model)
     if len(images) < MIN_CALIBRATED or len(np.unique(labels[labels >= 0])) < 2:
         return None
-    ids, distances, *_ = classify_stored(
-        model, images, descriptors, action="calibrating" * progress
-    )
+    action = "calibrating" * progress
+    ids, distances, *_ = classify_stored(model, images, descriptors, action=action)
     parts = distances, ids[:, 0] == labels[images], np.ones(len(images), bool)
     distances, right, real = (pad_rows(part, MAX_CALIBRATED) for part in parts)
     return fit_calibration(distances, right, real, _CAUTION if model.classifier else 0)
@@ -158,3 +172,4 @@ def _check_gallery(descriptors: Rows, regions: Regions) -> None:
             f"descriptors have shape {descriptors.shape}; give [images, {len(regions)}, dim] for "
             "these regions, or give the regions= that they were described with"
         )
+    check_not_empty(descriptors)

@@ -9,7 +9,12 @@ from one_jax.core.calibration import Calibration
 from one_jax.core.regions import Regions
 from one_jax.engine.index import Index
 from one_jax.model.classifier import GistClassifier
-from one_jax.model.stages import QueryWindows, Reranker, Verification
+from one_jax.model.details import Details
+from one_jax.model.ordering import Ordering
+from one_jax.model.proposers import NearestImages, Proposer, QueryWindows, Votes
+from one_jax.model.rerank import Reranker
+from one_jax.pixels.verification import Verification
+from one_jax.pixels.verifier import Verifier
 from one_jax.settings import Recipe
 
 
@@ -31,6 +36,9 @@ class Model:
         windows: for `search_pictures`; None to ask with the whole query alone.
         verification: likewise; None to verify nothing.
         meanings: each image's vector in the space of words; None if there are none.
+        proposers: bring images to the verifier, each in turn.
+        ordering: of the verified images.
+        details: the gallery's local features; None if it has none.
     """
 
     recipe: Recipe = field(metadata={"static": True})
@@ -41,8 +49,11 @@ class Model:
     calibration: Calibration | None = None
     rerankers: tuple[Reranker, ...] = ()
     windows: QueryWindows | None = field(default_factory=QueryWindows)
-    verification: Verification | None = field(default_factory=Verification)
+    verification: Verifier | None = field(default_factory=Verification)
     meanings: Rows | None = None
+    proposers: tuple[Proposer, ...] = Votes(), NearestImages()
+    ordering: Ordering = field(default_factory=Ordering)
+    details: Details | None = None
 
     def __len__(self) -> int:
         return len(self.index)

@@ -12,6 +12,7 @@ from one_jax.core.crop import crop_regions
 from one_jax.core.pool import pool_regions
 from one_jax.core.regions import GLOBAL_LAYER, TILES, Regions
 from one_jax.engine.blocks import round_up
+from one_jax.errors import InputError, option
 
 
 def describe_pixels(
@@ -27,14 +28,9 @@ def describe_pixels(
         return describe_cropped(backbone, pixels, None, regions, batch=batch)
     tiles = jnp.array(TILES[: max(passes) // 4 + 1] if passes else TILES)
     upright = jnp.zeros(len(tiles), jnp.int32)
-    inputs = crop_regions(
-        pixels,
-        Regions(tiles, upright, upright, upright),
-        size=backbone.size,
-        interpolation=backbone.interpolation,
-    )
+    inputs = _crops(backbone, pixels, None, Regions(tiles, upright, upright, upright))
     one = jax.tree.map(lambda leaf: leaf[None], regions)
-    return describe_pooled(backbone, inputs.clip(0, 255)[None], one, passes=passes)[0]
+    return describe_pooled(backbone, inputs[None], one, passes=passes)[0]
 
 
 def describe_pooled(
@@ -54,6 +50,11 @@ def describe_pooled(
         tile, turn = jnp.divmod(number, 4)
         turned = (jnp.rot90(jnp.asarray(pixels)[:, tile], quarter, (1, 2)) for quarter in range(4))
         descriptor, feature_map = embed(backbone, jax.lax.select_n(turn, *turned))
+        if feature_map.shape[1:3] == (1, 1) and len(regions) > 2:
+            raise InputError(
+                f"{backbone.name} gives one vector a pass, so pooled regions would all be alike; "
+                f"return a feature map, or use {option('mode', 'cropped')}"
+            )
         pooled = jax.vmap(pool_regions)(feature_map, boxes)
         if descriptor.shape[-1] != pooled.shape[-1]:
             # VGG's fc7 is not comparable with its map, whose mean is then the global descriptor.

@@ -5,6 +5,7 @@ import os
 from jaxtyping import Float
 
 from one_jax.arrays import Tensor
+from one_jax.backbone_specs import OWN, SPECS, has_taps
 from one_jax.backbones.backbone import Backbone
 from one_jax.core.regions import Regions
 from one_jax.engine.grid import grid_regions, region_weights
@@ -40,6 +41,19 @@ def search_recipe(recipe: Recipe) -> Recipe:
     if recipe.query_all_passes:
         return recipe
     return adjusted(recipe, rotated_layers=0, tiled_layers=0, fine_layers=0)
+
+
+def naming_backbone(recipe: Recipe, backbone: Backbone | None, width: int) -> Recipe:
+    """The recipe, with the network that gave descriptors of that width."""
+    if backbone is not None:
+        name = OWN if backbone.taps and not has_taps(backbone.name) else backbone.name
+        return adjusted(recipe, backbone=name, image_size=backbone.size, taps=backbone.taps)
+    named = [spec for spec in SPECS if recipe.backbone in (spec.name, spec.repository)]
+    each, pooled = width / (1 + len(recipe.taps)), recipe.mode == "pooled"
+    if all(each == (spec.map_width if pooled else spec.descriptor_width) for spec in named):
+        return recipe
+    tapped = any(spec.has_taps and spec.map_width == each for spec in SPECS)
+    return adjusted(recipe, backbone=OWN, taps=recipe.taps if tapped else ())
 
 
 def network_recipe(recipe: Recipe) -> Recipe:

@@ -1,7 +1,7 @@
 """Re-ranks ONE's best results by SLEM, with one vector an image."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +38,23 @@ RERANK_DEPTH = 100
 _GALLERY_NEGATIVES = 2000
 _MAX_COSINES = 2**26
 _POOLED_IMAGES, _IMAGES_PER_READ = 16, 128
+
+
+class Reranker(Protocol):
+    """A pytree that reorders the best `depth` results of each query, and leaves the rest."""
+
+    @property
+    def depth(self) -> int: ...
+
+    def __call__(
+        self,
+        ranking: Ranking,
+        index: Index,
+        queries: Rows,
+        mask: Float[Tensor, "*#queries regions"],
+    ) -> Ranking:
+        """`queries` are `[queries, regions, dim]` descriptors, and `mask` marks the real ones."""
+        ...
 
 
 @jax.tree_util.register_dataclass
@@ -92,12 +109,14 @@ def image_vectors(
     return map_rows(_pooled, (index.projection, None), (descriptors, shares), _POOLED_IMAGES)
 
 
-def stored_vectors(index: Index, images: Int[Tensor, " images"]) -> Float[Tensor, "images dim"]:
-    """The same for images of the index itself, from their codes if it has only those."""
+def stored_vectors(
+    index: Index, images: Int[Tensor, " images"], regions: int | None = None
+) -> Float[Tensor, "images dim"]:
+    """The same for images of the index itself, or for just their first `regions`."""
     rows, mask, vectors = on_host(index.rows), on_host(index.mask), []
     for start in range(0, len(images), _IMAGES_PER_READ):
         some = on_host(images)[start : start + _IMAGES_PER_READ]
-        block = rows[some], mask[some]
+        block = rows[some][:, :regions], mask[some][:, :regions]
         vectors.append(map_rows(_pooled, (None, index.quantizer), block, _POOLED_IMAGES))
     return np.concatenate(vectors)
 

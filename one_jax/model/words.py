@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +15,9 @@ from one_jax.backbone_specs import SIGLIP
 from one_jax.backbones.backbone import Backbone
 from one_jax.engine.grid import grid_regions
 from one_jax.errors import InputError
-from one_jax.io.images import ImageSource, UnreadableImageError
+from one_jax.io.images import ImageSource
 from one_jax.io.weights import load_backbone
-from one_jax.model.describe import describe, describe_stream
+from one_jax.model.describe import describe
 from one_jax.model.describe_cached import describe_cached
 
 if TYPE_CHECKING:
@@ -53,13 +53,9 @@ class WordEncoder:
         """With `checkpoints`, they are kept there and never described twice."""
         arguments = self.backbone, images, grid_regions(layers=1, pooled=True)
         if checkpoints is None:
-            return _unit(describe(*arguments, progress=progress)[:, 0])
-        return _unit(describe_cached(*arguments, checkpoints=checkpoints, progress=progress)[:, 0])
-
-    def stream(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray | UnreadableImageError]:
-        """Each picture's meaning, or why it could not be read."""
-        for result in describe_stream(self.backbone, images, grid_regions(layers=1, pooled=True)):
-            yield _unit(result[0]) if isinstance(result, np.ndarray) else result
+            return unit_vectors(describe(*arguments, progress=progress)[:, 0])
+        kept = describe_cached(*arguments, checkpoints=checkpoints, progress=progress)
+        return unit_vectors(kept[:, 0])
 
     def texts(self, texts: Sequence[str]) -> Float[np.ndarray, "texts dim"]:
         """In any of many languages. Only the first 64 tokens of each count."""
@@ -91,6 +87,6 @@ def readable_name(name: str) -> str:
     return " ".join(_WORD_BREAKS.sub(" ", _NUMBERING.sub("", name)).split()) or name
 
 
-def _unit(vectors: Tensor) -> np.ndarray:
+def unit_vectors(vectors: Tensor) -> np.ndarray:
     vectors = np.asarray(vectors, np.float32)
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -1,6 +1,7 @@
 """What a collection answers. Each result has a JSON form, and draws itself in a notebook."""
 
 import dataclasses
+import itertools
 import os
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -69,25 +70,63 @@ class Match:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What a search looked at.
+
+    Attributes:
+        filtered: whether filters left photos out.
+        indexed: whether the query is itself an indexed file, which is left out of its own results.
+        coarse: how many photos have no details, so that a small or turned part would be missed.
+        unchecked: why a likely photo, or the query itself, could not be compared, by its path.
+    """
+
+    filtered: bool = False
+    indexed: bool = False
+    coarse: int = 0
+    unchecked: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class SearchResult(Drawable):
     """The photos that are nearest to a query, the verified ones first.
 
-    `checked` is false if verification was turned off, or if a likely photo was offline. That the
-    query was not found then says little. `text` is None unless words were searched for.
+    `checked` is false if verification was turned off, or if a likely photo could not be looked at.
+    That the query was not found then says little. `text` is None unless words were searched for.
     """
 
     query: Query
     matches: list[Match]
     checked: bool = True
     text: str | None = None
+    scope: Scope = field(default_factory=Scope)
 
     @property
     def found(self) -> bool:
         return any(match.verified for match in self.matches)
 
+    @property
+    def verdict(self) -> str | None:
+        """It claims no more than was checked. A search by words has none."""
+        scope = self.scope
+        if self.text is not None:
+            return None
+        if self.found:
+            return "found"
+        if not self.checked:
+            causes = (f"{path} {reason}" for path, reason in scope.unchecked.items())
+            return ": ".join(["not verified", *itertools.islice(causes, 1)])
+        if scope.coarse:
+            some = "1 photo was" if scope.coarse == 1 else f"{scope.coarse:,} photos were"
+            among = " among the filtered photos" * scope.filtered
+            return f"not found{among}, but {some} searched only coarsely"
+        if scope.indexed:
+            return f"no other {'filtered ' * scope.filtered}photo shares it"
+        return "not among the filtered photos" if scope.filtered else "not in this index"
+
     def as_json(self) -> dict[str, Any]:
         matches = list(map(dataclasses.asdict, self.matches))
         verdict = {"found": self.found, "checked": self.checked, "text": self.text}
+        verdict |= {"verdict": self.verdict, **dataclasses.asdict(self.scope)}
         return {"query": self.query.name, **verdict, "matches": matches}
 
 
@@ -117,12 +156,9 @@ class Classification(Drawable):
     unknown: bool | None
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "query": self.query.name,
-            "classes": [{"label": c.label, "distance": c.distance} for c in self.classes],
-            "confidence": self.confidence,
-            "unknown": self.unknown,
-        }
+        classes = [{"label": c.label, "distance": c.distance} for c in self.classes]
+        verdict = {"confidence": self.confidence, "unknown": self.unknown}
+        return {"query": self.query.name, "classes": classes, **verdict}
 
 
 @dataclass(frozen=True)
@@ -215,9 +251,8 @@ class Evaluation(Drawable):
         return sum(scores) / len(scores)
 
     def as_json(self) -> dict[str, Any]:
-        totals = {
-            name: getattr(self, name) for name in ("accuracy", "mean_class_accuracy", "tested")
-        }
+        names = "accuracy", "mean_class_accuracy", "tested"
+        totals = {name: getattr(self, name) for name in names}
         fields = dataclasses.asdict(self)
         for label, score in self.classes.items():
             fields["classes"][label]["accuracy"] = score.accuracy

@@ -37,10 +37,9 @@ def from_spreadsheet(text: str) -> str:
 
 def csv_line(cells: Iterable[Any]) -> str:
     line = io.StringIO()
-    # Excel splits at semicolons in many countries, which would start a cell within a name.
     texts = list(map(for_spreadsheet, cells))
-    quoting: Any = (
-        csv.QUOTE_NONNUMERIC if any(";" in str(text) for text in texts) else csv.QUOTE_MINIMAL
-    )
+    # Excel splits at semicolons in many countries, which would start a cell within a name.
+    has_semicolon = any(";" in str(text) for text in texts)
+    quoting: Any = csv.QUOTE_NONNUMERIC if has_semicolon else csv.QUOTE_MINIMAL
     csv.writer(line, lineterminator="", quoting=quoting).writerow(texts)
     return line.getvalue()

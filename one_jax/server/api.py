@@ -7,16 +7,18 @@ from fastapi import APIRouter, Body, Depends, Path, Query, Request
 from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
+from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
 from one_jax.collection.browsing import BrowsedCollection
-from one_jax.collection.labels import tidy
+from one_jax.collection.labels.typed import label_by_id, merge_classes, tell_apart
 from one_jax.collection.summary import summarise
-from one_jax.collection.typed_labels import label_by_id, merge_classes, tell_apart
 from one_jax.errors import InputError
 from one_jax.report.results import SearchResult
 from one_jax.report.tables import csv_line
 from one_jax.server.library import Library
 from one_jax.server.replies import Reply
 from one_jax.server.thumbnails import LARGE, as_jpeg, thumbnail
+from one_jax.store.selection import Selection
+from one_jax.store.values import tidy
 
 router = APIRouter(prefix="/api", default_response_class=Reply)
 
@@ -42,23 +44,18 @@ async def _body(request: Request) -> bytes:
     return await request.body()
 
 
-def _filters(
+def _selection(
     under: Annotated[list[str] | None, Query()] = None,
     label: Annotated[list[str] | None, Query()] = None,
     after: str | None = None,
     before: str | None = None,
-) -> dict[str, Any]:
-    return {
-        "under": tuple(under or ()),
-        "label": tuple(label or ()),
-        "after": after,
-        "before": before,
-    }
+) -> Selection:
+    return Selection(under, label, after, before)
 
 
 Held = Annotated[Library, Depends(_library)]
 Picture = Annotated[bytes, Depends(_body)]
-Filters = Annotated[dict[str, Any], Depends(_filters)]
+Selected = Annotated[Selection, Depends(_selection)]
 Id = Annotated[int, Path(le=_MAX_ID, ge=0)]
 OptionalId = Annotated[int | None, Query(le=_MAX_ID, ge=0, description="in place of a body")]
 Count = Annotated[int, Query(ge=1, le=_MAX_RESULTS)]
@@ -68,19 +65,19 @@ Texts = Annotated[list[str] | None, Query()]
 @router.get("/info")
 def info(library: Held) -> Any:
     """As `one-jax info --json`."""
-    return Reply(summarise(library.index))
+    return Reply(summarise(library.catalog()))
 
 
 @router.get("/folders")
-def folders(library: Held) -> Any:
+def folders(library: Held, selection: Selected) -> Any:
     """The folders that hold photos, for the filter `under`."""
-    return Reply(library.photos().subfolders())
+    return Reply(library.photos().subfolders(selection))
 
 
 @router.get("/images")
 async def images(
     library: Held,
-    filters: Filters,
+    selection: Selected,
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Count = 200,
     predict: bool = False,
@@ -88,32 +85,30 @@ async def images(
     """A page of the photos, the newest first. `predict` adds a class to each unlabelled one."""
 
     def page() -> dict[str, Any]:
-        return library.photos().page(offset, limit, predict, **filters)
+        return library.photos().page(selection, offset, limit, predict)
 
     return Reply(await (library.questions if predict else library.pictures).run(page))
 
 
 @router.get("/images/{id}")
 def image(library: Held, id: Id) -> Any:
-    return Reply(library.photos().details(id))
+    photos = library.photos()
+    return Reply(photos.details(photos.locate(id)[1]))
 
 
 @router.get("/images/{id}/thumbnail", response_class=Response)
 async def image_thumbnail(library: Held, id: Id, large: bool = False) -> Response:
     """An upright JPEG."""
-    jpeg = await library.pictures.run(
-        lambda: thumbnail(library.thumbnails, *library.photos().locate(id), large)
-    )
-    return Response(
-        jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"}
-    )
+    file, entry = await library.pictures.run(lambda: library.photos().locate(id))
+    jpeg = await library.pictures.run(lambda: thumbnail(library.thumbnails, file, entry, large))
+    return Response(jpeg, 200, {"Cache-Control": "private, max-age=300"}, "image/jpeg")
 
 
 @router.post("/preview", response_class=Response, openapi_extra=_TAKES_A_PICTURE)
 async def preview(library: Held, picture: Picture) -> Response:
     """An upright JPEG of the body. The header `X-Size` has the picture's own width and height."""
     jpeg, size = await library.pictures.run(
-        lambda: as_jpeg(picture, LARGE, library.photos().max_pixels)
+        lambda: as_jpeg(picture, LARGE, library.photos().snapshot.state.max_pixels)
     )
     return Response(jpeg, media_type="image/jpeg", headers={"X-Size": f"{size[0]},{size[1]}"})
 
@@ -122,11 +117,10 @@ async def preview(library: Held, picture: Picture) -> Response:
 async def search(
     library: Held,
     picture: Picture,
-    filters: Filters,
+    selection: Selected,
     id: OptionalId = None,
     top: Count = 10,
     box: Annotated[str | None, Query(pattern=r"^(-?\d+(\.\d*)?(,|$)){4}$")] = None,
-    verify: bool = True,
     no_verify: bool = False,
     found_only: bool = False,
     rerank: str | None = None,
@@ -136,24 +130,31 @@ async def search(
 ) -> Any:
     """As `one-jax search --json`. With `text`, the body may be empty."""
     corners = box and tuple(map(float, box.rstrip(",").split(",")))
-    options = {"top_k": top, "box": corners, **filters}
 
-    def find() -> list[SearchResult]:
+    def find() -> SearchResult:
         photos = library.photos()
-        if text or avoid:
-            like = _query(photos, picture, id) if picture or id is not None else None
-            return photos.search_words(text or (), avoid=avoid or (), like=like, **options)
-        checks = {"verify": verify and not no_verify, "found_only": found_only}
-        query = _query(photos, picture, id)
-        return photos.search(query, rerank=rerank, exhaustive=exhaustive, **checks, **options)
+        request = SearchRequest(
+            queries=_query(photos, picture, id) if picture or id is not None or not text else None,
+            text=text,
+            avoid=avoid,
+            top_k=top,
+            box=corners,
+            rerank=rerank,
+            verify=not no_verify,
+            found_only=found_only,
+            exhaustive=exhaustive,
+            selection=selection,
+        )
+        return next(photos.answer_search(request))
 
-    return Reply((await library.questions.run(find))[0].as_json())
+    return Reply((await library.questions.run(find)).as_json())
 
 
 @router.post("/classify", openapi_extra=_TAKES_A_PICTURE)
 async def classify(
     library: Held,
     picture: Picture,
+    selection: Selected,
     id: OptionalId = None,
     top: Count = 3,
     classes: str | None = None,
@@ -162,12 +163,14 @@ async def classify(
     """As `one-jax classify --json`."""
 
     def verdict() -> dict[str, Any]:
-        query = _query(photos := library.photos(), picture, id)
-        if classes is None:
-            return photos.classify(query, top_k=top, examples=False, exhaustive=exhaustive)[
-                0
-            ].as_json()
-        return next(photos.classify_by_names(classes.split(","), query, top_k=top)).as_json()
+        request = ClassifyRequest(
+            queries=_query(photos := library.photos(), picture, id),
+            classes=None if classes is None else classes.split(","),
+            top_k=top,
+            exhaustive=exhaustive,
+            selection=selection,
+        )
+        return next(photos.answer_classify(request)).as_json()
 
     return Reply(await library.questions.run(verdict))
 
@@ -199,18 +202,18 @@ async def merge(library: Held, old: Annotated[str, Body()], new: Annotated[str, 
 
 
 @router.get("/review")
-async def review(library: Held, limit: Count = 24) -> Any:
+async def review(library: Held, selection: Selected, limit: Count = 24) -> Any:
     """The least certain predictions, and the examples' leave-one-out accuracy."""
-    return Reply(await library.questions.run(lambda: library.photos().review(limit)))
+    return Reply(await library.questions.run(lambda: library.photos().review(selection, limit)))
 
 
 @router.get("/labels.csv", response_class=Response)
-async def labels_csv(library: Held) -> Response:
+async def labels_csv(library: Held, selection: Selected) -> Response:
     """Each photo's label or, if it has none, its predicted class."""
 
     def lines() -> Iterator[str]:
         yield csv_line(["path", "label", "predicted", "confidence"])
-        yield from map(csv_line, library.photos().labels_and_predictions())
+        yield from map(csv_line, library.photos().labels_and_predictions(selection))
 
     text = await library.scans.run(lambda: "\r\n".join([*lines(), ""]))
     attachment = {"Content-Disposition": 'attachment; filename="labels.csv"'}
@@ -218,10 +221,10 @@ async def labels_csv(library: Held) -> Response:
 
 
 @router.get("/duplicates")
-async def duplicates(library: Held, filters: Filters, similar: bool = False) -> Any:
+async def duplicates(library: Held, selection: Selected, similar: bool = False) -> Any:
     """The lines of `one-jax duplicates --json`, as a list."""
     groups = await library.scans.run(
-        lambda: library.photos().duplicates(similar=similar, **filters)
+        lambda: library.photos().duplicates(similar=similar, **vars(selection))
     )
     return Reply([group.as_json() for group in groups])
 

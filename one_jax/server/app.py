@@ -99,9 +99,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
     """Without a port, the usual one or else any that is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, _USUAL_PORT if port is None else port), family=family
-        )
+        address = host, _USUAL_PORT if port is None else port
+        listener = socket.create_server(address, family=family)
     except (OSError, OverflowError) as error:
         if port is None:
             return _listen(host, 0)

@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from starlette.exceptions import HTTPException
 
 from one_jax.collection.browsing import BrowsedCollection
-from one_jax.collection.update import index_folder
+from one_jax.collection.updating.update import index_folder
 from one_jax.errors import BusyError, InputError
 from one_jax.progress import listening
-from one_jax.store.catalog import CATALOG
+from one_jax.store.catalog import CATALOG, Catalog
 from one_jax.store.thumbnails import Thumbnails
 
 log = logging.getLogger(__name__)
@@ -45,27 +45,34 @@ class Library:
     def __init__(self, index: Path, weights: str | None = None) -> None:
         self.index, self._lock, self._seen = index, threading.Lock(), self._stamp(index)
         self._photos = BrowsedCollection(index, weights=weights, progress=False)
+        self._is_stale = False
         # An update by another user, or on another machine, cannot reach these.
         self.thumbnails = Thumbnails(index)
-        self._photos.sweep(self.thumbnails)
+        self.thumbnails.sweep(self._photos.snapshot.catalog)
         # One question at a time already takes every core. Finding copies can take minutes.
         self.questions, self.scans = Queue(1, 32), Queue(1, 2)
         self.pictures, self.writes = Queue(min(os.cpu_count() or 1, 4), 96), Queue(1, 32)
         self.update: dict[str, Any] = {"running": False}
 
     def photos(self) -> BrowsedCollection:
-        """A request keeps the one that it got, whatever is committed meanwhile."""
+        """A request keeps the photos that it got. Only labels that are typed meanwhile may show."""
         with self._lock:
             if (stamp := self._stamp(self.index)) != self._seen:
-                changes = self._photos.changes
+                changes, self._is_stale = self._photos.snapshot.state.changes, False
                 try:
                     self._photos = copy.copy(self._photos).refresh()
                 except InputError as error:  # The last good state still answers.
                     log.warning("%s", error)
+                    self._is_stale = True
                 self._seen = stamp
-                if self._photos.changes != changes:
-                    self._photos.sweep(self.thumbnails)
+                if self._photos.snapshot.state.changes != changes:
+                    self.thumbnails.sweep(self._photos.snapshot.catalog)
             return self._photos
+
+    def catalog(self) -> Catalog:
+        """As it is now, even if it has no photos to ask about."""
+        held = self.photos().snapshot.catalog
+        return Catalog.copy_of(self.index) if self._is_stale else held
 
     async def write(self, change: Callable[[], Result]) -> Result:
         try:
@@ -86,7 +93,8 @@ class Library:
         outcome: dict[str, Any] = {"error": "the update failed; the server's log says why"}
         try:
             with listening(note):
-                update = index_folder(self.photos().folders(), self.index, progress=False)
+                folders = list(self.photos().snapshot.roots.folders.values())
+                update = index_folder(folders, self.index, progress=False)
             outcome = {"result": dataclasses.asdict(update)}
         except (InputError, OSError) as error:
             outcome = {"error": str(error)}

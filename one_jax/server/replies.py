@@ -43,9 +43,8 @@ class BoundedBodies:
                 raise HTTPException(413, cause)
             return message
 
-        await (refusal(413, cause) if declared > MAX_BODY_BYTES else self._app)(
-            scope, counted, send
-        )
+        app = refusal(413, cause) if declared > MAX_BODY_BYTES else self._app
+        await app(scope, counted, send)
 
 
 def explain_errors(app: FastAPI) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from one_jax.io.folders import Stamp
 from one_jax.io.images import ImageSource, read_image
-from one_jax.store.catalog import Entry
+from one_jax.store.records import Entry
 from one_jax.store.thumbnails import Thumbnails
 
 SMALL, LARGE = 384, 1600

@@ -4,78 +4,25 @@ import os
 import sqlite3
 import threading
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from one_jax.errors import InputError, NoSuchPhotoError, index_command
-from one_jax.io.folders import Stamp
-from one_jax.settings import DESCRIPTOR_VERSION, READING_VERSION
-from one_jax.store.schema import FORMAT_VERSION, migrate
-from one_jax.store.state import Root, State
+from one_jax.settings import DESCRIPTOR_VERSION
+from one_jax.store.records import ENTRY_COLUMNS, Entry, Segment, StoredFile
+from one_jax.store.schema import FORMAT_VERSION, transaction, upgrade
+from one_jax.store.selection import EVERY_IMAGE, Condition, within
+from one_jax.store.state import State
+from one_jax.store.values import as_bytes, as_text
 
 CATALOG = "catalog.sqlite"
-ENTRY_COLUMNS = "path, size, modified_ns, content, width, height, label, taken, reading"
 
-_BUSY_SECONDS = 60
+_OPTIONS: dict[str, Any] = {"timeout": 60, "isolation_level": None, "uri": True}
 _DAMAGE = "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"
-# A reader checks a catalog of up to this size whole. In a larger one, it finds what it touches.
+# A catalog of up to this size is checked whenever it is opened. A larger one, before a deletion.
 _CHECKED_PAGES = 2**12
-
-
-class Entry(NamedTuple):
-    """An indexed photo.
-
-    Attributes:
-        path: the number of its root, a slash, and its path within that.
-        stamp: the file's, when it was last looked at.
-        content: SHA-256.
-        size: upright width and height.
-        label: typed, or else from the index's source of labels.
-        taken: its EXIF date, if it has one.
-        reading: the `READING_VERSION` that its rows and its date agree with.
-    """
-
-    path: str
-    stamp: Stamp
-    content: str
-    size: tuple[int, int]
-    label: str | None
-    taken: str | None = None
-    reading: int = READING_VERSION
-
-    def to_row(self) -> tuple[Any, ...]:
-        (size, time), label = self.stamp, self.label and as_bytes(self.label)
-        stamp, content = (
-            (size, time if abs(time) < 2**63 else float(time)),
-            bytes.fromhex(self.content),
-        )
-        return as_bytes(self.path), *stamp, content, *self.size, label, self.taken, self.reading
-
-    @classmethod
-    def from_row(cls, row: Any) -> "Entry":
-        path, size, time, content, width, height, label, *rest = row
-        stamp, label = Stamp(size, int(time)), label and as_text(label)
-        return cls(as_text(path), stamp, content.hex(), (width, height), label, *rest)
-
-
-class Segment(NamedTuple):
-    """An immutable folder of columns. `live` of its `rows` still belong to an image."""
-
-    id: int
-    folder: str
-    rows: int
-    live: int
-    columns: frozenset[str]
-    bytes: int
-
-
-class StoredFile(NamedTuple):
-    folder: str
-    name: str
-    bytes: int
-    sha256: str
 
 
 class Catalog:
@@ -84,7 +31,7 @@ class Catalog:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self.connection = folder, connection
         # From Python 3.12, threads that run one query on a connection take each other's rows.
-        self._turn = threading.Lock()
+        self._turn, self._checked = threading.RLock(), False
         self.format_version = self.value("PRAGMA user_version")
         if self.format_version > FORMAT_VERSION:
             raise InputError(
@@ -100,29 +47,75 @@ class Catalog:
         """
         if not (folder / CATALOG).is_file():
             raise no_index(folder)
-        copy = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+        copy = sqlite3.connect(":memory:", check_same_thread=False, **_OPTIONS)
         with catalog_errors(folder), closing(connect(folder, "rw")) as source:
             source.backup(copy)
-            catalog = cls(folder, copy)
-            if catalog.value("PRAGMA page_count") <= _CHECKED_PAGES:
-                catalog.check()
-            if 0 < catalog.format_version < FORMAT_VERSION:
-                migrate(copy)
-        return catalog
+            catalog = cls(folder, copy).upgraded()
+            # A writer that has migrated it meanwhile has deleted files that this one needed.
+            current = cls(folder, source).format_version == catalog.format_version
+        return catalog if current else cls.copy_of(folder)
+
+    def upgraded(self) -> "Catalog":
+        """`format_version` stays what it was found to be."""
+        if self.format_version < FORMAT_VERSION or self.pages() <= _CHECKED_PAGES:
+            self.check()
+        if self.format_version < FORMAT_VERSION:
+            try:
+                upgrade(self.connection, self.folder, self.format_version)
+            except (ValueError, TypeError, AttributeError) as error:
+                raise _damaged(self.folder, f"its settings cannot be read: {error}") from error
+        return self
+
+    def catch_up(self) -> bool:
+        """Bring a copy up to date, and say so, if nothing has changed but what a person typed."""
+        if self.format_version < FORMAT_VERSION or not (self.folder / CATALOG).is_file():
+            return False
+        run = self.connection.execute
+        with self._turn, catalog_errors(self.folder):
+            run("ATTACH ? AS disk", (_address(self.folder, "rw"),))
+            try:
+                with transaction(self.connection, "DEFERRED"):
+                    same = "SELECT layout IN (SELECT layout FROM main.state) FROM disk.state"
+                    if self.value("PRAGMA disk.user_version") != FORMAT_VERSION or not self.value(
+                        same
+                    ):
+                        return False
+                    typed = "SELECT image, label FROM {}.typed_labels"
+                    own, new = typed.format("main"), typed.format("disk")
+                    run(f"""UPDATE main.images AS own
+                        SET label = (SELECT label FROM disk.images WHERE id = own.id)
+                        WHERE id IN (SELECT image FROM ({new} EXCEPT {own})
+                            UNION SELECT image FROM ({own} EXCEPT {new}))""")
+                    for table in "typed_labels", "not_duplicates", "files", "state":
+                        run(f"DELETE FROM main.{table}")
+                        run(f"INSERT INTO main.{table} SELECT * FROM disk.{table}")
+                    return True
+            finally:
+                run("DETACH disk")
 
     def check(self) -> None:
-        if (found := self.value("PRAGMA quick_check(1)")) != "ok":
+        if not self._checked and (found := self.value("PRAGMA quick_check(1)")) != "ok":
             raise _damaged(self.folder, " ".join(found.split()))
+        self._checked = True
 
-    def rows(self, query: str, *parameters: Any) -> list[Any]:
+    def is_sound(self) -> bool:
+        return bool(self.value("PRAGMA integrity_check") == "ok")
+
+    def pages(self) -> int:
+        return int(self.value("PRAGMA page_count"))
+
+    def size(self) -> int:
+        return self.pages() * int(self.value("PRAGMA page_size"))
+
+    def select(self, query: str, *parameters: Any) -> list[Any]:
         with self._turn, catalog_errors(self.folder):
             return self.connection.execute(query, parameters).fetchall()
 
     def value(self, query: str, *parameters: Any) -> Any:
-        return next((row[0] for row in self.rows(query, *parameters)), None)
+        return next((fields[0] for fields in self.select(query, *parameters)), None)
 
     def state(self) -> State | None:
-        text = self.format_version and self.value("SELECT json FROM state")
+        text = self.value("SELECT json FROM state")
         try:
             state = State.from_json(text) if text else None
         except (ValueError, TypeError, KeyError) as error:
@@ -134,73 +127,93 @@ class Catalog:
             )
         return state
 
-    def entries(self) -> dict[str, Entry]:
-        rows = self.rows(f"SELECT {ENTRY_COLUMNS} FROM images")
-        return {entry.path: entry for entry in map(Entry.from_row, rows)}
+    def entries(self, condition: Condition = EVERY_IMAGE) -> dict[str, Entry]:
+        found = self._of_images(f"{ENTRY_COLUMNS}, id", condition)
+        return {entry.path: entry for entry in map(Entry.from_fields, found)}
 
     def entry(self, id: int) -> Entry:
-        rows = abs(id) < 2**63 and self.rows(f"SELECT {ENTRY_COLUMNS} FROM images WHERE id = ?", id)
-        if not rows:
+        if abs(id) >= 2**63 or not (found := self.entries(Condition("id = ?", (id,)))):
             raise NoSuchPhotoError(id)
-        return Entry.from_row(rows[0])
+        return found.popitem()[1]
+
+    def paths(self, condition: Condition = EVERY_IMAGE) -> list[str]:
+        return [as_text(path) for (path,) in self._of_images("path", condition)]
+
+    def lacking(self, family: str) -> list[str]:
+        """The paths of the images that have no rows in it."""
+        held = "SELECT image FROM owners JOIN segments ON segment = segments.id WHERE family = ?"
+        return self.paths(Condition(f"id NOT IN ({held})", (family,)))
+
+    def contents(self) -> list[str]:
+        return [content.hex() for (content,) in self._of_images("content", EVERY_IMAGE)]
+
+    def count(self, condition: Condition = EVERY_IMAGE) -> int:
+        return int(self._of_images("count(*)", condition)[0][0])
+
+    def has(self, condition: Condition) -> bool:
+        return bool(self._of_images("1", condition, "LIMIT 1"))
+
+    def sample(self, root: int) -> dict[str, int]:
+        """The sizes of some files of a root, by their paths within it."""
+        found = self._of_images("path, size", within(str(root)), "LIMIT 64")
+        return {as_text(path).partition("/")[2]: size for path, size in found}
+
+    def classes(self) -> dict[str, int]:
+        """How many images have each label."""
+        found = self._of_images("label, count(*)", Condition("label NOT NULL"), "GROUP BY label")
+        return {as_text(label): count for label, count in found}
+
+    def typed_labels(self) -> dict[str, str | None]:
+        """By path. None is a label that was taken away."""
+        query = "SELECT path, typed_labels.label FROM typed_labels JOIN images ON image = id"
+        return {as_text(path): label and as_text(label) for path, label in self.select(query)}
+
+    def count_typed(self) -> int:
+        return int(self.value("SELECT count(image) FROM typed_labels"))
 
     def told_apart(self, *contents: str) -> bool:
         query = "SELECT 1 FROM not_duplicates WHERE first = ? AND second = ?"
         return bool(self.value(query, *sorted(map(bytes.fromhex, contents))))
 
-    def paths(self, lacking: str | None = None) -> list[str]:
-        """Of all images, or of those with no rows in the generation `lacking`."""
-        query = """
-            SELECT path FROM images WHERE ? IS NULL OR id NOT IN
-                (SELECT image FROM places JOIN segments ON segment = id WHERE generation = ?)
-        """
-        return [as_text(path) for (path,) in self.rows(query, lacking, lacking)]
+    def undated(self) -> list[str]:
+        """Format 1 kept no dates."""
+        return self.paths(Condition("reading = 1 AND taken IS NULL"))
 
-    def contents(self) -> list[str]:
-        return [content.hex() for (content,) in self.rows("SELECT content FROM images")]
-
-    def count(self) -> int:
-        return int(self.value("SELECT count(*) FROM images"))
+    def note_dates(self, dates: Mapping[str, str | None]) -> None:
+        """In a reader's copy, by path."""
+        for path, date in dates.items():
+            self.select("UPDATE images SET taken = ? WHERE path = ?", date, as_bytes(path))
 
     def files(self) -> list[StoredFile]:
-        return [StoredFile(*row) for row in self.rows("SELECT * FROM files")]
+        return [StoredFile(*fields) for fields in self.select("SELECT * FROM files")]
 
     def skipped(self) -> dict[str, str]:
-        rows = self.rows("SELECT path, reason FROM skipped ORDER BY path")
-        return {as_text(path): reason for path, reason in rows}
+        found = self.select("SELECT path, reason FROM skipped ORDER BY path")
+        return {as_text(path): reason for path, reason in found}
 
-    def segments(self, generation: str) -> list[Segment]:
+    def segments(self, family: str) -> list[Segment]:
         query = """
-            SELECT id, folder, rows, (SELECT count(*) FROM places WHERE segment = segments.id),
+            SELECT id, folder, rows, (SELECT count(*) FROM owners WHERE segment = segments.id),
                 group_concat(name), sum(bytes)
-            FROM segments JOIN files USING (folder) WHERE generation = ? GROUP BY id ORDER BY id
+            FROM segments JOIN files USING (folder, family) WHERE family = ? GROUP BY id ORDER BY id
         """
         return [
-            Segment(number, folder, rows, live, frozenset(names.split(",")), size)
-            for number, folder, rows, live, names, size in self.rows(query, generation)
+            Segment(id, folder, family, rows, live, frozenset(names.split(",")), size)
+            for id, folder, rows, live, names, size in self.select(query, family)
         ]
 
-    def places(self, segment: Segment) -> dict[int, str]:
-        """The path of the image in each live row."""
-        query = "SELECT row, path FROM places JOIN images ON image = id WHERE segment = ?"
-        return {row: as_text(path) for row, path in self.rows(query, segment.id)}
-
-    def sample(self, root: Root) -> dict[str, int]:
-        """The sizes of some files of a root, by their paths within it."""
-        query = "SELECT path, size FROM images WHERE path > ? AND path < ? LIMIT 64"
-        rows = self.rows(query, *(as_bytes(f"{root.number}{after}") for after in "/0"))
-        return {as_text(path).partition("/")[2]: size for path, size in rows}
-
-    def typed_labels(self) -> dict[str, str | None]:
-        """By path. None is a label that was taken away."""
-        query = "SELECT path, typed_labels.label FROM typed_labels JOIN images ON image = id"
-        return {as_text(path): label and as_text(label) for path, label in self.rows(query)}
+    def _of_images(self, columns: str, condition: Condition, end: str = "") -> list[Any]:
+        query = f"SELECT {columns} FROM images WHERE {condition.sql} {end}"
+        return self.select(query, *condition.parameters)
 
 
 def connect(folder: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(_address(folder, mode), **_OPTIONS)
+
+
+def _address(folder: Path, mode: str) -> str:
     """Even a reader asks for `rw`, to roll back a killed commit; SQLite settles for less."""
-    address = f"{sqlite_uri((folder / CATALOG).absolute())}?mode={mode}"
-    return sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+    return f"{sqlite_uri((folder / CATALOG).absolute())}?mode={mode}"
 
 
 def sqlite_uri(path: PurePath) -> str:
@@ -234,11 +247,3 @@ def _damaged(folder: Path, reason: str) -> InputError:
         f"{folder / CATALOG} is damaged ({reason:.200}); "
         "restore the index from a copy, or index the photos into a new folder"
     )
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
-def as_text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")

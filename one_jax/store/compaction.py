@@ -1,13 +1,14 @@
 """Merges small segments, and gives back the space of dropped images."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from one_jax.store.catalog import Segment
-from one_jax.store.columns import Column
-from one_jax.store.state import StoredModel
+from one_jax.engine.postings import MAX_ROWS, merged
+from one_jax.store.columns import StoredColumn
+from one_jax.store.records import Segment
 from one_jax.store.writer import Writer
 
 # Segments are merged this many at a time, with others of their size, so that a row is
@@ -19,21 +20,27 @@ _DEAD_SHARE = 0.1
 _BLOCK_BYTES = 2**23
 
 
-def compact(writer: Writer, generation: StoredModel) -> None:
-    while group := _next_group(writer.catalog.segments(generation.folder)):
-        places = [writer.catalog.places(segment) for segment in group]
-        starts = np.cumsum([0, *(segment.rows for segment in group)])
-        rows = np.hstack(
-            [start + np.array(list(p)) for start, p in zip(starts, places, strict=False)]
-        )
-        columns = {name: _blocks(writer.column(group, name), rows) for name in group[0].columns}
-        writer.add_segment(generation, [path for p in places for path in p.values()], columns)
+def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) -> None:
+    """Those that are `inverted` hold an inverted file, and not an array of rows."""
+    for family in families:
+        most = MAX_ROWS // _FAN_IN if family in inverted else math.inf
+        while group := _next_group(writer.catalog.segments(family), most):
+            table = writer.checked_rows(group)
+            held = table.by_path()
+            rows = np.concatenate(list(held.values()))
+            columns = {
+                name: merged(table.arrays(name), table.renumbered(rows, np.arange(len(rows))))
+                if family in inverted
+                else _blocks(table.column(name), rows)
+                for name in group[0].columns
+            }
+            writer.add_rows({path: len(own) for path, own in held.items()}, {family: columns})
 
 
-def _next_group(segments: Sequence[Segment]) -> list[Segment]:
+def _next_group(segments: Sequence[Segment], full_rows: float) -> list[Segment]:
     tiers: dict[tuple[frozenset[str], int], list[Segment]] = defaultdict(list)
     for segment in segments:
-        full = segment.bytes >= _FULL_BYTES
+        full = segment.bytes >= _FULL_BYTES or segment.rows >= full_rows
         if segment.rows - segment.live > full * _DEAD_SHARE * segment.rows:
             return [segment]
         if not full:
@@ -41,6 +48,6 @@ def _next_group(segments: Sequence[Segment]) -> list[Segment]:
     return next((tier[:_FAN_IN] for tier in tiers.values() if len(tier) >= _FAN_IN), [])
 
 
-def _blocks(column: Column, rows: np.ndarray) -> Iterator[np.ndarray]:
+def _blocks(column: StoredColumn, rows: np.ndarray) -> Iterator[np.ndarray]:
     step = max(1, _BLOCK_BYTES // column[:1].nbytes)
     return (column[rows[start : start + step]] for start in range(0, len(rows), step))

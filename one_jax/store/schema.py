@@ -3,75 +3,113 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-FORMAT_VERSION = 2
+import numpy as np
+
+FORMAT_VERSION = 3
 
 # Paths and labels are bytes, because a file's name need not be valid text. A path starts with the
-# number of its root. An id is never used twice.
-_IMAGES = """(
-    id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE, size INTEGER,
-    modified_ns INTEGER, content BLOB, width INTEGER, height INTEGER, label BLOB,
-    taken TEXT, reading INTEGER NOT NULL DEFAULT 1
-)"""
-_SINCE_FORMAT_1 = """
-CREATE TABLE state (json TEXT NOT NULL);
-CREATE TABLE segments (id INTEGER PRIMARY KEY, folder TEXT, generation TEXT, rows INTEGER);
-CREATE TABLE places (
-    segment INTEGER REFERENCES segments ON DELETE CASCADE, row INTEGER,
-    image INTEGER REFERENCES images ON DELETE CASCADE, PRIMARY KEY (segment, row)
-) WITHOUT ROWID;
-CREATE INDEX places_by_image ON places (image);
-CREATE TABLE files (folder TEXT, name TEXT, bytes INTEGER, sha256 TEXT);
-CREATE TABLE skipped (path BLOB PRIMARY KEY, reason TEXT)
-"""
-# What a person typed cannot be made again. It outlives its image, and waits for that content.
-_SINCE_FORMAT_2 = f"""
-CREATE INDEX images_by_size ON images (size);
-CREATE TABLE typed_labels (
-    image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL, content BLOB, size INTEGER,
-    label BLOB
-);
-CREATE TABLE not_duplicates (first BLOB, second BLOB, PRIMARY KEY (first, second)) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT_VERSION}
-"""
+# number of its root. An id is never used twice. What a person typed outlives its image.
+_TABLES = {
+    "state": "(json TEXT NOT NULL, layout BLOB)",
+    "images": """(
+        id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE, size INTEGER,
+        modified_ns INTEGER, content BLOB, width INTEGER, height INTEGER, label BLOB,
+        taken TEXT, reading INTEGER NOT NULL DEFAULT 1)""",
+    "pictures": """(
+        image INTEGER REFERENCES images ON DELETE CASCADE, picture INTEGER, time REAL,
+        page INTEGER, own_width INTEGER, own_height INTEGER, PRIMARY KEY (image, picture)
+        ) WITHOUT ROWID""",
+    "segments": "(id INTEGER PRIMARY KEY, folder TEXT, family TEXT, rows INTEGER)",
+    "owners": """(
+        segment INTEGER REFERENCES segments ON DELETE CASCADE, row INTEGER,
+        image INTEGER REFERENCES images ON DELETE CASCADE, picture INTEGER,
+        PRIMARY KEY (segment, row, image)) WITHOUT ROWID""",
+    "files": "(folder TEXT, name TEXT, bytes INTEGER, sha256 TEXT, family TEXT, stamp TEXT)",
+    "skipped": "(path BLOB PRIMARY KEY, reason TEXT)",
+    "typed_labels": """(
+        image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL, content BLOB, size INTEGER,
+        label BLOB)""",
+    "not_duplicates": "(first BLOB, second BLOB, PRIMARY KEY (first, second)) WITHOUT ROWID",
+}
+_INDEXES = {
+    "owners_by_image": "owners (image)",
+    "images_by_size": "images (size)",
+    "images_by_label": "images (label)",
+    "images_by_date": "images (taken, modified_ns)",
+}
+ADD_SEGMENT = "INSERT INTO segments VALUES (NULL, ?, ?, ?)"
+_SKETCHES, _MEANINGS = "sketches-1", "meanings-1"
 
 
-def create(connection: sqlite3.Connection) -> None:
-    connection.execute("PRAGMA auto_vacuum = FULL")
-    with _transaction(connection):
-        _run(connection, f"CREATE TABLE images {_IMAGES}; {_SINCE_FORMAT_1}; {_SINCE_FORMAT_2}")
-
-
-def migrate(connection: sqlite3.Connection) -> None:
-    """From format 1, in one transaction. Foreign keys must be off, or places would be dropped."""
-    rooted = "CAST('1/' || path AS BLOB)"
-    with _transaction(connection):
-        _run(
-            connection,
-            f"""CREATE TABLE new_images {_IMAGES};
-            INSERT INTO new_images SELECT
-                id, {rooted}, size, modified_ns, content, width, height, label, NULL, 1 FROM images;
-            DROP TABLE images;
-            ALTER TABLE new_images RENAME TO images;
-            UPDATE skipped SET path = CAST(path AS TEXT);
-            UPDATE skipped SET path = {rooted}""",
-        )
-        for (text,) in connection.execute("SELECT json FROM state").fetchall():
-            state = json.loads(text)
-            state["roots"] = [[1, *state["roots"]]] if state["roots"] else []
+def upgrade(connection: sqlite3.Connection, index: Path, version: int) -> None:
+    """From that format, or from nothing, in one transaction. Foreign keys must be off."""
+    if not version:
+        connection.execute("PRAGMA auto_vacuum = FULL")
+    with transaction(connection):
+        for name, columns in _TABLES.items():
+            connection.execute(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
+        states = [json.loads(text) for (text,) in connection.execute("SELECT json FROM state")]
+        state = states[0] if states else {}
+        if version == 1:
+            _from_format_1(connection, state)
+        if version:
+            _from_format_2(connection, index, state)
             connection.execute("UPDATE state SET json = ?", (json.dumps(state),))
-        _run(connection, _SINCE_FORMAT_2)
+        for name, columns in _INDEXES.items():
+            connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 @contextmanager
-def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    connection.execute("BEGIN IMMEDIATE")
+def transaction(connection: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[None]:
+    connection.execute(f"BEGIN {kind}")
     with connection:
         yield
 
 
-def _run(connection: sqlite3.Connection, script: str) -> None:
-    """Not `executescript`, which commits first."""
-    for statement in script.split(";"):
-        connection.execute(statement)
+def _from_format_1(connection: sqlite3.Connection, state: dict[str, Any]) -> None:
+    """It had one root, and no dates."""
+    rooted = "CAST('1/' || path AS BLOB)"
+    kept = "size, modified_ns, content, width, height, label"
+    _rebuild(connection, "images", f"id, {rooted}, {kept}, NULL, 1")
+    _rebuild(connection, "skipped", f"{rooted}, reason")
+    state["roots"] = [[1, *state["roots"]]] if state.get("roots") else []
+
+
+def _from_format_2(connection: sqlite3.Connection, index: Path, state: dict[str, Any]) -> None:
+    """Its sketches lay in the generation's segments, and its meanings were found by content."""
+    run = connection.execute
+    own = "(SELECT generation FROM segments WHERE segments.folder = files.folder)"
+    family = f"CASE name WHEN 'sketches' THEN '{_SKETCHES}' WHEN 'meanings' THEN '{_MEANINGS}'"
+    _rebuild(connection, "files", f"*, {family} ELSE {own} END, NULL")
+    _rebuild(connection, "segments", "*")
+    _rebuild(connection, "state", "*, NULL")
+    run("INSERT INTO owners SELECT *, 0 FROM places")
+    generation = (state.get("generation") or {}).get("folder")
+    current = run("SELECT id, folder, rows FROM segments WHERE family = ?", [generation])
+    for old, folder, rows in current.fetchall():
+        new = run(ADD_SEGMENT, (folder, _SKETCHES, rows)).lastrowid
+        run("INSERT INTO owners SELECT ?, row, image, 0 FROM places WHERE segment = ?", (new, old))
+    places: dict[bytes, Any] = {}
+    for folder in state.pop("text_parts", ()):
+        with suppress(FileNotFoundError, ValueError, EOFError):  # An update makes those again.
+            contents = np.load(index / folder / "contents.npy").tolist()
+            new = run(ADD_SEGMENT, (folder, _MEANINGS, len(contents))).lastrowid
+            places |= {content: (new, row) for row, content in enumerate(contents)}
+    images = run("SELECT id, CAST(lower(hex(content)) AS BLOB) FROM images") if places else ()
+    known = [(*places[content], id) for id, content in images if content in places]
+    connection.executemany("INSERT INTO owners VALUES (?, ?, ?, 0)", known)
+    run("DROP TABLE places")
+    run("DELETE FROM files WHERE name = 'contents'")
+    state["columns"] = [_SKETCHES, _MEANINGS] if state.get("text") else [_SKETCHES]
+
+
+def _rebuild(connection: sqlite3.Connection, table: str, columns: str) -> None:
+    connection.execute(f"CREATE TABLE rebuilt {_TABLES[table]}")
+    connection.execute(f"INSERT INTO rebuilt SELECT {columns} FROM {table}")
+    connection.execute(f"DROP TABLE {table}")
+    connection.execute(f"ALTER TABLE rebuilt RENAME TO {table}")

@@ -50,10 +50,11 @@ class State:
         merged: the class that each merged class's photos now belong to.
         max_pixels: larger pictures are skipped.
         exclude: globs of what is not indexed.
+        details: whether it keeps local features; None until its first update says.
         text: whether the index keeps a column for words.
         text_weights: where the user's own weights for that were last found.
         text_hash: SHA-256 of those weights.
-        text_parts: the folders that hold that column.
+        columns: the family of each column that is kept beside the generation's.
         changes: how many images have ever been added or dropped.
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
@@ -70,10 +71,11 @@ class State:
     merged: dict[str, str] = field(default_factory=dict)
     max_pixels: int = MAX_PIXELS
     exclude: list[str] = field(default_factory=list)
+    details: bool | None = None
     text: bool = False
     text_weights: str | None = None
     text_hash: str | None = None
-    text_parts: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
     changes: int = 0
     generation: StoredModel | None = None
     next_generation: StoredModel | None = None
@@ -83,6 +85,11 @@ class State:
     def models(self) -> dict[str, StoredModel]:
         """The stored models, by the name of their attribute."""
         return {key: value for key, value in vars(self).items() if isinstance(value, StoredModel)}
+
+    @property
+    def families(self) -> list[str]:
+        """Of the segments that are kept. A generation's are named by its folder."""
+        return [m.folder for m in (self.generation, self.next_generation) if m] + self.columns
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

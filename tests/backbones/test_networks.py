@@ -15,6 +15,7 @@ from torch import nn
 
 import one_jax as oj
 from benchmarks.peers import torch_backbone
+from benchmarks.photographs import seeded_backbone
 from one_jax.backbone_specs import SIGLIP, SPECS, VGG16_TRUNK, find_spec
 from one_jax.backbones.backbone import embed
 from one_jax.backbones.published import Network, find_network
@@ -22,7 +23,7 @@ from one_jax.baselines.netvlad import encode_netvlad, read_netvlad
 from one_jax.core.linalg import unit_length
 from one_jax.engine.native import calls as native
 from one_jax.io.text import TextEncoder
-from one_jax.io.weights import load_network, seeded_backbone
+from one_jax.io.weights import load_network
 from tests.tiny import photo
 
 

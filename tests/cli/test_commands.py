@@ -46,7 +46,7 @@ def test_json_has_one_line_a_query_and_paths_that_open(run):
     [line] = json_lines(run, "classify", "index", "query.png")
     assert [entry["label"] for entry in line["classes"]][:1] == ["scene1"]
     [info] = json_lines(run, "info", "index", "--verify")
-    assert (info["images"], info["format_version"], info["damaged"]) == (9, 2, [])
+    assert (info["images"], info["format_version"], info["damaged"]) == (9, 3, [])
 
 
 def test_text_goes_to_standard_output_and_warnings_do_not(run):
@@ -114,7 +114,7 @@ def test_csv_stays_text_and_goes_back_in_as_labels(run, monkeypatch):
     rows = list(csv.DictReader(io.StringIO(output)))
     assert "'=1+1.png" in {row["query"] for row in rows} & {row["path"] for row in rows}
     Path("../guesses.csv").write_text(run("classify", "../index", "--unlabelled", "--csv")[1])
-    assert run("label", "../index", "../guesses.csv")[:2] == (0, "1 relabelled\n")
+    assert run("label", "../index", "--from", "../guesses.csv")[:2] == (0, "1 relabelled\n")
     assert run("label", "../index", "--as", "@home", "scene0")[1] == "3 relabelled\n"
     assert json_lines(run, "info", "../index")[0]["classes"] == {
         "@home": 3,

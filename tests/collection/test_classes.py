@@ -5,8 +5,8 @@ import logging
 import pytest
 
 from one_jax import InputError
-from one_jax.collection import generations, snapshot
 from one_jax.engine import cascade, search_plan
+from one_jax.model import encoder
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
 
@@ -50,8 +50,7 @@ def test_a_large_collection_is_searched_through_its_stored_signatures(
     classes, lower, monkeypatch, most_exact
 ):
     lower(MAX_EXACT_IMAGES=most_exact)
-    for module in snapshot, generations:
-        monkeypatch.setattr(module, "CASCADE_IMAGES", 20)
+    monkeypatch.setattr(encoder, "CASCADE_IMAGES", 20)
     monkeypatch.setattr(search_plan, "_CASCADE_PAYS_FROM", 2)
     monkeypatch.setattr(cascade, "LEAST_KEPT", 16)
     classes.update()

@@ -5,7 +5,7 @@ import pytest
 
 from one_jax import Collection, InputError, index_folder
 from one_jax.cli.main import main
-from one_jax.collection.exclusions import Exclusions
+from one_jax.collection.updating.exclusions import Exclusions
 from tests.collection.albums import TINY
 from tests.tiny import save_photo
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from one_jax import InputError
+from one_jax.store import family, locking, writer
 from one_jax.store import files as storage
-from one_jax.store import writer
-from one_jax.store.writer import locked_catalog
+from one_jax.store.catalog import Catalog
+from one_jax.store.locking import locked_catalog
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
 
@@ -56,8 +57,10 @@ def assert_whole_and_resumable(album):
     update = album.update()
     assert album.ranking().keys() == album.files()
     assert album.info()["quantized"]
-    listed = album.info()["segments"]
-    assert len(list(album.index.glob("segments/*"))) == listed
+    listed = Catalog.copy_of(album.index).files()
+    assert {storage.file_path(album.index, *f[:2]) for f in listed} == set(
+        album.index.glob("*/*/*")
+    )
     return update
 
 
@@ -98,7 +101,7 @@ def test_a_failure_at_each_write_loses_nothing(changed, tmp_path, failure):
 
 
 def test_a_catalog_that_cannot_grow_says_why_and_stays_whole(indexed, monkeypatch):
-    def connect(*arguments, original=writer.connect):
+    def connect(*arguments, original=locking.connect):
         connection = original(*arguments)
         connection.execute("PRAGMA max_page_count = 1")
         return connection
@@ -106,7 +109,7 @@ def test_a_catalog_that_cannot_grow_says_why_and_stays_whole(indexed, monkeypatc
     for view in range(30):
         save_photo(indexed.photos / f"{view:0200}.png", scene=4, view=view)
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "connect", connect)
+        patch.setattr(locking, "connect", connect)
         with pytest.raises(InputError, match=r"disk is full.*free space"):
             indexed.update()
     assert len(indexed.ranking()) == 6
@@ -154,14 +157,12 @@ def test_an_open_collection_outlives_its_files(changed):
 
 
 def test_a_reader_retries_when_a_writer_gets_in_first(changed, monkeypatch):
-    from one_jax.collection import snapshot
-
     def update_first(*arguments):
-        monkeypatch.setattr(snapshot, "map_column", storage.map_column)
+        monkeypatch.setattr(family, "map_column", storage.map_column)
         changed.update()
         return storage.map_column(*arguments)
 
-    monkeypatch.setattr(snapshot, "map_column", update_first)
+    monkeypatch.setattr(family, "map_column", update_first)
     assert changed.ranking().keys() == changed.files()
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from one_jax import InputError
-from one_jax.collection.labels import read_labels
+from one_jax.collection.labels.sources import read_labels
 from one_jax.collection.roots import Roots
 from one_jax.store.state import Root
 

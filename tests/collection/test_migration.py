@@ -1,7 +1,7 @@
-"""A format 1 index is read as it is, and becomes format 2 when it is written."""
+"""An older index is read as it is, and becomes format 3 when it is written."""
 
+import os
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from PIL import Image
 
 from one_jax import InputError
 from one_jax.store.catalog import Catalog
-from one_jax.store.writer import locked_catalog
+from one_jax.store.locking import locked_catalog
 from tests.collection.albums import Album
 from tests.tiny import photo
 
@@ -34,39 +34,49 @@ def test_reading_changes_nothing_and_writing_describes_nothing(old):
         1,
     )
     assert old.update().described == 0
-    assert (old.info()["format_version"], old.info(verify=True)["damaged"]) == (2, [])
+    assert (old.info()["format_version"], old.info(verify=True)["damaged"]) == (3, [])
     assert (old.ranking(), old.open().ids().tolist()) == (before, ids)
 
 
 _KILLED = """
-import os, signal, sqlite3, sys
+import itertools, os, shutil, signal, sys
 from pathlib import Path
-from one_jax.store import writer
+from one_jax.store import locking
 
-def connect(*arguments, real=writer.connect):
+def connect(*arguments, real=locking.connect, steps=itertools.count()):
     connection = real(*arguments)
     connection.execute("PRAGMA cache_size = 1")  # So that half-done work reaches the file.
     def watch(statement):
-        if statement.strip().startswith(sys.argv[2]):
+        if next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
     connection.set_trace_callback(watch)
     return connection
 
-writer.connect = connect
-with writer.locked_catalog(Path(sys.argv[1])):
-    pass
+locking.connect, index = connect, Path(sys.argv[1])
+for step in itertools.count():
+    copy = shutil.copytree(index, index.with_name(f"killed{step}"))
+    if not os.fork():
+        with locking.locked_catalog(copy):
+            os._exit(0)
+    if not os.wait()[1]:
+        break
 """
 
 
-@pytest.mark.parametrize(
-    "step", ["DROP", "ALTER", "UPDATE state", "PRAGMA user_version =", "COMMIT"]
-)
-def test_a_kill_during_the_migration_leaves_format_1(old, step):
-    before, command = old.ranking(), [sys.executable, "-c", _KILLED, old.index, step]
-    assert subprocess.run(command, cwd=ROOT).returncode == -signal.SIGKILL
-    assert (old.info()["format_version"], old.ranking()) == (1, before)
-    assert old.update().described == 0
-    assert old.ranking() == before
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("index", ["format-1/exact", "format-2/index", "format-2-words/index"])
+def test_a_kill_at_any_statement_of_the_migration_leaves_one_format_whole(tmp_path, index):
+    def contents(folder):
+        catalog = Catalog.copy_of(folder)
+        return catalog.format_version, list(catalog.connection.iterdump())
+
+    old = shutil.copytree(ROOT / "tests" / "released" / index, tmp_path / "index")
+    subprocess.run([sys.executable, "-c", _KILLED, old], cwd=ROOT, check=True)
+    version, before = contents(old)
+    killed = [contents(folder) for folder in tmp_path.glob("killed*")]
+    assert len(killed) > 30
+    assert {own for own, _ in killed} == {version, 3}
+    assert all(dump == before for _, dump in killed)
 
 
 def test_only_what_is_now_read_differently_is_described_again(album):

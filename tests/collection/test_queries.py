@@ -60,7 +60,8 @@ def test_slem_reorders_the_same_photos(indexed, kind):
     plain, reranked = indexed.ranking(photo(2, 9)), indexed.ranking(photo(2, 9), rerank=kind)
     assert reranked.keys() == plain.keys()
     assert reranked != plain
-    assert list(reranked.values()) == sorted(reranked.values())
+    unverified = list(indexed.ranking(photo(2, 9), rerank=kind, verify=False).values())
+    assert unverified == sorted(unverified)
     assert next(iter(reranked)).startswith("scene2/")
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from one_jax import InputError
-from one_jax.collection.describers import RegionDescriber
-from one_jax.collection.sharing import QUEUE, WorkQueue
+from one_jax.collection.updating.describer import Describer
+from one_jax.collection.updating.sharing import QUEUE, WorkQueue
 from one_jax.store.catalog import Catalog
 from tests.collection.albums import Album
 
@@ -25,16 +25,17 @@ from tests import tiny
 import one_jax.io.weights as weights
 weights.load_backbone = tiny.also_loading_tiny(weights.load_backbone)
 from one_jax.cli.main import main
-from one_jax.collection import describers, limits
+from one_jax.collection import limits
+from one_jax.collection.updating import describer
 
 limits.SHARED_CALLS, limits.CHUNK_BYTES = 3, 10_000
-signals, describe = Path(sys.argv[1]), describers.RegionDescriber.__call__
-def held_up(self, files):
+signals, describe = Path(sys.argv[1]), describer.Describer.__call__
+def held_up(self, *asked):
     (signals / "started").touch()
     while not (signals / "go").exists():
         time.sleep(0.01)
-    return describe(self, files)
-describers.RegionDescriber.__call__ = held_up
+    return describe(self, *asked)
+describer.Describer.__call__ = held_up
 sys.exit(main(sys.argv[2:]))
 """
 
@@ -121,15 +122,15 @@ def test_the_survivor_finishes(album, processes, victim):
 def held(album, lower, monkeypatch):
     """A writer on a thread, which waits at its first batch until it is let go."""
     lower(SHARED_CALLS=1)
-    started, go, describe = threading.Event(), threading.Event(), RegionDescriber.__call__
+    started, go, describe = threading.Event(), threading.Event(), Describer.__call__
 
-    def held_up(self, files):
+    def held_up(self, *asked):
         if not started.is_set():
             started.set()
             assert go.wait(120)
-        return describe(self, files)
+        return describe(self, *asked)
 
-    monkeypatch.setattr(RegionDescriber, "__call__", held_up)
+    monkeypatch.setattr(Describer, "__call__", held_up)
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(album.update, shared=True)
         assert started.wait(120)

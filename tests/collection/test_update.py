@@ -7,6 +7,7 @@ import pytest
 
 from one_jax import Collection, InputError, index_folder
 from one_jax.collection import generations
+from one_jax.collection.updating.builder import Builder
 from tests import tiny
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
@@ -252,3 +253,29 @@ def test_wrong_places_are_refused_before_anything_is_made(album, tmp_path):
     with pytest.raises(InputError, match="there is no index"):
         Collection(album.index)
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_refit_after_deletions_alone_reads_segments_that_are_partly_dead(tmp_path, lower):
+    (album := Album.under(tmp_path, scenes=4, views=3)).update()
+    lower(CHUNK_BYTES=4000)
+    shutil.rmtree(album.photos / "scene0")
+    assert album.update().dropped == 3
+    assert album.ranking().keys() == album.files()
+
+
+def test_a_half_finished_refit_is_finished_before_the_next(album, lower, monkeypatch):
+    lower(MAX_IMAGES_WITH_DESCRIPTORS=3, FITTED_IMAGES=4)
+    album.update()
+    album.add(3, range(3))
+    with monkeypatch.context() as patch:
+        patch.setattr(Builder, "_carry_over", lambda *_: None)
+        album.update()
+    album.add(4, range(6))
+    album.update()
+    assert album.ranking().keys() == album.files()
+
+
+def test_missing_weights_for_words_do_not_hold_up_the_photos(album):
+    with pytest.raises(InputError, match="absent"):
+        album.update(text_weights=album.photos / "absent")
+    assert album.ranking().keys() == album.files()

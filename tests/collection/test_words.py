@@ -6,40 +6,19 @@ import shutil
 import numpy as np
 import pytest
 import skimage.data
-from PIL import Image, ImageColor
+from PIL import Image
 
 import one_jax as oj
 from experiments.run import run as run_experiment
-from one_jax.backbones.backbone import Backbone, Features
 from one_jax.cli.main import main
 from one_jax.collection.summary import summarise
+from one_jax.collection.updating.describer import Describer
 from one_jax.estimators import ImageClassifier
 from one_jax.model.words import WordEncoder, readable_name
 from tests import tiny
+from tests.colour_words import colours  # noqa: F401
 
 COLOURS = "red", "lime", "blue"
-
-
-def spread(colours):
-    return (colours - colours.mean(axis=-1, keepdims=True)).repeat(256, axis=-1)
-
-
-def mean_colour(_, pixels):
-    colours = spread(pixels.mean(axis=(1, 2)))
-    return Features(colours, colours[:, None, None])
-
-
-def colour_words(texts):
-    named = [[w for w in text.strip(".").split() if w in ImageColor.colormap] for text in texts]
-    vectors = spread(np.array([ImageColor.getrgb([*words, "tan"][0]) for words in named], "f4"))
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-@pytest.fixture
-def colours(monkeypatch):
-    backbone = Backbone(apply=mean_colour, size=8, mean=(0,) * 3, std=(1,) * 3, fingerprint="rgb")
-    monkeypatch.setattr(WordEncoder, "backbone", backbone)
-    monkeypatch.setattr(WordEncoder, "_text_encoder", staticmethod(colour_words))
 
 
 def save(path, colour, view=0):
@@ -49,7 +28,7 @@ def save(path, colour, view=0):
 
 
 @pytest.fixture
-def run(colours, tmp_path, monkeypatch, capfd):
+def run(colours, tmp_path, monkeypatch, capfd):  # noqa: F811
     monkeypatch.chdir(tmp_path)
     for number, colour in enumerate(COLOURS * 3):
         save(tmp_path / "photos" / colour / f"{number}.png", colour, number)
@@ -84,27 +63,29 @@ def test_the_column_is_added_later_followed_and_dropped(run, tmp_path):
     assert run("index")[0]["described_for_text"] == 1
     assert folders(*run("search", "ix", "--text", "blue", "--top", "3")) == ["moved"] * 3
     assert folders(*run("search", "ix", "--text", "red"))[0] == "new"
-    assert [len(np.load(file)) for file in tmp_path.rglob("meanings.npy")] == [7]
+    assert sum(len(np.load(file)) for file in tmp_path.rglob("meanings.npy")) == 7
     run("index", "--no-text")
     assert not list(tmp_path.rglob("meanings.npy"))
 
 
 def test_an_interrupted_run_resumes_and_damage_is_mended(run, lower, monkeypatch, tmp_path):
     lower(COMMIT_SECONDS=-1)
-    stream = WordEncoder.stream
+    run("index")
+    describe = Describer.__call__
 
-    def interrupted(self, images):
-        yield from list(stream(self, images))[:4]
+    def interrupted(self, *asked):
+        yield from list(describe(self, *asked))[:4]
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(WordEncoder, "stream", interrupted)
+        patch.setattr(Describer, "__call__", interrupted)
         run("index", "--text", status=130)
     assert len(folders(*run("search", "ix", "--text", "red"))) == 4
     assert run("index")[0]["described_for_text"] == 5
-    next(tmp_path.rglob("meanings.npy")).write_bytes(b"")
+    lost = len(np.load(file := next(tmp_path.rglob("meanings.npy"))))
+    file.write_bytes(b"")
     assert summarise(tmp_path / "ix", verify=True)["damaged"]
-    assert run("index")[0]["described_for_text"] == 1
+    assert run("index")[0]["described_for_text"] == lost < 9
     assert len(folders(*run("search", "ix", "--text", "red"))) == 9
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from benchmarks.calibration import calibration_error
 from one_jax.core.calibration import calibrate, fit_calibration
-from one_jax.core.metrics import calibration_error
 
 
 def rankings(seed, temperature=0.07):
@@ -11,6 +11,11 @@ def rankings(seed, temperature=0.07):
     rng = np.random.default_rng(seed)
     distances = np.sort(rng.uniform(size=(4000, 6)), axis=1)
     return distances, rng.random(4000) < softmax(-distances / temperature, axis=1)[:, 0]
+
+
+def test_the_benchmarks_calibration_error_is_the_gap_within_each_bin():
+    chances, right = np.array([0.75, 0.75, 1, 1]), np.array([True, False, True, True])
+    assert calibration_error(chances, right) == 0.125
 
 
 def test_the_true_temperature_is_found_and_holds_on_new_queries():

@@ -60,3 +60,24 @@ def test_an_impossible_grid_is_refused(layers, rotated):
 def test_impossible_boxes_are_refused(boxes):
     with pytest.raises(oj.InputError, match="give"):
         oj.box_regions(boxes)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_traced_boxes_give_the_same_regions(pooled):
+    def regions(boxes):
+        return oj.box_regions(boxes, rotated=1, pooled=pooled)
+
+    sets = np.array([[(0, 0, 1, 1), (0.1, 0.2, 0.6, 0.9)], [(0, 0.5, 1, 1), (0, 0, 0.3, 0.4)]])
+    expected = oj.stack_regions(list(map(regions, sets)))
+    jax.tree.map(np.testing.assert_array_equal, jax.jit(jax.vmap(regions))(sets), expected)
+
+
+def test_a_box_has_a_gradient():
+    ramp = np.tile(np.arange(40.0)[:, None], (40, 1, 1))
+
+    def means(left):
+        regions = oj.box_regions([(left, 0.25, left + 0.5, 0.75)])
+        return oj.crop_regions(ramp, regions, size=10).mean(), oj.pool_regions(ramp, regions.boxes)
+
+    for slope in jax.jacrev(means)(0.21):
+        np.testing.assert_allclose(slope, 40, rtol=1e-3)

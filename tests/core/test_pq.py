@@ -87,6 +87,8 @@ def test_packing_loses_nothing(segments, codewords, bits):
         (vectors(20, 8), {"codewords": 21}, "at most 20"),
         (vectors(20, 8), {"codewords": 5000}, "1 to 4096"),
         (vectors(20, 8) * np.nan, {}, "NaN"),
+        (vectors(20, 8), {"mask": np.arange(20) < 3}, "at most 3"),
+        (vectors(20, 8), {"mask": np.ones(7, bool)}, "mask has shape"),
     ],
 )
 def test_bad_input(points, options, cause):
@@ -101,3 +103,22 @@ def test_sharing_searches_among_many_centroids_costs_under_a_percent():
     )
     peer = KMeans(1030, init=start, n_init=1, max_iter=25, tol=0).fit(points)
     assert np.square(points - found[nearest_centroids(found, points)]).sum() < 1.01 * peer.inertia_
+
+
+@pytest.mark.parametrize("images", [20, 400])  # The second is more than two codewords train on.
+def test_masked_vectors_are_left_out(images):
+    points = vectors(images * 3, 4).reshape(images, 3, 4)
+    mask = np.random.default_rng(0).random((images, 3)) < 0.3
+    spoilt = np.where(mask[..., None], points, np.nan)
+
+    def fit(points, mask, codewords=2):
+        return oj.fit_pq(KEY, points, segments=2, codewords=codewords, mask=mask).codebooks
+
+    mean = fit(spoilt, mask, codewords=1)[:, 0].T.ravel()
+    np.testing.assert_allclose(mean, points[mask].mean(axis=0), atol=1e-5 if images == 20 else 0.1)
+    expected = fit(spoilt, mask)
+    for traced in jax.jit(fit)(spoilt, mask), jax.jit(lambda x: fit(x, mask))(spoilt):
+        np.testing.assert_allclose(traced, expected, atol=1e-5)
+    np.testing.assert_array_equal(fit(points, np.ones(3, bool)), fit(points, None))
+    if images == 20:
+        np.testing.assert_array_equal(expected, fit(points[mask], None))

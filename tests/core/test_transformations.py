@@ -38,6 +38,7 @@ from one_jax.core import (
     pq,
     ranking,
     regions,
+    voting,
 )
 from tests import tiny
 
@@ -134,7 +135,6 @@ def scores(x):
     return (
         metrics.average_precision(x > 0, x > 1),
         metrics.mean_class_accuracy(x[:, 0] > 0, LABELS, classes=3),
-        metrics.calibration_error(jax.nn.sigmoid(x[:, 0]), LABELS > 0),
     )
 
 
@@ -147,6 +147,13 @@ def geometry(x):
         regions.region_weights(GRID, jax.nn.sigmoid(x[0, 0])),
         gists.pool_gists(x.reshape(2, 6, 4), GRID, taps=1),
     )
+
+
+def votes(x):
+    starts, change = x[:, 0] + 1j * x[:, 1], 0.5 + 0.5j
+    ends, ones = change * starts + x[:, 2] / 100, jnp.ones(12)
+    found = voting.vote(voting.Pairs(starts, ends, change * ones, ones / 5, jnp.exp(x[:, 3] / 9)))
+    return found.change.real, found.shift.imag, found.votes, found.inliers
 
 
 def algebra(x):
@@ -185,7 +192,7 @@ def exported_describe(x):
 CASES = [
     *(nearest_region_distance, asymmetric_distance, ranks, principal_components, clusters),
     *(quantisation, linear, kernel, classes, mixed_cues, hinge, confidence, scores),
-    *(geometry, algebra),
+    *(geometry, votes, algebra),
     *(exported_search, exported_slem, exported_describe),
 ]
 

@@ -8,5 +8,4 @@ import one_jax.engine.scan
 def small_pages(monkeypatch):
     """A small database then takes several pages, and a page several steps."""
     monkeypatch.setattr(one_jax.engine.pages, "SMALL_PAGE_IMAGES", 16)
-    monkeypatch.setattr(one_jax.engine.scan, "_CPU_PRODUCT_ROWS", 32)
-    monkeypatch.setattr(one_jax.engine.scan, "_CPU_TABLE_ROWS", 32)
+    monkeypatch.setattr(one_jax.engine.scan, "_CPU_ROWS", 32)

@@ -52,6 +52,12 @@ def test_it_scans_few_images_and_finds_the_exhaustive_answer(scenes, coded, monk
     expected = group_distances(stored, asked, leave_out=own)
     assert_ranks(oj.search(built, queries, top_k=5, leave_out=own), expected, 5)
     assert_ranks(oj.classify(built, queries), group_distances(stored, asked, labels=LABELS), 1)
+    mask = np.random.default_rng(0).random(IMAGES) < 0.6
+    among = np.where(mask, expected, np.inf)
+    for candidates in mask, np.flatnonzero(mask):
+        assert_ranks(
+            oj.search(built, queries, top_k=5, leave_out=own, candidates=candidates), among, 5
+        )
     assert max(scanned) < IMAGES / 10
     assert_ranks(oj.search(built, queries, top_k=5, leave_out=own, exhaustive=True), expected, 5)
     assert max(scanned) == IMAGES

@@ -8,6 +8,7 @@ from experiments.harness.catalogue import find_benchmark
 from experiments.harness.splits import random_splits
 from experiments.run import run
 from experiments.sweep import sweep
+from one_jax import Backbone
 from tests.experiments.miniatures import save_photo
 
 NETWORK = """
@@ -70,6 +71,8 @@ def test_a_backbone_comes_from_python(classes, tiny_backbone):
     colours = (lambda _, pixels: pixels.mean(axis=(1, 2))), None
     report = run("folder", classes, backbone=colours, mode="cropped", layers=2, splits=1)
     assert report["accuracy"] == 1
+    bare = Backbone(apply=lambda _, pixels: pixels[:, ::8, ::8] + 3, size=32)
+    assert run("folder", classes, backbone=bare, baselines=["gem"], splits=1)["accuracy"] == 1
     result = sweep(classes, {"layers": [1, 2]}, backbone=tiny_backbone, splits=1)
     assert [row["score"] for row in result.rows] == [1, 1]
 

@@ -10,7 +10,8 @@ import one_jax as oj
 from experiments.ablation import cells
 from experiments.ablation.axes import NAMED, list_cells
 from experiments.ablation.masks import region_mask
-from experiments.sweep import sweep
+from experiments.run import run
+from experiments.sweep import main, sweep
 from one_jax.model.subsets import subset_distances
 
 PLAIN = {"preset": "paper", "backbone": "tiny", "mode": "pooled", "layers": 2, "rotated_layers": 0}
@@ -81,6 +82,80 @@ def test_a_users_own_folder_equals_a_classification_run(commands, miniature):
     assert scores(result)[1] == pytest.approx(alone["accuracy"])
     assert "3 splits" in result.caption
     assert sweep(folder, {"layers": [2]}, retrieval=True, **PLAIN).metric == "map"
+
+
+@pytest.mark.parametrize("splits", [1, 3])
+@pytest.mark.parametrize(
+    "axis", [{"class_slem": [False, True]}, {"method": ["one", "class-slem", "nearest", "svm"]}]
+)
+def test_examples_and_methods_equal_runs_of_their_own(miniature, axis, splits):
+    folder, options = miniature("classes") / "Images", PLAIN | {"splits": splits}
+    result = sweep(folder, axis | {"train_per_class": [1, 4]}, **options)
+    assert len(set(scores(result))) > 1
+    for row, lead in zip(result.rows, result.comparisons, strict=True):
+        alone = run("folder", folder, **options, **{name: row[name] for name in result.axes})
+        assert row["score"] == pytest.approx(alone["accuracy"])
+        assert lead["difference"] == pytest.approx(row["score"] - result.rows[0]["score"])
+        assert lead["low"] <= lead["difference"] <= lead["high"]
+    assert "by ONE or class SLEM" in result.caption
+
+
+def test_a_curve_of_examples_has_the_presets_classifier(miniature):
+    folder, options = miniature("classes") / "Images", {"backbone": "tiny", "splits": 3}
+    for method, row in (None, "class_slem"), ("one", "one"):
+        result = sweep(folder, {"train_per_class": [4]}, method=method, **options)
+        alone = run("folder", folder, train_per_class=4, **options)["scores"]
+        assert scores(result) == pytest.approx([alone[row]["accuracy"]])
+        assert ("by class SLEM" in result.caption) == (row == "class_slem")
+    assert alone["one"]["accuracy"] != alone["class_slem"]["accuracy"]
+
+
+def test_the_method_holds_along_other_axes(miniature, checkpoints):
+    folder, options = miniature("classes") / "Images", PLAIN | {"splits": 2}
+    with pytest.raises(oj.InputError, match="too few to train on 99"):
+        sweep(folder, {"train_per_class": [1, 99]}, **options)
+    assert not checkpoints.exists()
+    for method in "class-slem", "nearest":
+        for row in sweep(folder, {"layers": [1, 3]}, method=method, **options).rows:
+            alone = run("folder", folder, method=method, **options | {"layers": row["layers"]})
+            assert row["score"] == pytest.approx(alone["accuracy"])
+
+
+def test_retrieval_methods_equal_runs_of_their_own(miniature, scenes):
+    result = scenes({"method": ["one", "nearest"], "global_weight": [0, 0.6]})
+    assert len(set(scores(result))) == 3
+    for row in result.rows:
+        alone = run("holidays", miniature("scenes"), **PLAIN, **{n: row[n] for n in result.axes})
+        assert (row["score"], row["margin"]) == pytest.approx((alone["map"], alone["margin"]))
+
+
+@pytest.mark.usefixtures("real_weights")
+def test_taps_equal_runs_of_their_own(miniature):
+    options = {"image_size": 56, "layers": 2, "dim": 8}
+    taps = {"none": (), "0.25,0.5": (0.25, 0.5)}
+    result = sweep(miniature("scenes"), {"taps": [*taps.values()]}, dataset="holidays", **options)
+    assert len(set(scores(result))) == 2
+    for row in result.rows:
+        alone = run(
+            "holidays", miniature("scenes"), taps=taps[row["taps"]], verify=False, **options
+        )
+        assert row["score"] == pytest.approx(alone["map"])
+
+
+def test_the_plot_and_the_table_are_in_percent_and_name_the_method(scenes):
+    result = scenes({"layers": [1, 2]})
+    [axes], percent = result.plot().axes, 100 * np.array(scores(result))
+    np.testing.assert_allclose(np.array(axes.lines[0].get_ydata(), float), percent)
+    assert axes.get_ylabel() == "mAP (%)"
+    assert f"{percent[0]:.1f} ± " in result.markdown()
+    for text in axes.get_title(), result.markdown():
+        assert "mAP (%) by ONE" in text
+
+
+def test_help_gives_the_format_of_proposals(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    assert '.jpg": [[x0, y0, x1, y1], ...]}' in " ".join(capsys.readouterr().out.split())
 
 
 def test_images_are_described_once(scenes, checkpoints):
@@ -175,6 +250,13 @@ def test_slem_axes_equal_reranking_one_by_one(scenes, miniature):
         ("--vary gamma -1", "gamma=-1"),
         ("--vary rank 0", "rank=0"),
         ("--vary slem cubic", "gaussian"),
+        ("--vary method one magic", "class-slem"),
+        ("--vary method one svm", "needs classes"),
+        ("--vary class_slem false", "only for classification"),
+        ("--vary train_per_class 2", "only for classification"),
+        ("--vary taps none 0.5", "only DINOv2"),
+        ("--vary taps half", "cannot read the values"),
+        ("--method nearest --vary subset 2", "only for ONE"),
     ],
 )
 def test_bad_axes_are_refused_before_any_work(commands, miniature, checkpoints, flags, cause):

@@ -42,8 +42,8 @@ def output(process):
 
 def test_the_demo_downloads_its_weights_and_finds_the_sources(launch, tmp_path):
     printed = output(launch("demo", HF_HUB_CACHE=str(tmp_path / "weights")))
-    for source in "chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg":
-        assert f"found in {source}" in printed
+    for source in "hubble_deep_field", "chelsea", "coffee", "astronaut", "rocket":
+        assert f"found in {source}." in printed
     assert printed.count("not in the gallery") == 1
 
 
@@ -56,7 +56,7 @@ def test_the_commands_and_the_server(launch, request):
         [json.loads(line) for line in output(launch(*command, "--json")).splitlines()]
         for command in commands
     )
-    assert (indexed[0]["described"], for_words[0]["described_for_text"]) == (7, 6)
+    assert (indexed[0]["described"], for_words[0]["described_for_text"]) == (7, 7)
     assert (found[0]["found"], found[0]["matches"][0]["label"]) == (True, "cat")
     assert "data:image/jpeg" in Path("found.html").read_text("utf-8")
     assert [group["spares"] for group in copies] == [["photos/cup/0 again.jpg"]]

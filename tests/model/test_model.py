@@ -108,3 +108,15 @@ def test_describing_under_jit_agrees_with_pillow(tiny_backbone, options):
     as_arguments = jax.jit(oj.describe)(tiny_backbone, list(pixels / 255), regions)
     for found in closed_over, as_arguments:
         np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_a_recipe_names_only_a_backbone_that_could_have_given_the_descriptors(tiny_backbone):
+    def named(width, **options):
+        gallery = np.random.default_rng(0).normal(size=(3, 56, width))
+        recipe = oj.fit_model(gallery, **options).recipe
+        return recipe.backbone, recipe.taps
+
+    assert named(3 * 384) == ("dinov2-small", (0.5, 0.67))
+    assert named(3 * 768) == ("custom", (0.5, 0.67))
+    assert named(12) == named(12, recipe=oj.preset(whitening=0)) == ("custom", ())
+    assert named(3 * 384, backbone=tiny_backbone) == ("tiny", ())

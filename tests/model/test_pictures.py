@@ -9,17 +9,16 @@ from PIL import Image, ImageDraw, ImageOps
 import one_jax as oj
 from benchmarks import lookalikes
 from benchmarks.edits import EDITS
-from one_jax.model.keypoints import QUERY_PIXELS, find_keypoints
-from one_jax.model.verification import verify
-from one_jax.model.windows import inset_photos
+from benchmarks.source_cases import wall
+from one_jax.pixels.keypoints import Look, Sift
 from tests.tiny import scenery
 
 PHOTOS = [scenery(seed) for seed in range(8)]
+VERIFIER = oj.Verification()
 
 
 def evidence(query, photo):
-    asked = find_keypoints(query, QUERY_PIXELS, inset_photos(query))
-    return verify(oj.Verification(), asked, asked.mirrored(), find_keypoints(photo))
+    return VERIFIER.compare(next(VERIFIER.looks(query)), VERIFIER.prepare(photo))
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -27,15 +26,15 @@ def test_an_edit_is_verified_in_its_source_alone_and_outlined(edit):
     for seed in range(2):
         query, box = EDITS[edit](PHOTOS[seed], PHOTOS[6:], np.random.default_rng(seed))
         found = evidence(query, PHOTOS[seed])
-        corners = found.outline * PHOTOS[seed].width / found.size[0]
+        corners = found.outline * PHOTOS[seed].size
         np.testing.assert_allclose(np.r_[corners.min(axis=0), corners.max(axis=0)], box, atol=16)
         assert not any(evidence(query, other) for other in PHOTOS[2:6])
 
 
 def test_mirrored_keypoints_are_those_of_the_mirror_image():
     derived, found = (
-        find_keypoints(PHOTOS[0]).mirrored(),
-        find_keypoints(ImageOps.mirror(PHOTOS[0])),
+        VERIFIER.prepare(PHOTOS[0]).keypoints.mirrored,
+        VERIFIER.prepare(ImageOps.mirror(PHOTOS[0])).keypoints,
     )
     products = derived.descriptors @ found.descriptors.T
     twins = products.argmax(axis=1)
@@ -45,10 +44,10 @@ def test_mirrored_keypoints_are_those_of_the_mirror_image():
 
 
 def test_a_crop_without_keypoints_is_found_as_a_template():
-    query = find_keypoints(PHOTOS[0].crop((200, 60, 340, 170)))
-    query = query._replace(places=query.places[:0])
-    found, other = (verify(oj.Verification(), query, query, find_keypoints(p)) for p in PHOTOS[:2])
-    np.testing.assert_allclose(found.outline[0] * 400 / found.size[0], (200, 60), atol=4)
+    query = Look(PHOTOS[0].crop((200, 60, 340, 170)), Sift(min_contrast=999))
+    assert not len(query.keypoints.places)
+    found, other = (VERIFIER.compare(query, VERIFIER.prepare(p)) for p in PHOTOS[:2])
+    np.testing.assert_allclose(found.outline[0] * (400, 300), (200, 60), atol=4)
     assert other is None
 
 
@@ -61,10 +60,13 @@ def test_shared_text_and_a_shared_layout_are_not_a_match():
     chats = [EDITS["screenshot"](photo, [], np.random.default_rng(0)).image for photo in PHOTOS[:2]]
     bills = [lookalikes.bill(0, variant)[0].convert("RGB") for variant in (0, 2)]
     blanks = [Image.new("RGB", (300, 200), "grey")] * 2
-    for first, second in map(captioned, PHOTOS[:2]), chats, bills, blanks:
+    texts = [lookalikes.chat(seed, 0)[0] for seed in (2, 3)]
+    walls = [wall(1007, variant) for variant in (0, 1)]
+    for first, second in map(captioned, PHOTOS[:2]), chats, bills, blanks, texts, walls:
         assert evidence(first, second) is None
     assert evidence(chats[0], chats[0].reduce(2))
     assert evidence(bills[0].reduce(2), bills[0])
+    assert evidence(walls[0].crop((90, 50, 500, 400)), walls[0])
 
 
 @pytest.fixture(scope="module")
@@ -85,11 +87,11 @@ def search(tiny_backbone):
 @pytest.mark.parametrize("edit", ["turned", "screenshot", "printed"])
 def test_verified_matches_come_first_and_the_rest_keep_their_order(search, edit):
     query = EDITS[edit](PHOTOS[3], PHOTOS[6:], np.random.default_rng(1)).image
-    found, quick = search(query), search(query, verification=None)
+    found, quick = search(query, windows=None), search(query, windows=None, verification=None)
     assert (found.found, quick.found) == (True, False)
     assert found.ids.tolist() == [3, *quick.ids[quick.ids != 3]]
     assert found.verified.tolist() == [True] + [False] * 5
-    assert (np.diff(found.distances) >= 0).all()
+    assert dict(zip(*found[:2], strict=True)) == dict(zip(*quick[:2], strict=True))
 
 
 def test_a_window_finds_the_photo_in_a_screenshot(search):
@@ -98,18 +100,6 @@ def test_a_window_finds_the_photo_in_a_screenshot(search):
         return [search(query, verification=None, **stages).ids[0] for query, _ in edits]
 
     assert firsts() == list(range(6)) != firsts(windows=None)
-
-
-def test_a_large_gallery_follows_each_views_ranking_further(search, monkeypatch):
-    def rankings(self, descriptors, depth, itself):
-        # Only the turned views rank the source, and below what they usually bring.
-        order = [0, 1, 2, 4, 5, 3] if len(descriptors) == 3 else [0, 1, 2, 4, 5]
-        return [{image: float(place) for place, image in enumerate(order)}] * len(descriptors)
-
-    monkeypatch.setattr("one_jax.model.pictures.PictureSearch._rankings", rankings)
-    assert not search(PHOTOS[3]).found
-    monkeypatch.setattr("one_jax.model.pictures._LARGE_GALLERY", 5)
-    assert search(PHOTOS[3]).ids[0] == 3
 
 
 def test_an_absent_or_unreadable_source_is_not_found(search, tmp_path):
@@ -121,3 +111,20 @@ def test_an_absent_or_unreadable_source_is_not_found(search, tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (5, 900)])
 def test_a_query_of_any_shape_is_answered(search, size):
     assert len(search(PHOTOS[0].resize(size)).ids) == 6
+
+
+def test_queries_are_described_with_the_gallerys_regions_or_their_own(tiny_backbone):
+    recipe, boxes = oj.preset(backbone="tiny"), np.array([[0, 0, 1, 1], [0.1, 0.2, 0.7, 0.9]])
+    shared = oj.box_regions(boxes, pooled=True)
+    each = oj.stack_regions([oj.box_regions(boxes * (1 - n / 20), pooled=True) for n in range(4)])
+
+    def search(stored, **options):
+        gallery = oj.describe(tiny_backbone, PHOTOS[:4], stored)
+        model = oj.fit_model(gallery, recipe=recipe, regions=stored)
+        return oj.search_pictures(model, tiny_backbone, PHOTOS[:4], PHOTOS[:4], **options)
+
+    for findings in search(shared), search(each, regions=each):
+        assert [(f.ids[0], f.found) for f in findings] == [(n, True) for n in range(4)]
+        assert max(f.distances[0] for f in findings) < 1e-3
+    with pytest.raises(oj.InputError, match="give the queries' as regions="):
+        search(each)

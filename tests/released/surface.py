@@ -10,12 +10,19 @@ from experiments.harness import catalogue, command
 from experiments.sweep import sweep
 from one_jax import estimators
 from one_jax.cli.main import make_parser
-from one_jax.collection.update import Update
+from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
+from one_jax.collection.updating.update import Update
 from one_jax.report import results
 from one_jax.server.app import make_app
+from one_jax.store.selection import Selection
 
 ESTIMATORS = "ONEClassifier", "SLEMTransformer", "ImageClassifier"
 RESULTS = "Query Match SearchResult ClassMatch Classification Copies ClassScore Suspect Evaluation"
+METHODS = dict.fromkeys(["refresh", "count", "ids", "paths", "vectors", "search", "classify"], ())
+METHODS |= dict.fromkeys(["duplicates", "evaluate"], (Selection,))
+METHODS |= dict.fromkeys(["search_each", "search_words"], (SearchRequest, Selection))
+for _name in "classify_each", "classify_unlabelled", "classify_by_names":
+    METHODS[_name] = ClassifyRequest, Selection
 
 
 def signatures():
@@ -24,10 +31,14 @@ def signatures():
     public |= {name: getattr(results, name) for name in RESULTS.split()}
     public |= {name: getattr(estimators, name) for name in ESTIMATORS}
     public |= {"Update": Update, "sweep": sweep}
-    for name, method in vars(one_jax.Collection).items():
-        if not name.startswith("_"):
-            public[f"Collection.{name}"] = method
-    return {name: _parameters(value) for name, value in public.items()}
+    found = {name: _parameters(value) for name, value in public.items()}
+    for name, takes in METHODS.items():
+        own = _parameters(getattr(one_jax.Collection, name))
+        if takes:  # Its options are the fields of these.
+            fields = [field for kind in takes for field in _parameters(kind) if "=" in field]
+            own = [*own[:-1], *["*"] * ("*" not in own), *fields]
+        found[f"Collection.{name}"] = own
+    return found
 
 
 def _parameters(value):

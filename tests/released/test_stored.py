@@ -9,7 +9,8 @@ import pytest
 
 import one_jax as oj
 from one_jax.collection.summary import summarise
-from tests.tiny import photo, save_photo
+from tests.colour_words import colours  # noqa: F401
+from tests.tiny import photo, save_photo, scenery
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -80,5 +81,30 @@ def test_format_2_keeps_its_roots_and_typed_labels(tmp_path):
     }
 
 
+@pytest.mark.usefixtures("colours")
+@pytest.mark.parametrize(("name", "version"), [("format-2-words", 2), ("format-3", 3)])
+def test_words_and_copies_are_found_before_and_after_an_update(tmp_path, name, version):
+    stored = shutil.copytree(STORED.with_name(name), tmp_path / "copy")
+    for expected_version in version, 3:
+        summary, photos = summarise(stored / "index", verify=True), oj.Collection(stored / "index")
+        assert (summary["format_version"], summary["damaged"]) == (expected_version, [])
+        assert summary["classes"] == {"blue": 1, "lime": 1, "navy": 1, "red": 2}
+        for text, distances in json.loads((stored / "answers.json").read_text()).items():
+            matches = photos.search_words(text)[0].matches
+            found = {"/".join(Path(m.path).parts[-2:]): m.distance for m in matches}
+            assert found == pytest.approx(distances, abs=2e-3)
+        assert [Path(p).name for g in photos.duplicates() for p in g.spares] == ["again.png"]
+        update = oj.index_folder(stored / "photos", stored / "index", progress=False)
+        assert (update.described, update.described_for_text, update.repaired) == (0, 0, 0)
+
+
 def test_a_checkpoint_answers(stored):
     assert checkpoint_answers(stored) == known("checkpoint")
+
+
+def test_a_whole_model_of_format_1_finds_a_source(tiny_backbone):
+    model = oj.load_checkpoint(STORED.with_name("checkpoint-1-model"))
+    assert (model.verification.inliers, model.windows.handicap) == (11, 0.07)
+    photos = [scenery(seed) for seed in range(3)]
+    [found] = oj.search_pictures(model, tiny_backbone, [photos[1].crop((90, 60, 300, 240))], photos)
+    assert found.ids[found.verified].tolist() == [1]

@@ -1,4 +1,4 @@
-"""What has been released stays. Add to `surface.json`; never take from it."""
+"""What a release's manual shows stays. Take nothing of that from `surface.json`."""
 
 import json
 import shutil

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from one_jax.cli.main import main
-from one_jax.store.writer import locked_catalog
+from one_jax.store.locking import locked_catalog
 from tests.tiny import photo
 
 
@@ -52,6 +52,23 @@ def test_replies_are_the_command_lines(client, album, tmp_path, capfd):
     assert {"/api/search", "/api/images/{id}/label"} <= client.get("/openapi.json").json()[
         "paths"
     ].keys()
+
+
+def test_every_route_that_reads_photos_takes_the_filters(client, album):
+    known, only = ids(client, album), {"under": "scene1"}
+    client.put("/api/labels", json={known[f"scene{n}/0.png"]: None for n in range(3)})
+    [line] = client.get("/api/review", params=only).json()["images"]
+    assert album.relative(line["path"]) == "scene1/0.png"
+    assert len(client.get("/api/labels.csv", params=only).text.splitlines()) == 1 + 3
+    assert [own["images"] for own in client.get("/api/folders", params=only).json()] == [3, 3]
+    verdict = client.post("/api/classify", params=only, content=encoded(photo(0, 9))).json()
+    assert [own["label"] for own in verdict["classes"]] == ["scene1"]
+
+
+@pytest.mark.parametrize("option", ["rerank=linear", "found_only=true"])
+def test_words_with_an_option_for_pictures_are_refused_as_by_the_command(client, option):
+    reply = client.post(f"/api/search?text=red&{option}")
+    assert (reply.status_code, "for pictures alone" in reply.json()["error"]) == (400, True)
 
 
 def test_foreigners_are_turned_away(client, album):

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, Real, UInt8, UInt16, UInt32
 
 from one_jax.arrays import Tensor
 from one_jax.engine.native.build import cpu_flags, native_build
+from one_jax.engine.postings import Postings
 
 # A sum of that many bytes fits 16 bits.
 MAX_SEGMENTS = 256
@@ -28,7 +29,11 @@ _DENSE_LAYERS, _NORMS = ("query", "key", "value", "merge", "fc1", "fc2"), ("norm
 
 
 def available() -> bool:
-    return jax.default_backend() == "cpu" and native_build().library is not None
+    return jax.default_backend() == "cpu" and has_library()
+
+
+def has_library() -> bool:
+    return native_build().library is not None
 
 
 def multiplies() -> bool:
@@ -106,6 +111,17 @@ def winograd(
     """Both numbers of channels are multiples of 64."""
     call = _call("winograd", (*x.shape[:3], len(bias)), jnp.float32)
     return call(x, packed, bias.astype("f4"))
+
+
+def nearest_codes(
+    part: Postings, allowed: Any, asked: Any, words: Any, best: Any, word_bits: int, first: int
+) -> None:
+    """On the host, whatever the backend. It updates `best` in place."""
+    arrays = part.codes, part.rows, part.starts, allowed, asked, words
+    read = [None if own is None else np.ascontiguousarray(own) for own in arrays]
+    sizes = *words.shape, best.shape[1], word_bits, part.cell_bits, first
+    addresses = (own if own is None else ctypes.c_void_p(own.ctypes.data) for own in (*read, best))
+    _library().nearest_codes(*addresses, *map(ctypes.c_int64, sizes))
 
 
 def transformer_blocks(

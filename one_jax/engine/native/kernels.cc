@@ -2,6 +2,7 @@
 #include "centroids.h"
 #include "convolution.h"
 #include "hamming.h"
+#include "postings.h"
 #include "scan.h"
 #include "transformer.h"
 

@@ -102,6 +102,6 @@ function listed(result, showShared) {
   if (result.text !== null) return [h("h2", {}, "Best matches"), cards(result.matches)];
   const [found, rest] = [true, false].map((kind) => result.matches.filter((match) => match.verified === kind));
   if (result.found) showShared(found[0]);
-  const verdict = result.found ? "Found" : result.checked ? "Not in this index" : "Not verified: a likely photo is offline";
+  const verdict = result.verdict[0].toUpperCase() + result.verdict.slice(1);
   return [h("h2", { class: result.found ? "verdict found" : "verdict" }, verdict), result.found && cards(found), rest.length > 0 && h("h3", {}, "Look-alikes"), cards(rest)];
 }

@@ -1,0 +1,1 @@
+"""Answers a request from one state of an index."""

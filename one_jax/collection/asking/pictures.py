@@ -1,0 +1,111 @@
+"""Searches a collection with pictures, and gives the results in paths and pixels."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from one_jax.arrays import Tensor
+from one_jax.backbones.backbone import Backbone
+from one_jax.collection.asking.queries import Pictures
+from one_jax.collection.asking.requests import SearchRequest
+from one_jax.collection.snapshot import Snapshot
+from one_jax.io.images import Box, UnreadableImageError, content_hash
+from one_jax.model.ask import closest_regions
+from one_jax.model.describe import describe
+from one_jax.model.pictures import PictureSearch
+from one_jax.model.rerank import SlemReranker, fit_slem, gallery_negatives
+from one_jax.pixels.details import is_featureless
+from one_jax.report.results import Corners, Match, Outline, Query, Scope, SearchResult
+
+
+def picture_results(
+    snapshot: Snapshot,
+    backbone: Backbone,
+    prepared: Callable[..., Any],
+    request: SearchRequest,
+    pictures: Pictures,
+) -> Iterator[SearchResult]:
+    model, mask = snapshot.model, snapshot.mask(request.selection)
+    if request.rerank:
+        stage = SlemReranker(fit_slem(request.rerank, gallery_negatives(model.index)))
+        model = dataclasses.replace(model, rerankers=(stage,))
+    stages: Any = {"details": snapshot.details} if request.verify else {"verification": None}
+    searcher = PictureSearch(
+        dataclasses.replace(model, **stages),
+        functools.partial(describe, backbone),
+        lambda row, part: prepared(snapshot.picture(row), part),
+        request.top_k,
+        mask if request.selection else None,
+        request.exhaustive,
+    )
+    for query, picture, itself in pictures:
+        scope = Scope(filtered=bool(request.selection), indexed=itself >= 0)
+        if not mask.any():
+            yield SearchResult(query, [], request.verify, scope=scope)
+            continue
+        finding, descriptors, tried, unreadable = searcher.find(picture, itself)
+        rows, distances = finding.ids, finding.distances
+        found = nearest_matches(snapshot, query, descriptors, rows, distances)
+        for rank in np.flatnonzero(finding.verified):
+            parts = finding.outlines[rank], finding.query_outlines[rank]
+            found[rank] = match(snapshot, query, rows[rank], distances[rank], *parts)
+        if request.verify:
+            lacking = mask & ~snapshot.details.present
+            coarse = int(np.count_nonzero(lacking)) - int(itself >= 0 and lacking[itself])
+            doubted = sorted(unreadable) if finding.found else tried
+            unchecked = dict(_unchecked(snapshot, doubted, unreadable))
+            if not finding.found and is_featureless(picture):
+                unchecked = {query.name: "has too little detail to be recognised"}
+            scope = dataclasses.replace(scope, coarse=coarse, unchecked=unchecked)
+        kept = [own for own in found if own.verified or not request.found_only]
+        checked = request.verify and (finding.found or not scope.unchecked)
+        yield SearchResult(query, kept, checked, scope=scope)
+
+
+def _unchecked(
+    snapshot: Snapshot, tried: list[int], unreadable: set[int]
+) -> Iterator[tuple[str, str]]:
+    """The files that were not compared as they were indexed, and what is wrong with each."""
+    for row, entry in zip(tried, map(snapshot.rows.entry, tried), strict=True):
+        path, changed = snapshot.roots.printed(entry.path), None
+        with suppress(UnreadableImageError):
+            changed = content_hash(snapshot.roots.file(entry.path)) != entry.content
+        if changed:
+            yield path, "has changed since it was indexed"
+        elif changed is None or row in unreadable:
+            yield path, "is offline" if snapshot.is_offline(entry) else "cannot be read"
+
+
+def nearest_matches(
+    snapshot: Snapshot, query: Query, descriptors: Tensor, rows: Any, distances: Any
+) -> list[Match]:
+    """Each picture, with the pair of its regions and the query's that are the most alike."""
+    boxes = closest_regions(snapshot.model, descriptors, np.asarray(rows)) if len(rows) else ()
+    return [match(snapshot, query, *own) for own in zip(rows, distances, *boxes, strict=True)]
+
+
+def match(
+    snapshot: Snapshot, query: Query, row: int, distance: float, part: Any, query_part: Any
+) -> Match:
+    """The parts are fractions: boxes, or the four corners of what was verified."""
+    entry, verified = snapshot.rows.entry(row), np.ndim(part) == 2
+    outline = _pixels(part, (0, 0, *entry.size))
+    own = _pixels(query_part, query.box or (0, 0, *query.size))
+    path, boxes = snapshot.roots.printed(entry.path), (_bounds(outline), _bounds(own))
+    found = Match(path, float(distance), entry.label, *boxes, snapshot.is_offline(entry), entry.id)
+    shown: Any = {"outline": outline, "query_outline": own} if verified else {}
+    return dataclasses.replace(found, size=entry.size, verified=verified, **shown)
+
+
+def _pixels(fractions: np.ndarray, frame: Box) -> Outline:
+    points = frame[:2] + fractions.reshape(-1, 2) * np.subtract(frame[2:], frame[:2])
+    return tuple((x, y) for x, y in np.rint(points).astype(int).tolist())
+
+
+def _bounds(points: Outline) -> Corners:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)

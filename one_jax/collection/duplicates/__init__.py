@@ -1,0 +1,1 @@
+"""Finds the copies of each picture, and says which to keep."""

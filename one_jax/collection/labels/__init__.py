@@ -1,0 +1,1 @@
+"""Labels from folders and spreadsheets, and those that a person typed."""

@@ -1,0 +1,121 @@
+"""Describes files and commits their rows a chunk at a time, so that a run can resume."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from one_jax.collection import limits
+from one_jax.collection.columns import Column, Descriptors, inverted_families, kept_columns
+from one_jax.collection.roots import Roots
+from one_jax.collection.updating.describer import Facts
+from one_jax.collection.updating.sharing import WorkQueue
+from one_jax.engine.postings import invert
+from one_jax.errors import InputError
+from one_jax.io.folders import Listing
+from one_jax.io.images import UnreadableImageError
+from one_jax.progress import Progress
+from one_jax.store.compaction import compact
+from one_jax.store.files import Columns
+from one_jax.store.records import Entry
+from one_jax.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+
+class Chunk(NamedTuple):
+    """How many pictures each file has, their rows, and their entries if the files are new."""
+
+    counts: dict[str, int]
+    columns: dict[str, np.ndarray]
+    new: list[list[Entry]]
+
+
+@dataclass
+class Chunks:
+    """`described` counts the files that each column was made of."""
+
+    writer: Writer
+    roots: Roots
+    listing: Listing
+    queue: WorkQueue
+    skip: Callable[[str, str], None]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    described: Counter[str] = field(default_factory=Counter)
+
+    def describe(
+        self,
+        paths: Sequence[str],
+        columns: Sequence[type[Column]],
+        bar: Progress,
+        new: bool = False,
+    ) -> Iterator[Chunk]:
+        if not paths:
+            return
+        names = [column.name for column in columns]
+        for column in self.queue.describer(self.writer.state).columns(names):
+            if any(getattr(self.writer.state, part) is None for part in column.weights):
+                self.writer.edit(**column.weights)
+        results = self.queue.describe(self.writer.state, list(map(self.roots.file, paths)), names)
+        held, size, since = {}, 0, time.monotonic()
+        for number, (path, found) in enumerate(zip(paths, bar.over(results), strict=True), 1):
+            if not isinstance(found, UnreadableImageError):
+                held[path], size = found, size + sum(own.nbytes for own in found.columns.values())
+            elif Descriptors in columns:
+                self.skip(path, found.reason)
+            else:
+                lacks = " and ".join(names)
+                log.warning("%s lacks its %s: %s", self.roots.printed(path), lacks, found.reason)
+            late = time.monotonic() - since >= limits.COMMIT_SECONDS
+            if held and (late or size >= limits.CHUNK_BYTES or number == len(paths)):
+                yield Chunk(
+                    {path: len(own.pictures) for path, own in held.items()},
+                    {n: np.concatenate([own.columns[n] for own in held.values()]) for n in names},
+                    [self._entries(path, own.pictures) for path, own in held.items() if new],
+                )
+                held, size, since = {}, 0, time.monotonic()
+
+    def loadable(self) -> Iterator[type[Column]]:
+        """One whose weights are missing must not hold up new photos. `fill` then says why."""
+        for column in kept_columns(state := self.writer.state):
+            with suppress(InputError):
+                self.queue.describer(state).columns([column.name])
+                yield column
+
+    def commit(self, chunk: Chunk, encoded: Mapping[str, Columns]) -> None:
+        """With `encoded` in place of its descriptors."""
+        kept = [c for c in kept_columns(self.writer.state) if c.name in chunk.columns]
+        rows = {c: chunk.columns[c.name] for c in kept}
+        families = {c.family(): {c.name: [invert(r) if c.inverted else r]} for c, r in rows.items()}
+        self.writer.add_rows(chunk.counts, {**encoded, **families}, chunk.new)
+        self.described.update({Descriptors.name: len(chunk.new)})
+        self.described.update({column.name: len(chunk.counts) for column in kept})
+        # Only these, since a refit may be reading another.
+        compact(self.writer, [*encoded, *families], inverted_families())
+
+    def fill(self, progress: bool) -> None:
+        """Make the columns that indexed files lack. An offline one waits for a later run."""
+        lacking, groups = defaultdict(list), defaultdict(list)
+        for column in kept_columns(self.writer.state):
+            for path in self.writer.catalog.lacking(column.family()):
+                lacking[path].append(column)
+        for path in filter(self.listing.images.__contains__, lacking):
+            groups[tuple(lacking[path])].append(path)
+        for columns, paths in groups.items():
+            action = f"making {' and '.join(column.name for column in columns)}"
+            if progress:
+                log.info(
+                    f"{action} for {len(paths):,} of the images; you can stop, and resume later"
+                )
+            with Progress(len(paths), action, show=progress) as bar:
+                for chunk in self.describe(paths, columns, bar):
+                    self.commit(chunk, {})
+
+    def _entries(self, path: str, pictures: Sequence[Facts]) -> list[Entry]:
+        stamp, label = self.listing.images[path], self.labels.get(path)
+        return [Entry(path, stamp, label=label, **facts._asdict()) for facts in pictures]

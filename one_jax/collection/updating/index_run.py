@@ -1,0 +1,224 @@
+"""One run of the writer. With nothing to describe, it needs no JAX."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from one_jax.collection.columns import Descriptors, LocalFeatures, Meanings, inverted_families
+from one_jax.collection.labels.sources import FOLDERS, read_labels
+from one_jax.collection.labels.typed import store_label_model
+from one_jax.collection.roots import Roots, no_folder, root_of
+from one_jax.collection.updating.chunks import Chunks
+from one_jax.collection.updating.exclusions import Exclusions
+from one_jax.collection.updating.plan import Plan, make_plan, outgrown, refuse_mass_drop
+from one_jax.collection.updating.sharing import WorkQueue
+from one_jax.errors import InputError, option
+from one_jax.io.folders import Listing
+from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.store.compaction import compact
+from one_jax.store.files import damaged_files, restamped
+from one_jax.store.records import Entry
+from one_jax.store.state import State
+from one_jax.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels", "details"
+_TEXT_SOURCES = "text", "text_weights", "text_hash", "columns"
+
+
+@dataclass
+class Update:
+    """What a run of `index_folder` did.
+
+    Attributes:
+        images: how many the index now holds.
+        described: new and changed images, and those whose stored rows were damaged.
+        renamed: images that were recognised under another path.
+        relabelled: images whose label alone changed.
+        dropped: images that are no longer in the folder.
+        repaired: damaged files of the index that were made again.
+        skipped: why each image or folder that could not be read was left out, by its path.
+        unsupported: how many files of each other suffix were left out.
+        reused: images that needed no describing.
+        offline: folders that are absent, and have kept their photos.
+        described_for_text: pictures that were added to the column for words.
+        given_details: images that were indexed already, and gained their details.
+    """
+
+    images: int = 0
+    described: int = 0
+    renamed: int = 0
+    relabelled: int = 0
+    dropped: int = 0
+    repaired: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)
+    unsupported: dict[str, int] = field(default_factory=dict)
+    reused: int = 0
+    offline: list[str] = field(default_factory=list)
+    described_for_text: int = 0
+    given_details: int = 0
+
+
+class IndexRun:
+    """The writer's steps, in the order that they are taken."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        state: State,
+        roots: Roots,
+        queue: WorkQueue,
+        prune: bool,
+        progress: bool,
+    ) -> None:
+        self.writer, self.state, self.roots = writer, state, roots
+        self.prune, self.progress = prune, progress
+        if len(roots.offline) == len(roots.roots):
+            raise no_folder(roots.folders[min(roots.offline)])
+        exclusions = Exclusions(state.exclude)
+        self.listing = roots.walk(exclusions.covers, avoid=[writer.folder, *exclusions.folders])
+        for idle in () if self.listing.unreadable else exclusions.idle():
+            remedy = f"check its spelling, or take it back with {option('unexclude')}"
+            log.warning("the exclusion %r leaves nothing out; %s", idle, remedy)
+        self.update = Update(
+            unsupported=dict(self.listing.unsupported.most_common()),
+            offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
+        )
+        self.chunks = Chunks(writer, roots, self.listing, queue, self._skip)
+        self.skipped: dict[str, str] = {}
+        self.wanted: list[str] = []
+        for folder in self.update.offline:
+            log.warning("%s is offline, so its photos stay as they are", folder)
+        for path, reason in self.listing.unreadable.items():
+            if not roots.is_offline(path):
+                self._skip(path, reason)
+
+    def settle(self, labels_given: bool, rehash: bool) -> None:
+        """Commit every change that needs no backbone."""
+        catalog, entries = self.writer.catalog, self.writer.catalog.entries()
+        if not entries and not self.listing.images:
+            raise _no_photos(self.roots, self.listing)
+        plan = make_plan(self.roots, self.listing, entries, rehash=rehash, progress=self.progress)
+        self.plan, self.before = plan, entries.keys()
+        # In another folder, a different photo under a known name is no edit.
+        places = {(root.number, place) for root in self.writer.state.roots for place in root[1:]}
+        stayed = {r.number for r in self.state.roots if places & {(r.number, p) for p in r[1:]}}
+        self._allow_loss(plan.dropped | {p for p in plan.replaced if root_of(p) not in stayed})
+        self.chunks.labels = self._read_labels(plan, entries, labels_given)
+        if self.state.weights_hash and self.state.weights != self.writer.state.weights:
+            from one_jax.collection.generations import stored_backbone
+
+            stored_backbone(self.state)
+        labels = {old: self.chunks.labels.get(e.path) for old, e in plan.kept.items()}
+        labels |= catalog.typed_labels()
+        kept = {old: entry._replace(label=labels[old]) for old, entry in plan.kept.items()}
+        edited = {old: entry for old, entry in kept.items() if entry != entries[old]}
+        self.update.renamed = sum(entry.path != old for old, entry in edited.items())
+        self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
+        self.update.dropped = len(plan.dropped)
+        sources = {name: getattr(self.state, name) for name in _SOURCES + _TEXT_SOURCES}
+        if self.update.relabelled or self.state.text != self.writer.state.text:
+            sources["label_model"] = None
+        skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
+        if edited or plan.dropped or self.state != catalog.state():
+            self.writer.edit(plan.dropped, edited.values(), skipped=skipped, **sources)
+        lost_rows = self._forget_damage(rehash)
+        wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
+        self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
+
+    def describe(self) -> None:
+        catalog, state = self.writer.catalog, self.writer.state
+        if not (self.wanted or state.next_generation or outgrown(state, catalog.count(), 0)):
+            return
+        from one_jax.collection.updating.builder import Builder
+
+        Builder(self.chunks, self.progress).run(self.wanted)
+
+    def finish(self) -> Update:
+        catalog = self.writer.catalog
+        spoilt = self.plan.replaced & self.skipped.keys()
+        self.update.dropped += len(spoilt)
+        self._allow_loss(self.plan.dropped | spoilt)
+        if spoilt or self.skipped != catalog.skipped():
+            self.writer.edit(dropped=spoilt, skipped=self.skipped)
+        self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
+        compact(self.writer, self.writer.state.families, inverted_families())
+        before = self.chunks.described[LocalFeatures.name]
+        self.chunks.fill(self.progress)
+        self.update.given_details = self.chunks.described[LocalFeatures.name] - before
+        self.update.described = self.chunks.described[Descriptors.name]
+        self.update.described_for_text = self.chunks.described[Meanings.name]
+        store_label_model(self.writer, self.progress)
+        self.update.images = catalog.count()
+        self.update.reused = max(self.update.images - self.update.described, 0)
+        return self.update
+
+    def _allow_loss(self, lost: Collection[str]) -> None:
+        if not self.prune:
+            lost = set(lost) - self.plan.undecodable
+            new = set(self.state.exclude) - set(self.writer.state.exclude)
+            still_there = (
+                p not in self.listing.images and self.roots.file(p).exists() for p in lost
+            )
+            refuse_mass_drop(self.roots, lost, self.before, bool(new) and all(still_there))
+
+    def _skip(self, path: str, reason: str) -> None:
+        if path not in self.skipped:
+            log.warning("skipped %s: %s", self.roots.printed(path), reason)
+        self.skipped[path] = reason
+
+    def _mended(self, path: str) -> bool:
+        """Trying a known bad file here spares the backbone's start."""
+        try:
+            file = self.roots.file(path)
+            return bool(read_image(file, at_least=1, max_pixels=self.state.max_pixels))
+        except UnreadableImageError as error:
+            self._skip(path, error.reason)
+            return False
+
+    def _read_labels(self, plan: Plan, entries: dict[str, Entry], given: bool) -> dict[str, str]:
+        source, paths = self.state.labels, {*(e.path for e in plan.kept.values()), *plan.wanted}
+        if source is None or not paths:
+            return {}
+        if source == FOLDERS or given or os.path.exists(source):
+            labels = read_labels(source, self.roots, paths)
+            return {path: self.state.merged.get(label, label) for path, label in labels.items()}
+        remedy = f"give {option('labels')} again"
+        log.warning("the labels stay as they are, since %s is gone; %s", source, remedy)
+        known = [*plan.kept.values(), *(entries[path] for path in plan.replaced)]
+        return {entry.path: entry.label for entry in known if entry.label}
+
+    def _forget_damage(self, rehash: bool) -> list[str]:
+        """Drop whatever fails its checksum, and return the images that are left with no rows."""
+        catalog, state, known = self.writer.catalog, self.writer.state, self.writer.catalog.files()
+        files = restamped(self.writer.folder, known)
+        touched = [now for now, then in zip(files, known, strict=True) if now != then]
+        damaged = damaged_files(self.writer.folder, files if rehash else touched)
+        if sound := set(touched) - set(damaged):
+            self.writer.restamp(sound)
+        self.update.repaired = len(damaged)
+        for file in damaged:
+            log.warning("%s/%s.npy is damaged, and is being made again", file.folder, file.name)
+        if not damaged:
+            return []
+        broken = {(file.folder, file.family) for file in damaged}
+        changes: dict[str, Any] = {"next_generation": None, "label_model": None}
+        if state.generation and (state.generation.folder, None) in broken:
+            # Without the encoder, only descriptors are of any use. A new one is fitted to them.
+            segments = catalog.segments(state.generation.folder)
+            broken |= {(s.folder, s.family) for s in segments if Descriptors.name not in s.columns}
+            changes["generation"] = dataclasses.replace(state.generation, structure=None)
+        return self.writer.drop_segments(broken, **changes)
+
+
+def _no_photos(roots: Roots, listing: Listing) -> InputError:
+    others = ", ".join(f"{count} {suffix}" for suffix, count in listing.unsupported.most_common(5))
+    where = " or ".join(map(str, roots.folders.values()))
+    return InputError(
+        f"there are no photos in {where}{f', only other files ({others})' if others else ''}; "
+        "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, HEIC or camera RAW files"
+    )

@@ -1,0 +1,1 @@
+"""Aligns two pictures and compares their pixels. It knows no index."""
