@@ -43,5 +43,5 @@ def docstring_setting(request):
     if isinstance(example, doctest.DocTest):
         example.globs.update(jax=jax, jnp=jax.numpy, np=np)
         source = "".join(step.source for step in example.examples)
-        if re.search("_backbone|index_folder|ImageClassifier", source):
+        if re.search("_backbone|index_folder|find_duplicates|ImageClassifier", source):
             request.getfixturevalue("example_photos")

@@ -1,5 +1,10 @@
 from .backbones.backbone import Backbone as Backbone
 from .backbones.backbone import Features as Features
+from .collection.duplicates.decisions import take_back as take_back
+from .collection.duplicates.decisions import tell_apart as tell_apart
+from .collection.duplicates.decisions import told_apart as told_apart
+from .collection.duplicates.finding import find_duplicates as find_duplicates
+from .collection.duplicates.moves import restore_spares as restore_spares
 from .collection.labels.typed import label_photos as label_photos
 from .collection.photos import Collection as Collection
 from .collection.updating.update import index_folder as index_folder

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 # Not `tqdm.auto`, which warns in every notebook that lacks ipywidgets.
 from tqdm import tqdm
@@ -86,6 +86,15 @@ def track(
 ) -> Iterator[Item]:
     with Progress(total, action, show=show, unit=unit) as progress:
         yield from progress.over(items)
+
+
+def count_up(items: Iterable[Item], action: str, *, show: bool, unit: str) -> Iterable[Item]:
+    """For a job of unknown length. Nothing shows unless it takes a while."""
+    waits: dict[str, Any] = {
+        "delay": _WARM_UP_SECONDS,
+        "mininterval": 1 if sys.stderr.isatty() else 15,
+    }
+    return tqdm(items, action, unit=unit, leave=False, **waits) if show else items
 
 
 def progress_bar(

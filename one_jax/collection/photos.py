@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -27,9 +27,12 @@ from one_jax.model.describe import decoded_side, describe
 from one_jax.model.pictures import QUERY_SIDE
 from one_jax.model.rerank import stored_vectors
 from one_jax.model.words import WordEncoder
-from one_jax.report.results import Classification, Copies, Evaluation, Results, SearchResult
-from one_jax.settings import check_count, check_share
-from one_jax.store.selection import Selection, compiled, listed
+from one_jax.report.results import Classification, Evaluation, Results, SearchResult
+from one_jax.settings import check_count
+from one_jax.store.selection import Selection
+
+if TYPE_CHECKING:
+    from one_jax.collection.duplicates.finding import Duplicates
 
 _WORDS_SIDE = 224
 
@@ -44,7 +47,7 @@ class Collection:
     several, and from the date `after` up to `before`, such as `2019-07`, by EXIF or else the file.
 
     Args:
-        index: the index's folder. It is only read.
+        index: the index's folder. Only `duplicates` ever writes to it.
         weights: the backbone's weights, if they are no longer where the index found them.
         progress: whether long jobs show progress on standard error.
         max_pixels: larger queries are refused; by default, the index's limit.
@@ -165,31 +168,32 @@ class Collection:
         threshold: float = DUPLICATE_THRESHOLD,
         similar: bool = False,
         prefer: Any = None,
+        against: Any = None,
         **filters: Any,
-    ) -> Results[Copies]:
+    ) -> "Duplicates":
         """Groups of identical files and of resized, recompressed, turned or lightly cut copies.
 
-        Args:
-            threshold: how much two pictures may differ once they are laid over each other, from 0
-                for not at all to 1 for entirely.
-            similar: also group bursts of similar shots, and crops with their sources.
-            prefer: folders whose files are the ones to keep, whatever their quality.
-        """
-        from one_jax.collection.duplicates.groups import CopyFinder, group_copies
-        from one_jax.collection.duplicates.similar import find_similar
+        A file is a spare only if the first of its group holds everything that it holds. If a spare
+        has a typed label, the index notes that the label is to pass to that file.
 
-        check_share("threshold", threshold)
-        snapshot, roots = self._snapshot, self._snapshot.roots
-        if len(roots.offline) == len(roots.folders):
-            raise InputError("copies are confirmed on the photos themselves; mount their drive")
-        places = [own for name in listed(prefer) for own in roots.indexed_folders(name, "prefer")]
-        preferred = snapshot.rows.entries(compiled(Selection(places))) if places else {}
-        entries = snapshot.entries(Selection(**filters))
-        finder = CopyFinder(snapshot, entries, threshold, self._progress)
-        groups, kept = group_copies(finder, preferred)
-        groups += find_similar(finder, kept, preferred) if similar else []
-        finder.disk.warn_of_changes()
-        return Results(sorted((g for g in groups if len(g.paths) > 1), key=lambda g: g.paths))
+        Args:
+            threshold: how much two pictures of a group may differ once they are laid over each
+                other, from 0 for not at all to 1 for entirely.
+            similar: also group bursts of similar shots, and crops with their sources.
+            prefer: folders whose files come first, and are never spares of files elsewhere.
+            against: folders to look in for copies of these photos. Only these can be spares.
+        """
+        from one_jax.collection.duplicates.indexed import indexed_duplicates
+
+        return indexed_duplicates(
+            self._snapshot,
+            Selection(**filters),
+            threshold=threshold,
+            similar=similar,
+            prefer=prefer,
+            against=against,
+            progress=self._progress,
+        )
 
     def evaluate(
         self,

@@ -59,9 +59,7 @@ class Roots:
         return [spelling for spelling in tried if self._catalog.has(within(spelling))]
 
     def printed(self, path: str) -> str:
-        """A path that opens from the working directory."""
-        whole = self.file(path)
-        return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+        return printed(self.file(path))
 
     def named(self, path: str) -> str:
         """Within its root if there is only one, and otherwise in full."""
@@ -79,8 +77,13 @@ class Roots:
             part = find_images(folder, excluded=covered, avoid=[*avoid, *others])
             whole.images |= {f"{number}/{path}": stamp for path, stamp in part.images.items()}
             whole.unreadable |= {f"{number}/{p}".rstrip("/"): r for p, r in part.unreadable.items()}
-            whole.unsupported += part.unsupported
+            whole.others |= {f"{number}/{path}": stamp for path, stamp in part.others.items()}
         return whole
+
+
+def printed(file: Path) -> str:
+    """A path that opens from the working directory."""
+    return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
 
 
 def root_of(path: str) -> int:

@@ -20,6 +20,7 @@ _NARROW = 1 / 16
 # A profile that moves no colour by more than this many levels is sRGB under another name.
 _SAME_COLOUR = 3
 _NEARLY_WHITE = 225
+_GAMUT_SIDE, _NOTICED_SHARE = 512, 1e-4
 
 
 def as_eight_bits(values: np.ndarray) -> tuple[np.ndarray, int]:
@@ -60,6 +61,30 @@ def in_srgb(image: Image.Image) -> Image.Image:
 def has_own_colours(image: Image.Image) -> bool:
     """Whether its profile is other than sRGB. The pixels are not read."""
     return _transform(_profile(image), _colour_mode(image)) is not None
+
+
+def beyond_srgb(image: Image.Image) -> bool:
+    """Whether some of its colours are lost in sRGB, so that they do not survive the way back."""
+    if not (transform := _transform(profile := _profile(image), mode := _colour_mode(image))):
+        return False
+    if mode != "RGB" or not profile:
+        return False
+    # Reduced, since the noise of compression strays beyond sRGB too.
+    image.thumbnail(
+        (side := min(_GAMUT_SIDE, max(image.size) // 8 + 1), side), Image.Resampling.BOX
+    )
+    own = image.convert("RGB")
+    srgb, intent = ImageCms.createProfile("sRGB"), ImageCms.Intent.RELATIVE_COLORIMETRIC
+    back = ImageCms.profileToProfile(transform.apply(own), srgb, io.BytesIO(profile), intent)
+    gaps = np.abs(np.asarray(back, int) - np.asarray(own)).max(axis=2)
+    return bool((gaps > 2 * _SAME_COLOUR).mean() > _NOTICED_SHARE)
+
+
+def colour_space(image: Image.Image) -> bytes:
+    """Equal for profiles that differ only in their names."""
+    if not (transform := _transform(_profile(image), mode := _colour_mode(image))):
+        return b""
+    return (np.asarray(transform.apply(_trial(mode))) // 4).tobytes()
 
 
 def backdrop_for(translucent: Image.Image) -> tuple[int, int, int]:
@@ -142,7 +167,11 @@ def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform |
         transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB", intent, flags)
     except ImageCms.PyCMSError:  # A viewer too shows the pixels beside a broken profile.
         return None
-    noise = np.random.default_rng(0).integers(32, 224, 64 * len(mode), np.uint8)
-    trial = Image.frombytes(mode, (8, 8), noise.tobytes())
+    trial = _trial(mode)
     moved = np.asarray(transform.apply(trial), int) - np.asarray(trial.convert("RGB"))
     return transform if np.abs(moved).max() > _SAME_COLOUR else None
+
+
+def _trial(mode: str) -> Image.Image:
+    noise = np.random.default_rng(0).integers(32, 224, 64 * len(mode), np.uint8)
+    return Image.frombytes(mode, (8, 8), noise.tobytes())

@@ -17,6 +17,8 @@ IMAGE_SUFFIXES = frozenset(
     | {".bmp", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".jp2", ".jxl"}
     | RAW_SUFFIXES
 )
+# A folder of spares is known by this file, and is no part of the collection that it lies in.
+MOVES_RECORD = "one-jax-moves.jsonl"
 # What systems and network drives (Synology's, QNAP's) keep among the photos. Dots go anyway.
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "$recycle.bin", "recycler", "system volume information", "thumbs.db"}
@@ -44,13 +46,18 @@ class Listing:
 
     Attributes:
         images: in order of name.
-        unsupported: how many files of each other suffix there are.
+        others: the files of other kinds.
         unreadable: folders and files that could not be examined, with the reason.
     """
 
     images: dict[str, Stamp] = field(default_factory=dict)
-    unsupported: Counter[str] = field(default_factory=Counter)
+    others: dict[str, Stamp] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def unsupported(self) -> Counter[str]:
+        """How many files of each other suffix there are."""
+        return Counter(os.path.splitext(path)[1].lower() or "no suffix" for path in self.others)
 
     def hides(self, path: str) -> bool:
         """Whether the path lies where the walk could not look."""
@@ -83,6 +90,8 @@ def find_images(
         except OSError as error:
             listing.unreadable[folder] = str(error.strerror)
             continue
+        if folder and any(entry.name == MOVES_RECORD for entry in entries):
+            continue
         for entry in entries:
             name = f"{folder}/{entry.name}" if folder else entry.name
             hidden = entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES
@@ -114,5 +123,5 @@ def _is_folder(entry: os.DirEntry[str], name: str, listing: Listing) -> bool:
         if suffix in IMAGE_SUFFIXES or has_image_header(entry.path):
             listing.images[name] = Stamp.of(status)
         else:
-            listing.unsupported[suffix or "no suffix"] += 1
+            listing.others[name] = Stamp.of(status)
     return stat.S_ISDIR(status.st_mode)

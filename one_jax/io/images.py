@@ -62,7 +62,7 @@ def read_image(
         backdrop: what shows through transparency. By default white, or grey under a white design.
     """
     if is_path(source) or isinstance(source, bytes | bytearray | memoryview):
-        with _opened(source) as file:
+        with opened(source) as file:
             raw = _has_raw_suffix(source)
             return decoding.decode_file(file, raw, at_least, max_pixels, backdrop)
     image = source if isinstance(source, Image.Image) else _from_array(source)
@@ -75,7 +75,7 @@ def read_image(
 
 def read_notes(path: str | os.PathLike[str]) -> Notes:
     """From the header alone, where that is enough."""
-    with _opened(path) as file, suppress(UnidentifiedImageError):
+    with opened(path) as file, suppress(UnidentifiedImageError):
         image = decoding.open_header(file, math.inf)
         plain = image.mode in ("1", "L", "P", "RGB", "CMYK") and not decoding.is_streamed(image)
         if plain and not (image.has_transparency_data or _has_raw_suffix(path)):
@@ -87,13 +87,13 @@ def read_notes(path: str | os.PathLike[str]) -> Notes:
 
 
 def is_jpeg_or_raw(path: str | os.PathLike[str]) -> bool:
-    with _opened(path) as file:
+    with opened(path) as file:
         return _has_raw_suffix(path) or file.read(2) == b"\xff\xd8"
 
 
 def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
-    """An animation's frames, or a document's pages, after the first."""
-    with _opened(path) as file:
+    """An animation's frames, or a document's pages, after the first. A frame has its `duration`."""
+    with opened(path) as file:
         if file.read(4) in tiff.MAGIC and not _has_raw_suffix(path):
             yield from (page.image for page in decoding.tiff_pages(file, math.inf, None, first=1))
             return
@@ -103,12 +103,14 @@ def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
             if image.format not in ("MPO", "TIFF"):
                 for frame in itertools.islice(ImageSequence.Iterator(image), 1, None):
                     tags = decoding.exif_tags(frame)
-                    yield decoding.finished(frame, frame.size, tags, Notes(), None).image
+                    shown = decoding.finished(frame, frame.size, tags, Notes(), None).image
+                    shown.info["duration"] = frame.info.get("duration")
+                    yield shown
 
 
 def has_image_header(source: ImageSource) -> bool:
     try:
-        with _opened(source) as file:
+        with opened(source) as file:
             # Two bytes, or a TIFF's mark, say too little of a file with some other suffix.
             every = *decoders.JXL_MAGIC, *tiff.MAGIC
             marks = decoders.JXL_MAGIC[1:] if is_path(source) else every
@@ -157,7 +159,7 @@ def pixels_key(source: ImageSource) -> str:
 
 
 @contextmanager
-def _opened(source: ImageSource) -> Iterator[IO[bytes]]:
+def opened(source: ImageSource) -> Iterator[IO[bytes]]:
     with _as_unreadable(os.fspath(source) if is_path(source) else "the picture's bytes"):
         if not is_path(source):
             yield io.BytesIO(source)

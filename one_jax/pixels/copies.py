@@ -1,47 +1,51 @@
 """Confirms a copy on its pixels, where even one changed digit of a bill must show."""
 
-import functools
-import itertools
+import math
 from typing import NamedTuple
 
 import cv2
-import jax
 import numpy as np
 from PIL import Image
 
-from one_jax.engine.blocks import pad_rows
-from one_jax.pixels import sketches
-from one_jax.pixels.overlay import Overlay
-from one_jax.pixels.warps import Warp, in_pixels, mapped, onto_box
+from one_jax.pixels.borders import is_border
+from one_jax.pixels.close_up import (
+    COLOUR_SIDE,
+    PATCH_SIDE,
+    RIM,
+    CloseUp,
+    patches,
+    spread_corners,
+    without_rims,
+)
+from one_jax.pixels.overlay import laid
+from one_jax.pixels.placing import Laid, aligned, guesses, shared_corners, zoom
+from one_jax.pixels.tones import Colours, Tones, as_colours, compare_tones, toned_alike
+from one_jax.pixels.warps import Warp
 
-# Pictures are compared at up to this many pixels along their longer side.
-SIDE = 1400
-Corners = tuple[int, int, int, int]
-
-# Levels by which a border's pixels may stray, and the share of them that may stray further.
-_FLAT, _STRAY = 14, 0.02
-_LEAST_CONTENT = 0.1
-_TRIED_PLACEMENTS, _ROUGH_LIMIT, _HOPELESS = 2, 0.4, 0.3
-_ALIGNED_SIDE = 400
+_DISTANCE_SIDE, _TINT_SIDE = 64, 200
+_HOPELESS = 0.3
 # A spot must stand out by this many levels, plus this many times the noise along edges.
 _SPOT_LEVELS, _SPOT_NOISE, _MOST_NOISE = 11.0, 5.0, 5.0
-_COLOUR_SHARE = 0.4
+_COLOUR_SHARE, _COLOUR_WEIGHT = 0.4, 10
 _SPECK_RATIO = 8
-# Filters spoil this many pixels at each edge. A picture with no more levels within them is blank.
-_INNER, _BLANK_LEVELS = (slice(3, -3),) * 2, 2
-# Strips narrower than this share of a picture are an error of alignment.
-_NARROW = 0.008
+_WORST_PATCHES = 16
+# Tones that differ by this many levels are evened out before a spot is looked for.
+_EDITED = 3
+# A strip that is narrower than this many pixels is an error of alignment.
+_SLIVER = 1.5
 
 
 class Comparison(NamedTuple):
-    """Two pictures, laid over each other. The last three fields have a value for each.
+    """Two pictures, laid over each other. `shared` and `padded` have a value for each.
 
     Attributes:
         distance: 0 for equal pictures, and about 1 where their edges have nothing in common.
         spot: the largest local difference, as a multiple of what compression would explain.
         warp: from fractions of the first picture to fractions of the second.
-        shared: the share of each picture's area that the other shows too.
+        shared: the share of each picture's area that the other shows too; exactly 1 for all.
         padded: whether all the rest of each is a plain border.
+        tones: how their colours differ.
+        gap: the most levels between two pixels, if each lies on one of the other; else infinity.
     """
 
     distance: float
@@ -49,205 +53,131 @@ class Comparison(NamedTuple):
     warp: Warp
     shared: tuple[float, ...]
     padded: tuple[bool, ...]
+    tones: Tones
+    gap: float
 
-    @property
-    def nested(self) -> bool:
-        """Whether one shows all of the other, so that nothing is lost with that other."""
-        return any(self.padded) or max(self.shared) > 1 - 2 * _NARROW
+    def reversed(self) -> "Comparison":
+        warp = np.linalg.inv(self.warp)
+        return self._replace(warp=warp, shared=self.shared[::-1], padded=self.padded[::-1])
 
-
-class CloseUp:
-    """A picture, and its views: the whole of it and, if it has bars or a border, what is inside."""
-
-    def __init__(self, image: Image.Image) -> None:
-        self.image = image.copy()
-        self.image.thumbnail((SIDE, SIDE), Image.Resampling.LANCZOS)
-        self.pixels = np.asarray(self.image)
-        self.views = list(dict.fromkeys([(0, 0, *self.image.size), _inside_border(self.pixels)]))
-        self._squares: dict[tuple[int, int], np.ndarray] = {}
-
-    @functools.cached_property
-    def is_blank(self) -> bool:
-        inner = self.pixels[_INNER]
-        return not inner.size or np.ptp(inner, axis=(0, 1)).max() <= _BLANK_LEVELS
-
-    @functools.cached_property
-    def sketches(self) -> list[np.ndarray]:
-        return [sketches.sketch(self.image.crop(view)) for view in self.views]
-
-    def square(self, view: int, sharpness: int) -> np.ndarray:
-        """A view at the size of a close-up, with the detail of that many pixels a side."""
-        if (view, sharpness) not in self._squares:
-            small = _square(self.image.crop(self.views[view]), sharpness)
-            self._squares[view, sharpness] = np.asarray(_square(small, sketches.CLOSE_UP_SIDE))
-        return self._squares[view, sharpness]
+    def shows_all_of(self, side: int) -> bool:
+        """Whether the other shows all that this one does."""
+        return self.shared[side] == 1 or self.padded[side]
 
 
-def compare(first: CloseUp, second: CloseUp) -> Comparison | None:
-    """None if no turn and cut brings them near each other."""
+def compare(first: CloseUp, second: CloseUp, limit: float = 0) -> Comparison | None:
+    """None if no turn and cut brings them near each other, or within the distance `limit`."""
     found = []
-    for distance, warp in _guesses(first, second):
-        if distance < _HOPELESS:
-            warp = _aligned(first.pixels, second.pixels, warp)
-            (a, b), boxes = (
-                _overlay(first.pixels, second.pixels, warp).sampled(),
-                _shared_boxes(warp),
-            )
-            areas = [float(np.prod(box[1] - box[0])) for box in boxes]
-            pads = [_is_padded(side, box) for side, box in zip((first, second), boxes, strict=True)]
-            # Two shots never have exactly one frame. Where two files do, their finest detail
-            # may differ, by the filter or the compression that each went through.
-            uncut = all(np.logical_or(pads, np.greater(areas, 1 - 2 * _NARROW)))
-            distance = min(distance, _coarse_distance(a, b)) if uncut else distance
-            found.append(Comparison(distance, _spot(a, b), warp, tuple(areas), tuple(pads)))
-            if found[-1].spot < 1 and distance < 0.02:
+    for warp in guesses(first, second):
+        if one := compare_at(first, second, warp, limit):
+            found.append(one)
+            if one.spot < 1 and one.distance < 0.02:
                 break
     return min(found, key=lambda one: (one.spot > 1, one.distance), default=None)
 
 
-def spot_between(first: Image.Image, second: Image.Image, warp: Warp) -> float:
-    """`Comparison.spot` of two other frames, which lie on each other in the same way."""
-    return _spot(*_overlay(CloseUp(first).pixels, CloseUp(second).pixels, warp).sampled())
+def compare_at(first: CloseUp, second: CloseUp, warp: Warp, limit: float = 0) -> Comparison | None:
+    """On the pixels of the coarser one, starting from that warp."""
+    if zoom(first, second, warp).prod() < 0.98:
+        found = compare_at(second, first, np.linalg.inv(warp), limit)
+        return found and found.reversed()
+    placed = aligned(first, second, warp, _DISTANCE_SIDE)
+    if placed is None or 1 - _edge_correlation(*placed.greys) > max(_HOPELESS, 2 * limit):
+        return None
+    uncut = np.array_equal(placed.warp, np.rint(placed.warp))
+    sides = [COLOUR_SIDE] * (max(first.size) > 2 * COLOUR_SIDE) + [math.inf]
+    for longest in sides if uncut else [3 * _DISTANCE_SIDE, *sides]:
+        if (placed := aligned(first, second, placed.warp, longest)) is None:
+            return None
+    return _measured(first, second, placed)
 
 
-def _guesses(first: CloseUp, second: CloseUp) -> list[tuple[float, np.ndarray]]:
-    """The likeliest ways to lay a view of one on a view of the other, with their distances."""
-    ways = [
-        (pair, views)
-        for pair in ((first, second), (second, first))
-        for views in itertools.product(*(range(len(side.views)) for side in pair))
-    ]
-    small = np.array([[s.sketches[v] for s, v in zip(*way, strict=True)] for way in ways])
-    rough = jax.device_get(sketches.rough_placements(*pad_rows(small, 8).swapaxes(0, 1)))
-    found: list[tuple[float, np.ndarray]] = []
-    for number in np.argsort(rough.distance[: len(ways)], kind="stable")[:_TRIED_PLACEMENTS]:
-        if rough.distance[number] > _ROUGH_LIMIT or (found and found[0][0] < 0.02):
-            break
-        pair, views = ways[number]
-        boxes = np.array([side.views[view] for side, view in zip(pair, views, strict=True)])
-        # Both are brought down to the smaller one's sharpness.
-        side = min(sketches.CLOSE_UP_SIDE, int((boxes[:, 2:] - boxes[:, :2]).min()))
-        squares = (s.square(view, side)[None] for s, view in zip(pair, views, strict=True))
-        start = sketches.Placement(*(part[[number]] for part in rough))
-        refined = sketches.refined_placements(*squares, start, sides=(24, 64))
-        symmetry, box, distance = jax.device_get(refined)
-        outer, inner = map(onto_box, boxes / [side.image.size * 2 for side in pair])
-        copy_to_original = outer @ onto_box(box[0]) @ _turn(int(symmetry[0])) @ np.linalg.inv(inner)
-        warp = np.linalg.inv(copy_to_original) if pair[0] is first else copy_to_original
-        found.append((float(distance[0]), warp))
-    return sorted(found, key=lambda one: one[0])
-
-
-def _square(picture: Image.Image, side: int) -> Image.Image:
-    return picture.resize((side, side), Image.Resampling.BICUBIC)
-
-
-def _turn(symmetry: int) -> np.ndarray:
-    """Where a point goes under a mirror image, if any, and then quarter turns anticlockwise."""
-    mirror = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]])
-    quarter = np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]])
-    return np.linalg.matrix_power(quarter, symmetry % 4) @ (mirror if symmetry >= 4 else np.eye(3))
-
-
-def _shared_boxes(warp: Warp) -> list[np.ndarray]:
-    """What both show, as `[[x0, y0], [x1, y1]]` in fractions of each."""
-    diagonal = np.array([[0, 0], [1, 1]])
-    return [np.sort(mapped(own, diagonal), 0).clip(0, 1) for own in (np.linalg.inv(warp), warp)]
-
-
-def _overlay(first: np.ndarray, second: np.ndarray, warp: Warp, longest: int = SIDE) -> Overlay:
-    """The shared part of both, as the first lies, with no more pixels than either has of it."""
-    own, other = (in_pixels(side.shape[1::-1]) for side in (first, second))
-    shared = onto_box(_shared_boxes(warp)[0].ravel())
-    ways = np.array([own @ shared, other @ warp @ shared])
-    spans = np.linalg.norm(ways[:, :2, :2], axis=1)
-    size = spans.min(axis=0)
-    size = np.rint(size * min(1, longest / max(size.max(), 1))).clip(8).astype(int)
-    reductions = [1 / excess if excess > 1.1 else 1 for excess in (spans / size).min(axis=1)]
-    between, to_second = other @ warp @ np.linalg.inv(own), ways[1] @ np.linalg.inv(in_pixels(size))
-    return Overlay((first, second), between, to_second, size.tolist(), reductions, cubic=True)
-
-
-def _aligned(first: np.ndarray, second: np.ndarray, warp: Warp) -> Warp:
-    """To a fraction of a pixel. Most copies are not cut at all, and then exactly."""
-    whole = np.rint(warp)
-    if np.abs(warp - whole).max() < _NARROW:
-        return whole
-    for longest in _ALIGNED_SIDE, SIDE:
-        overlay = _overlay(first, second, warp, longest)
-        greys = [cv2.cvtColor(side, cv2.COLOR_RGB2GRAY) for side in overlay.sampled()]
-        if (better := overlay.refined(greys, steps=8, gain=1e-5)) is not None:
-            own, other = (in_pixels(side.shape[1::-1]) for side in (first, second))
-            warp = np.linalg.inv(other) @ better @ own
-        if max(overlay.size) < longest:
-            break
-    return warp
-
-
-def _coarse_distance(first: np.ndarray, second: np.ndarray) -> float:
-    side = max(4, min(sketches.CLOSE_UP_SIDE, *first.shape[:2]) // 3)
-    squares = (
-        _square(_square(Image.fromarray(x), side), sketches.CLOSE_UP_SIDE) for x in (first, second)
+def _measured(first: CloseUp, second: CloseUp, placed: Laid) -> Comparison:
+    warp, window, greys = placed
+    scale = min(0.5, _TINT_SIDE / max(greys[0].shape))
+    size = np.rint(np.multiply(greys[0].shape[::-1], scale)).clip(2 * RIM + 2)
+    # The outermost pixels have some of a border's colour.
+    a, b = (
+        as_colours(laid(side.colour, own, size, Image.Resampling.BILINEAR)[2:-2, 2:-2])
+        for side, own in ((first, window), (second, warp @ window))
     )
-    whole = sketches.Placement(
-        np.zeros(1, np.int32), np.array([[0, 0, 1, 1]], "f4"), np.zeros(1, "f4")
+    tones, spot, distance = compare_tones(a, b, 16 * scale), _spot(*greys, a, b), _distance(a, b)
+    if max(tones.trend) > _EDITED and (toned := toned_alike(a, b)):
+        a, b = toned
+        # What is left of a difference in colour is now no work of compression.
+        spot = min(spot, _spot(a[..., 0], b[..., 0], a / _COLOUR_SHARE, b / _COLOUR_SHARE))
+        # Two shots in different light come nearer too, and so must come much nearer.
+        distance = min(distance, 2 * _distance(a, b))
+    shared, padded, zooms = [], [], zoom(first, second, warp)
+    for side, corners, pixel in zip(
+        (first, second), shared_corners(warp), (1, zooms.max()), strict=True
+    ):
+        whole = (np.array([corners[0], 1 - corners[1]]) * side.size).max() < _SLIVER * pixel
+        shared.append(1.0 if whole else float(np.prod(corners[1] - corners[0])))
+        padded.append(not whole and is_border(side.levels, corners))
+    gap = float(cv2.norm(*greys, cv2.NORM_INF)) if abs(zooms - 1).max() < 1e-9 else math.inf
+    return Comparison(distance, spot, warp, tuple(shared), tuple(padded), tones, gap)
+
+
+def _edge_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    a, b = (cv2.Laplacian(cv2.blur(side.astype("f4"), (3, 3)), -1) for side in (first, second))
+    floor = a.size / 4
+    return float(
+        (np.vdot(a, b) + floor) / np.sqrt((np.vdot(a, a) + floor) * (np.vdot(b, b) + floor))
     )
-    pair = (np.asarray(square)[None] for square in squares)
-    return float(sketches.refined_placements(*pair, whole, sides=(64,), steps=0).distance[0])
 
 
-def _spot(first: np.ndarray, second: np.ndarray) -> float:
+def _distance(first: Colours, second: Colours) -> float:
+    def edge_energy(picture: np.ndarray) -> float:
+        return sum(float(np.square(np.diff(picture, axis=axis)).mean()) for axis in (0, 1))
+
+    size = [int(np.clip(side / 2, 4, _DISTANCE_SIDE)) for side in first.shape[1::-1]]
+    a, b = (cv2.resize(side, size, interpolation=cv2.INTER_AREA) for side in (first, second))
+    lumas = a[..., 0], b[..., 0]
+    edges = edge_energy(lumas[0] - lumas[1]) / (sum(map(edge_energy, lumas)) + 1)
+    return edges + _COLOUR_WEIGHT * float(np.square((a - b) / 255).sum(axis=2).mean())
+
+
+def _spot(first: np.ndarray, second: np.ndarray, *colours: Colours) -> float:
     """Compression leaves a little noise along every edge. An edit leaves much, in one place."""
-    a, b = (cv2.cvtColor(side, cv2.COLOR_RGB2YCrCb).astype(np.float32) for side in (first, second))
-    mean = cv2.GaussianBlur((a[..., 0] + b[..., 0]) / 2, (0, 0), 1)
-    gap = cv2.GaussianBlur(_without_specks(a[..., 0] - b[..., 0]), (0, 0), 1)[_INNER].ravel()
+    corners, shape = np.zeros((1, 2), int), first.shape
+    if min(shape) >= 7 * PATCH_SIDE:
+        corners = np.vstack([spread_corners(*shape), _worst_corners(first, second)])
+        shape = PATCH_SIDE, PATCH_SIDE
+    a, b = (patches(side, corners, shape) for side in (first, second))
+    mean = cv2.GaussianBlur((a + b) / 2, (7, 7), 1)
+    gap = without_rims(cv2.GaussianBlur(_without_specks(a - b), (7, 7), 1), shape).ravel()
     slopes = [cv2.Sobel(mean, -1, x, y, ksize=1) for x, y in ((1, 0), (0, 1), (2, 0), (0, 2))]
     # A slight shift, and a sharper or softer filter, explain some of the gap.
-    causes = np.stack([cause[_INNER].ravel() for cause in slopes])
+    causes = np.stack([without_rims(cause, shape) for cause in slopes]).reshape(len(slopes), -1)
     normal = (causes @ causes.T).astype(float) + np.eye(len(causes))
     gap = np.abs(gap - np.linalg.solve(normal, causes @ gap).astype("f4") @ causes)
-    steepness = np.hypot(*causes[:2])
-    along_edges = gap[steepness >= np.percentile(steepness[::7], 99) / 3]
-    noise = max(np.median(along_edges), np.median(gap[::7]))
-    allowed = _SPOT_LEVELS + _SPOT_NOISE * min(float(noise), _MOST_NOISE)
-    tint = np.abs(cv2.GaussianBlur(a[..., 1:] - b[..., 1:], (0, 0), 3))[_INNER].max()
-    return float(max(gap.max(), _COLOUR_SHARE * tint) / allowed)
+    some, steepness = gap[::5], np.hypot(*causes[:2, ::5])
+    along_edges = some[steepness >= _quantile(steepness, 0.99) / 3]
+    noise = max(_quantile(along_edges, 0.5), _quantile(some, 0.5))
+    allowed = _SPOT_LEVELS + _SPOT_NOISE * min(noise, _MOST_NOISE)
+    tints = cv2.GaussianBlur(colours[0] - colours[1], (7, 7), 1.5)[1:-1, 1:-1, 1:]
+    return float(max(gap.max(), _COLOUR_SHARE * np.abs(tints).max()) / allowed)
+
+
+def _worst_corners(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of patches around the largest gaps. This is the one look at every pixel."""
+    gaps = cv2.absdiff(*(cv2.GaussianBlur(side, (5, 5), 1) for side in (first, second)))
+    # A patch's middle is half as wide as it is, so the peak of a cell is never on a rim.
+    cell = PATCH_SIDE // 2
+    peaks = np.array([gaps[top : top + cell].max(axis=0) for top in range(0, len(gaps), cell)])
+    peaks = np.maximum.reduceat(peaks, np.arange(0, gaps.shape[1], cell), axis=1)
+    worst = np.argpartition(peaks, -_WORST_PATCHES, axis=None)[-_WORST_PATCHES:]
+    corners = np.column_stack(np.unravel_index(worst, peaks.shape)) * cell - cell // 2
+    return corners.clip(0, np.subtract(gaps.shape, PATCH_SIDE))
 
 
 def _without_specks(gap: np.ndarray) -> np.ndarray:
     """A lone hot or dead pixel is no edit. Even a full stop has a soft edge."""
-    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-    return np.where(np.abs(gap) > _SPECK_RATIO * (1 + cv2.dilate(np.abs(gap), ring)), 0, gap)
+    ring, size = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8), np.abs(gap)
+    return gap * (size <= _SPECK_RATIO * (1 + cv2.dilate(size, ring)))
 
 
-def _inside_border(pixels: np.ndarray) -> Corners:
-    near, far = np.zeros(2, int), np.array(pixels.shape[:2])
-    # Twice, for a frame around a mat, or bars around a border.
-    for _, axis in itertools.product(range(2), range(2)):
-        lines = pixels[near[0] : far[0], near[1] : far[1]].swapaxes(0, axis)
-        before, after = _plain_lines(lines), _plain_lines(lines[::-1])
-        if len(lines) - before - after >= max(8, _LEAST_CONTENT * pixels.shape[axis]):
-            near[axis], far[axis] = near[axis] + before, far[axis] - after
-    return (*near[::-1].tolist(), *far[::-1].tolist())
-
-
-def _plain_lines(lines: np.ndarray) -> int:
-    """How many lines from the start have the first one's colour."""
-    sample = lines[:, :: max(1, lines.shape[1] // 128)]
-    colour, count = np.median(sample[0], axis=0).astype(np.int16), 0
-    # Most pictures have no border, which their first few lines show.
-    while len(some := sample[count : 4 * count + 4]):
-        if (busy := (np.abs(some - colour) > _FLAT).any(axis=2).mean(axis=1) > _STRAY).any():
-            return count + int(busy.argmax())
-        count += len(some)
-    return count
-
-
-def _is_padded(picture: CloseUp, shared: np.ndarray) -> bool:
-    size = np.array(picture.image.size)
-    outside, inside = np.r_[shared[0], 1 - shared[1]], np.reshape(picture.views[-1], (2, 2))
-    plain = np.r_[inside[0], size - inside[1]] / np.tile(size, 2)
-    # Compression smears a few pixels of the picture into its border.
-    slack = _NARROW + 6 / np.tile(size, 2)
-    wide = outside > _NARROW
-    return bool(wide.any() and (plain > 0)[wide].all() and (outside <= plain + slack).all())
+def _quantile(values: np.ndarray, share: float) -> float:
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])

@@ -90,7 +90,7 @@ def refined_warp(
 ) -> Warp | None:
     overlay, mask = _overlay(query, photo, warp, shared)
     details = [band_passed(grey, 1.5, 6) for grey in overlay.sampled()]
-    return overlay.refined(details, steps=12, gain=1e-3, mask=mask, blur=1, perspective=perspective)
+    return overlay.refined(details, mask, perspective)
 
 
 def _overlay(

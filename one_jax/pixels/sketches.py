@@ -2,40 +2,42 @@
 
 A backbone is built to ignore what tells a copy from another view. A copy is its original turned,
 cut along the axes and resampled, so after finding the turn and the cut nothing is left to explain.
+This is NumPy, since JAX would take longer to start than a small folder takes to compare.
 """
 
 import functools
 import itertools
-from typing import NamedTuple
+from typing import TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Real, UInt8
+from jaxtyping import Float, Real, UInt8
 from PIL import Image
 
-from one_jax.arrays import Tensor
-from one_jax.core.crop import crop_regions
-from one_jax.core.linalg import HIGHEST, unit_length
-from one_jax.core.regions import Regions
+from one_jax.pixels.warps import Warp
 
-SKETCH_SIDE, CLOSE_UP_SIDE = 16, 192
-_GLANCE_SIDE = 8
-# Shares of the width or height that may have been cut from each edge, as starting points.
-_CUTS = (0.0, 0.08, 0.17)
-_MAX_CUT = 0.35
-_STEPS = 4
-# Differences below about one grey level are noise, which is all that a blank picture has.
-_NOISE = 1 / 255
-_COLOUR_WEIGHT = 10
+Sketches: TypeAlias = Real[np.ndarray, "images 16 16"]
 
-
-class Placement(NamedTuple):
-    """How a copy lies on its original: turned by `symmetry`, it covers `box` there."""
-
-    symmetry: Int[Tensor, "*pairs"]
-    box: Float[Tensor, "*pairs 4"]
-    distance: Float[Tensor, "*pairs"]
+SKETCH_SIDE = 16
+_GLANCE_SIDE, _FITTED_SIDE = 8, 10
+_SPANS = (0.02, 0.9), (0.06, 0.94), (0.1, 0.98)
+# What a copy may show of its original, as (x0, y0, x1, y1). The first is all of it.
+CUTS = np.array(
+    [(cut, cut, 1 - cut, 1 - cut) for cut in (0, 0.03, 0.1)]
+    + [(x0, y0, x1, y1) for (x0, x1), (y0, y1) in itertools.product(_SPANS, _SPANS)]
+    + [(cut, 0, 1 - cut, 1) for cut in (0.055, 0.14)]
+    + [(0, cut, 1, 1 - cut) for cut in (0.055, 0.14)],
+    np.float32,
+)
+_MAX_CUT, _STEPS = 0.3, 3
+# In pixels of a sketch: the blur that hides its grid, and the rim that the blur spoils.
+_BLUR, _RIM = 0.8, 1.4
+# Differences below about half a grey level are noise, which is all that a blank picture has.
+_NOISE = 0.5
+_ONES = np.ones(SKETCH_SIDE, np.float32)
+_PLACES = np.arange(SKETCH_SIDE**2).reshape(SKETCH_SIDE, SKETCH_SIDE)
+_TURNED = np.array(
+    [np.rot90(own, turn) for own in (_PLACES, _PLACES[:, ::-1]) for turn in range(4)]
+)
 
 
 def sketch(image: Image.Image) -> UInt8[np.ndarray, "16 16"]:
@@ -43,95 +45,82 @@ def sketch(image: Image.Image) -> UInt8[np.ndarray, "16 16"]:
     return np.asarray(small.convert("L"))
 
 
-def glances(sketches: Real[Tensor, "*images 16 16"]) -> Float[Tensor, "*images 8 64"]:
-    """A unit vector for each of a sketch's turns and mirror images; the first is upright."""
-    xp, leading = sketches.__array_namespace__(), sketches.shape[:-2]
-    halved = sketches.astype(np.float32).reshape(*leading, _GLANCE_SIDE, 2, -1, 2).mean((-1, -3))
-    return _standardised(xp.stack(_symmetries(halved, (-2, -1)), -3).reshape(*leading, 8, -1))
+def turns(sketches: Sketches) -> Real[np.ndarray, "turns 16 16"]:
+    """Eight of each: a mirror image or none, and then quarter turns anticlockwise."""
+    return sketches.reshape(len(sketches), -1)[:, _TURNED].reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
 
 
-@jax.jit
-@jax.vmap
-def rough_placements(original: Real[Array, "16 16"], copy: Real[Array, "16 16"]) -> Placement:
-    """The best of some cuts of each original for each copy, by the correlation of sketches."""
-    spans = np.array([(near, 1 - far) for near, far in itertools.product(_CUTS, _CUTS)], "f4")
-    edges = np.linspace(spans[:, 0], spans[:, 1], _GLANCE_SIDE + 1, axis=1) * SKETCH_SIDE
-    covered = (edges[..., None] - np.arange(SKETCH_SIDE, dtype="f4")).clip(0, 1)
-    shrink = np.diff(covered, axis=1)
-    with jax.default_matmul_precision("highest"):
-        cuts = jnp.einsum("aih,hw,bjw->abij", shrink, original.astype(jnp.float32), shrink)
-        fits = _standardised(cuts.reshape(len(spans) ** 2, -1)) @ glances(copy).T
-    rows, columns, symmetry = jnp.unravel_index(fits.argmax(), (len(spans), len(spans), 8))
-    box = jnp.column_stack([jnp.asarray(spans)[columns], jnp.asarray(spans)[rows]]).ravel()
-    return Placement(symmetry, box, 1 - fits.max())
+@functools.cache
+def turn_warp(turn: int) -> Warp:
+    """Where a point goes under that one of `turns`."""
+    mirror = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]])
+    quarter = np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]])
+    return np.linalg.matrix_power(quarter, turn % 4) @ (mirror if turn >= 4 else np.eye(3))
 
 
-@functools.partial(jax.jit, static_argnames=("sides", "steps"))
-def refined_placements(
-    originals: Real[Tensor, "pairs side side channels"],
-    copies: Real[Tensor, "pairs side side channels"],
-    placements: Placement,
-    *,
-    sides: tuple[int, ...],
-    steps: int = _STEPS,
-) -> Placement:
-    """Slide each box into place at each of `sides` pixels, and measure what still differs.
-
-    The distance is 0 for equal pictures, and about 1 where their edges have nothing in common.
-    """
-
-    def refine(original: Array, copy: Array, placement: Placement) -> Placement:
-        original = original / 255
-        copy = jax.lax.select_n(placement.symmetry, *_symmetries(copy / 255, (0, 1)))
-        first, second = (side.mean(axis=-1, keepdims=True) for side in (original, copy))
-        box = jnp.asarray(placement.box)
-        for side in sides:
-            step = functools.partial(_gauss_newton, first, second, side)
-            box = jax.lax.fori_loop(0, steps, lambda _, box, step=step: step(box), box)
-        distance = _difference(*_shared(original, copy, sides[-1], box))
-        return Placement(placement.symmetry, box, distance)
-
-    return jax.vmap(refine)(jnp.asarray(originals), jnp.asarray(copies), placements)
+def glances(sketches: Sketches, cut: bool = False) -> Float[np.ndarray, "images cuts 64"]:
+    """A unit vector for each sketch or, if they are `cut`, for each of the `CUTS` of it."""
+    weights = _glance_weights()[:, : None if cut else _GLANCE_SIDE**2]
+    values = sketches.reshape(len(sketches), -1).astype(np.float32) @ weights
+    values = values.reshape(len(sketches), -1, _GLANCE_SIDE**2)
+    values /= np.sqrt(np.einsum("icd,icd->ic", values, values) + 1e-2)[..., None]
+    return values
 
 
-def _symmetries(pictures: Tensor, axes: tuple[int, int]) -> list[Tensor]:
-    xp = pictures.__array_namespace__()
-    sides = pictures, xp.flip(pictures, axes[1])
-    return [xp.rot90(side, turn, axes) for side in sides for turn in range(4)]
+def fitted(
+    originals: Sketches, copies: Sketches, cuts: Float[np.ndarray, "images 4"]
+) -> tuple[Float[np.ndarray, "images 4"], Float[np.ndarray, " images"]]:
+    """Slide each cut into place. Returns the cuts, and 1 less the correlation of the edges."""
+    originals, whole = originals.astype(np.float32), _weights(CUTS[:1, ::2], _FITTED_SIDE)[0]
+    wanted = _edges(whole @ copies.astype(np.float32) @ whole.swapaxes(1, 2))
+    far = _centres(_FITTED_SIDE)
+    for step in range(_STEPS + 1):
+        (across, d_across), (down, d_down) = (_weights(cuts[:, n::2], _FITTED_SIDE) for n in (0, 1))
+        rows = down @ originals
+        seen = _edges(rows @ across.swapaxes(1, 2))
+        if step == _STEPS:
+            break
+        dx, dy = rows @ d_across.swapaxes(1, 2), d_down @ originals @ across.swapaxes(1, 2)
+        moves = dx * (1 - far), dy * (1 - far[:, None]), dx * far, dy * far[:, None]
+        # The last cause is a change of contrast.
+        causes = np.stack([*map(_edges, moves), seen], axis=1)
+        normal = causes @ causes.swapaxes(1, 2) + np.eye(5, dtype=np.float32) * 1000
+        shift = np.linalg.solve(normal, causes @ (wanted - seen)[..., None])[:, :4, 0]
+        cuts = (cuts + shift).clip(CUTS[0] - _MAX_CUT, CUTS[0] + _MAX_CUT)
+    floor = seen.shape[1] * _NOISE**2
+    energies = (np.square(seen).sum(1) + floor) * (np.square(wanted).sum(1) + floor)
+    return cuts, 1 - ((seen * wanted).sum(1) + floor) / np.sqrt(energies)
 
 
-def _standardised(vectors: Tensor) -> Tensor:
-    # A slight bias makes blank pictures alike, where they would have no direction.
-    centred = vectors - vectors.mean(axis=-1, keepdims=True)
-    return unit_length(centred + (np.arange(vectors.shape[-1]) == 0) * np.float32(4))
+@functools.cache
+def _centres(count: int) -> Float[np.ndarray, " count"]:
+    return np.linspace(_RIM / SKETCH_SIDE, 1 - _RIM / SKETCH_SIDE, count, dtype=np.float32)
 
 
-def _shared(original: Array, copy: Array, side: int, box: Array) -> tuple[Array, Array]:
-    """What both pictures show. Each may have been cut where the other was not."""
-    within = box.clip(0, 1)
-    own = (within - jnp.tile(box[:2], 2)) / jnp.tile(box[2:] - box[:2], 2)
-
-    def cut(picture: Array, corners: Array) -> Array:
-        zero = jnp.zeros(1, jnp.int32)
-        return crop_regions(picture, Regions(corners[None], zero, zero, zero), size=side)[0]
-
-    return cut(original, within), cut(copy, own)
-
-
-def _gauss_newton(original: Array, copy: Array, side: int, box: Array) -> Array:
-    def residuals(box: Array) -> Array:
-        return jnp.subtract(*_shared(original, copy, side, box)).ravel()
-
-    slopes = jax.jacfwd(residuals)(box)
-    normal = jnp.matmul(slopes.T, slopes, precision=HIGHEST) + jnp.eye(4) * side**2 * _NOISE**2
-    pull = jnp.matmul(slopes.T, residuals(box), precision=HIGHEST)
-    whole = jnp.array([0.0, 0.0, 1.0, 1.0])
-    return (box - jnp.linalg.solve(normal, pull)).clip(whole - _MAX_CUT, whole + _MAX_CUT)
+def _weights(spans: Float[np.ndarray, "spans 2"], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """What takes `count` samples of each span of a line, and its slope as the span moves."""
+    lengths = spans[:, 1:] - spans[:, :1]
+    centres = (spans[:, :1] + lengths * _centres(count)) * SKETCH_SIDE - 0.5
+    blur = _BLUR * lengths[..., None]
+    away = (np.arange(SKETCH_SIDE, dtype=np.float32) - centres[..., None].clip(-1, 16)) / blur
+    weights = np.exp(-np.square(away).clip(max=60) / 2)
+    weights /= (weights @ _ONES)[..., None]
+    pull = weights * away
+    return weights, (pull - weights * (pull @ _ONES)[..., None]) * (SKETCH_SIDE / blur)
 
 
-def _difference(first: Array, second: Array) -> Array:
-    def edge_energy(picture: Array) -> Array:
-        return jnp.add(*(jnp.square(jnp.diff(picture, axis=axis)).mean() for axis in (0, 1)))
+def _edges(values: np.ndarray) -> np.ndarray:
+    steps = values[:, 1:] - values[:, :-1], values[..., 1:] - values[..., :-1]
+    return np.hstack([own.reshape(len(values), -1) for own in steps])
 
-    edges = edge_energy(first - second) / (edge_energy(first) + edge_energy(second) + _NOISE**2)
-    return edges + _COLOUR_WEIGHT * jnp.square(first - second).mean()
+
+@functools.cache
+def _glance_weights() -> Float[np.ndarray, "256 cuts*64"]:
+    across, down = (_weights(CUTS[:, axis::2], _GLANCE_SIDE)[0] for axis in (0, 1))
+    pixels = np.eye(SKETCH_SIDE**2, dtype=np.float32).reshape(-1, 1, SKETCH_SIDE, SKETCH_SIDE)
+    values = down @ pixels @ across.swapaxes(1, 2)
+    # Most photos are light at the top or in the middle, so what is smooth tells the least.
+    smooth = np.exp(-np.square(np.subtract.outer(*[np.arange(_GLANCE_SIDE, dtype="f4")] * 2)) / 4)
+    smooth /= smooth.sum(axis=1, keepdims=True)
+    values -= np.float32(0.6) * (smooth @ values @ smooth.T)
+    return (values - values.mean(axis=(2, 3), keepdims=True)).reshape(len(pixels), -1)

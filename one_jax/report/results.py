@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 Corners = tuple[int, int, int, int]
 Outline = tuple[tuple[int, int], ...]
 
-KEEP, IDENTICAL, COPY, CROP, SIMILAR = "keep", "identical", "copy", "crop", "similar"
+KEEP, IDENTICAL, COPY = "keep", "identical", "copy"
+VARIANT, CROP, SIMILAR = "variant", "crop", "similar"
 
 _NOTEBOOK_ROWS = 20
 
@@ -167,13 +168,16 @@ class Copies(Drawable):
 
     Attributes:
         paths: never two names of one file.
-        sizes: upright width and height.
+        sizes: upright width and height; zeros for a file that is no picture.
         distance: of the file that is the least like the first.
-        kinds: `keep`, and then how each other file stands to that one: `identical` byte for byte,
-            a re-encoded, resized or lightly cut `copy`, a `crop` of it, or a `similar` shot.
+        kinds: `keep`, and then how each other file stands to that one. It is a spare if it is
+            `identical` byte for byte, or a re-encoded, resized or lightly cut `copy`. A `variant`
+            is either of those, and no spare. So are a `crop` of it and a `similar` shot.
         reason: why the first is the one to keep.
-        ids: as in `Match`.
+        ids: as in `Match`; None for a file that is in no index.
         bytes: the files' sizes.
+        has: for each file, what it holds that the first is not known to, such as `keywords`.
+        lacks: for each file, what the first holds that it is not known to.
     """
 
     paths: list[str]
@@ -181,23 +185,39 @@ class Copies(Drawable):
     distance: float
     kinds: list[str] = field(default_factory=list)
     reason: str = ""
-    ids: list[int] = field(default_factory=list)
+    ids: list[int | None] = field(default_factory=list)
     bytes: list[int] = field(default_factory=list)
+    has: list[list[str]] = field(default_factory=list)
+    lacks: list[list[str]] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
         """The loosest of `kinds`."""
-        return next((kind for kind in (SIMILAR, CROP, COPY) if kind in self.kinds), IDENTICAL)
+        return next((k for k in (SIMILAR, CROP, VARIANT, COPY) if k in self.kinds), IDENTICAL)
 
     @property
     def spares(self) -> list[str]:
-        """The files that the first makes needless. A similar shot or a crop is never one."""
+        """The files of which the first holds everything."""
         kinds = zip(self.paths, self.kinds, strict=False)
         return [path for path, kind in kinds if kind in (IDENTICAL, COPY)]
 
+    @property
+    def remarks(self) -> list[str]:
+        """For each file in words: why it is the one to keep, or why it is no spare."""
+        remarks = [self.reason] + [""] * (len(self.paths) - 1)
+        for number, (has, lacks) in enumerate(zip(self.has, self.lacks, strict=True)):
+            if self.kinds[number] == VARIANT:
+                parts = {
+                    "has": [what for what in has if what not in lacks],
+                    "lacks": [what for what in lacks if what not in has],
+                    "differs in": [what for what in has if what in lacks],
+                }
+                remarks[number] = "; ".join(f"{v} {', '.join(p)}" for v, p in parts.items() if p)
+        return remarks
+
     def as_json(self) -> dict[str, Any]:
         advice = {"kind": self.kind, "keep": self.paths[0], "spares": self.spares}
-        return dataclasses.asdict(self) | advice
+        return dataclasses.asdict(self) | advice | {"remarks": self.remarks}
 
 
 @dataclass(frozen=True)

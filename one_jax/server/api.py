@@ -9,7 +9,8 @@ from starlette.responses import Response
 
 from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
 from one_jax.collection.browsing import BrowsedCollection
-from one_jax.collection.labels.typed import label_by_id, merge_classes, tell_apart
+from one_jax.collection.duplicates.decisions import take_back, tell_apart, told_apart
+from one_jax.collection.labels.typed import label_by_id, merge_classes
 from one_jax.collection.summary import summarise
 from one_jax.errors import InputError
 from one_jax.report.results import SearchResult
@@ -22,7 +23,7 @@ from one_jax.store.values import tidy
 
 router = APIRouter(prefix="/api", default_response_class=Reply)
 
-_MAX_ID, _MAX_RESULTS, _MAX_GROUP = 2**63 - 1, 1000, 300
+_MAX_ID, _MAX_RESULTS, _MAX_GROUP = 2**63 - 1, 1000, 100_000
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _TAKES_A_PICTURE = {"requestBody": {"content": _BYTES}}
 
@@ -234,8 +235,21 @@ async def not_duplicates(
     library: Held, ids: Annotated[list[int], Body(embed=True, min_length=2, max_length=_MAX_GROUP)]
 ) -> Any:
     """No two of these photos are grouped again, here or by the command."""
-    await library.write(lambda: tell_apart(library.index, ids))
-    return Reply({"ids": ids})
+    decision = await library.write(lambda: tell_apart(library.index, ids))
+    return Reply({"ids": ids, "decision": decision})
+
+
+@router.get("/not-duplicates")
+async def decisions(library: Held) -> Any:
+    """The lines of `one-jax duplicates --told-apart --json`, as a list."""
+    found = await library.scans.run(lambda: told_apart(library.index))
+    return Reply([{"decision": number, "paths": paths} for number, paths in found.items()])
+
+
+@router.delete("/not-duplicates/{decision}")
+async def undo_decision(library: Held, decision: int) -> Any:
+    await library.write(lambda: take_back(library.index, decision))
+    return Reply({"decision": decision})
 
 
 @router.get("/update")

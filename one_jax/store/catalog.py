@@ -86,7 +86,7 @@ class Catalog:
                         SET label = (SELECT label FROM disk.images WHERE id = own.id)
                         WHERE id IN (SELECT image FROM ({new} EXCEPT {own})
                             UNION SELECT image FROM ({own} EXCEPT {new}))""")
-                    for table in "typed_labels", "not_duplicates", "files", "state":
+                    for table in "typed_labels", "heirs", "told_apart", "files", "state":
                         run(f"DELETE FROM main.{table}")
                         run(f"INSERT INTO main.{table} SELECT * FROM disk.{table}")
                     return True
@@ -171,9 +171,16 @@ class Catalog:
     def count_typed(self) -> int:
         return int(self.value("SELECT count(image) FROM typed_labels"))
 
-    def told_apart(self, *contents: str) -> bool:
-        query = "SELECT 1 FROM not_duplicates WHERE first = ? AND second = ?"
-        return bool(self.value(query, *sorted(map(bytes.fromhex, contents))))
+    def heirs(self) -> dict[str, int]:
+        """By its content, the image that a spare's typed label passes to once the spare is gone."""
+        return {content.hex(): heir for content, heir in self.select("SELECT * FROM heirs")}
+
+    def told_apart(self) -> dict[int, list[tuple[str, int | None]]]:
+        """By the number of each decision, the content and id that each of its files had."""
+        found: dict[int, list[tuple[str, int | None]]] = {}
+        for decision, content, id in self.select("SELECT * FROM told_apart ORDER BY rowid"):
+            found.setdefault(decision, []).append((content.hex(), id))
+        return found
 
     def undated(self) -> list[str]:
         """Format 1 kept no dates."""

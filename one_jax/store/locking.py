@@ -1,5 +1,6 @@
 """Takes the one writer's lock, and clears away what an earlier writer left."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -43,6 +44,11 @@ def locked_catalog(folder: Path) -> Iterator[Catalog]:
         except OSError:
             sweep(catalog)  # A half-written segment must not keep a full disk full.
             raise
+
+
+def is_index(folder: Path) -> bool:
+    """Even a damaged one."""
+    return any(os.path.exists(os.path.join(folder, name)) for name in (CATALOG, _LOCK))
 
 
 def sweep(catalog: Catalog) -> None:

@@ -33,7 +33,8 @@ _TABLES = {
     "typed_labels": """(
         image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL, content BLOB, size INTEGER,
         label BLOB)""",
-    "not_duplicates": "(first BLOB, second BLOB, PRIMARY KEY (first, second)) WITHOUT ROWID",
+    "heirs": "(content BLOB PRIMARY KEY, heir INTEGER REFERENCES images ON DELETE CASCADE)",
+    "told_apart": "(decision INTEGER, content BLOB, image INTEGER)",
 }
 _INDEXES = {
     "owners_by_image": "owners (image)",
@@ -104,8 +105,29 @@ def _from_format_2(connection: sqlite3.Connection, index: Path, state: dict[str,
     known = [(*places[content], id) for id, content in images if content in places]
     connection.executemany("INSERT INTO owners VALUES (?, ?, ?, 0)", known)
     run("DROP TABLE places")
+    if run("SELECT 1 FROM sqlite_master WHERE name = 'not_duplicates'").fetchone():
+        _from_pairs(connection)
     run("DELETE FROM files WHERE name = 'contents'")
     state["columns"] = [_SKETCHES, _MEANINGS] if state.get("text") else [_SKETCHES]
+
+
+def _from_pairs(connection: sqlite3.Connection) -> None:
+    """Format 2 told two contents apart at a time, or the files of one content from each other."""
+    files: dict[bytes, list[int | None]] = {}
+    named = "SELECT first FROM not_duplicates UNION SELECT second FROM not_duplicates"
+    for content, id in connection.execute(
+        f"SELECT content, id FROM images WHERE content IN ({named})"
+    ):
+        files.setdefault(content, []).append(id)
+    pairs = connection.execute("SELECT * FROM not_duplicates").fetchall()
+    rows = (
+        (decision, content, id)
+        for decision, pair in enumerate(pairs, 1)
+        for content in set(pair)
+        for id in files.get(content, [None])[: None if pair[0] == pair[1] else 1]
+    )
+    connection.executemany("INSERT INTO told_apart VALUES (?, ?, ?)", rows)
+    connection.execute("DROP TABLE not_duplicates")
 
 
 def _rebuild(connection: sqlite3.Connection, table: str, columns: str) -> None:

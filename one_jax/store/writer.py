@@ -1,10 +1,11 @@
 """The one writer of an index. Files are flushed first, and then one transaction lists them."""
 
 import dataclasses
-import itertools
+import os
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from one_jax.errors import InputError, index_command
 from one_jax.io.files import sync
 from one_jax.io.pictures import Place
-from one_jax.store.catalog import Catalog
+from one_jax.store.catalog import CATALOG, Catalog, no_index
 from one_jax.store.family import Family
 from one_jax.store.files import MODELS, SEGMENTS, Columns, damaged_files, write_folder
-from one_jax.store.locking import sweep
+from one_jax.store.locking import locked_catalog, sweep
 from one_jax.store.records import ENTRY_COLUMNS, Entry, Segment, StoredFile
 from one_jax.store.schema import ADD_SEGMENT, transaction
 from one_jax.store.state import State, StoredModel
@@ -121,11 +122,23 @@ class Writer:
                 query = f"UPDATE {table} SET label = ? WHERE label = ?"
                 self._execute(query, (as_bytes(new), as_bytes(old)))
 
-    def tell_apart(self, contents: Sequence[str]) -> None:
-        """No two of these are to be reported as duplicates."""
-        pairs = set(itertools.combinations(sorted(map(bytes.fromhex, contents)), 2))
+    def name_heirs(self, heirs: Mapping[str, int]) -> None:
+        """As in `Catalog.heirs`."""
+        rows = [(bytes.fromhex(content), heir) for content, heir in heirs.items()]
         with self._commit(keeps_layout=True):
-            self._execute_many("REPLACE INTO not_duplicates VALUES (?, ?)", pairs)
+            self._execute_many("REPLACE INTO heirs SELECT ?, id FROM images WHERE id = ?", rows)
+
+    def tell_apart(self, entries: Iterable[Entry]) -> int:
+        """No two of these are to be reported as duplicates. Returns the decision's number."""
+        with self._commit(keeps_layout=True):
+            number = 1 + (self.catalog.value("SELECT max(decision) FROM told_apart") or 0)
+            rows = ((number, bytes.fromhex(entry.content), entry.id) for entry in entries)
+            self._execute_many("INSERT INTO told_apart VALUES (?, ?, ?)", rows)
+        return number
+
+    def take_back(self, decisions: Iterable[int]) -> None:
+        with self._commit(keeps_layout=True):
+            self._execute_many("DELETE FROM told_apart WHERE decision = ?", zip(decisions))
 
     def add_model(
         self, role: str, structure: Any, arrays: Mapping[str, np.ndarray], covers: int
@@ -189,9 +202,14 @@ class Writer:
         self._keep_typed_labels(paths)
 
     def _keep_typed_labels(self, paths: Iterable[str]) -> None:
-        """Follow edits of these images, and let a label whose image went find it again."""
+        """Follow edits of these images, and let a label whose image went find it, or its heir."""
         if not self.catalog.value("SELECT 1 FROM typed_labels LIMIT 1"):
             return
+        self._execute(
+            """INSERT OR IGNORE INTO typed_labels
+            SELECT id, images.content, images.size, typed.label FROM typed_labels AS typed
+            JOIN heirs USING (content) JOIN images ON id = heir WHERE image IS NULL"""
+        )
         waiting = "SELECT rowid, content, size FROM typed_labels WHERE image IS NULL"
         for number, content, size in self.catalog.select(waiting):
             self._execute(
@@ -224,6 +242,17 @@ class Writer:
                 AND (folder, coalesce(family, '')) NOT IN (SELECT folder, family FROM segments)""",
             models,
         )
+
+
+@contextmanager
+def writing(index: str | os.PathLike[str]) -> Iterator[Writer]:
+    """The writer of an index that is there already."""
+    if not ((store := Path(index).expanduser()) / CATALOG).is_file():
+        raise no_index(store)
+    with locked_catalog(store) as catalog:
+        if (state := catalog.state()) is None:
+            raise no_index(store)
+        yield Writer(catalog, state)
 
 
 def _paths(paths: Iterable[str]) -> list[tuple[bytes]]:

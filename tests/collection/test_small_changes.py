@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import one_jax as oj
-from one_jax.collection.labels.typed import label_by_id, tell_apart
+from one_jax.collection.labels.typed import label_by_id
 from one_jax.store import files
 from one_jax.store.catalog import Catalog
 from one_jax.store.locking import locked_catalog
@@ -29,7 +29,7 @@ def test_a_refresh_after_labels_copies_and_prepares_nothing_again(album, monkeyp
     copied = calls(monkeypatch, Catalog, "copy_of")
     prepared = calls(monkeypatch, oj.Verification, "prepare")
     label_by_id(album.index, {1: "cat", 2: None})
-    tell_apart(album.index, [1, 2])
+    oj.tell_apart(album.index, [1, 2])
     oj.label_photos(album.index, {album.path(0, 0): "dog"})
     photos.refresh().search(photo(0, 9))
     assert (copied, prepared) == ([], [])

@@ -6,7 +6,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.engine import cascade, pages, scan, search, signatures
-from one_jax.engine.neighbours import near_pairs
+from one_jax.engine.neighbours import Views, nearest_views
 from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
 from tests.engine.brute_force import assert_ranks, group_distances
 
@@ -134,8 +134,14 @@ def test_signs_are_codes_and_measure_angles(dim):
     assert np.not_equal(*decoded).mean() == pytest.approx(1 / 4, abs=0.05)
 
 
-def test_near_pairs_finds_twins_among_many_cells():
+@pytest.mark.parametrize("count", [300, 6000])
+def test_nearest_views_finds_twins_with_or_without_cells(count):
     rng = np.random.default_rng(0)
-    views = rng.normal(size=(3000, 1, 24)).repeat(2, axis=0) + rng.normal(0, 0.05, (6000, 1, 24))
-    pairs = near_pairs((views / np.linalg.norm(views, axis=2, keepdims=True)).astype("f4"), 2)
-    assert {(n, n + 1) for n in range(0, 6000, 2)} <= set(map(tuple, pairs.tolist()))
+    vectors = rng.normal(size=(count // 2, 24)).repeat(2, axis=0) + rng.normal(0, 0.05, (count, 24))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4")
+    nearest, cosines = nearest_views(*[Views(vectors, np.arange(count))] * 2, 2)
+    # A pair is found if either of the two finds the other.
+    assert (nearest[:, 0] == np.arange(count) ^ 1).reshape(-1, 2).any(axis=1).all()
+    np.testing.assert_allclose(
+        cosines, np.einsum("nd,nkd->nk", vectors, vectors[nearest]), atol=1e-5
+    )

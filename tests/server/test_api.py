@@ -170,3 +170,8 @@ def test_not_duplicates_is_remembered_by_the_command(serving, album):
         client.post("/api/not-duplicates", json={"ids": group["ids"]}).raise_for_status()
     album.update()
     assert client.get("/api/duplicates").json() == album.open().duplicates() == []
+    for group, own in zip(groups, client.get("/api/not-duplicates").json(), strict=True):
+        assert own["paths"] == sorted(group["paths"])
+        client.delete(f"/api/not-duplicates/{own['decision']}").raise_for_status()
+    assert client.get("/api/duplicates").json() == groups
+    assert client.delete("/api/not-duplicates/1").status_code == 400

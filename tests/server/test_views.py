@@ -258,6 +258,20 @@ def test_duplicates_are_exported_or_dismissed(page, album):
     assert str(album.path(2, 9)) in started.value.path().read_text().splitlines()
     groups = page.locator("article").count()
     page.get_by_role("button", name="Not duplicates").first.click()
-    expect(page.locator("article")).to_have_count(groups - 1)
+    expect(page.get_by_text("2 photos told apart")).to_be_visible()
     assert len(album.open().duplicates()) == groups - 1
     assert album.path(2, 9).exists()
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("button", name="Not duplicates")).to_have_count(groups)
+    assert len(album.open().duplicates()) == groups
+
+
+def test_variants_and_videos_say_what_they_are(page, album):
+    for number in range(2):
+        (album.photos / f"clip{number}.mp4").write_bytes(b"a video")
+    album.path(2, 9).with_suffix(".xmp").write_text("a rating")
+    album.path(2, 0).with_suffix(".mov").write_text("a moment")
+    page.goto("/#duplicates")
+    expect(page.get_by_role("heading", name="None of these is a spare").first).to_be_visible()
+    expect(page.get_by_text("has sidecar; lacks video")).to_be_visible()
+    expect(page.locator(".card", has_text="clip1.mp4")).to_contain_text("Identical")

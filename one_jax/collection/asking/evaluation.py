@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from one_jax.arrays import Tensor
 from one_jax.collection.asking.classes import Labelled
 from one_jax.collection.asking.queries import Described
-from one_jax.collection.duplicates.groups import CopyFinder
+from one_jax.collection.duplicates.files import by_content
+from one_jax.collection.duplicates.linking import linked_sets
+from one_jax.collection.duplicates.sources import indexed_files
 from one_jax.collection.limits import DUPLICATE_THRESHOLD
 from one_jax.collection.snapshot import Snapshot
 from one_jax.core.calibration import RIVALS
@@ -104,13 +107,13 @@ def evaluate_on_folder(
 def _stand_ins(snapshot: Snapshot, labels: np.ndarray, progress: bool) -> np.ndarray:
     """For each row, the one labelled file that stands for all the files of its picture."""
     entries = {row: entry for row, entry in snapshot.entries().items() if labels[row] >= 0}
-    by_content = {entry.content: row for row, entry in reversed(entries.items())}
-    finder = CopyFinder(snapshot, entries, DUPLICATE_THRESHOLD, progress)
-    for linked in finder.linked():
-        first = by_content[entries[min(linked)].content]
-        by_content |= {entries[row].content: first for row in linked}
+    firsts: dict[Any, int] = {entry.content: row for row, entry in reversed(entries.items())}
+    twins = by_content(indexed_files(snapshot, entries), progress)
+    for linked in linked_sets(twins, lambda files, _: files, DUPLICATE_THRESHOLD, progress):
+        contents = [file.content for file in linked]
+        firsts |= dict.fromkeys(contents, min(map(firsts.__getitem__, contents)))
     stand_in = np.arange(len(labels))
-    stand_in[list(entries)] = [by_content[entry.content] for entry in entries.values()]
+    stand_in[list(entries)] = [firsts[entry.content] for entry in entries.values()]
     return stand_in
 
 

@@ -1,103 +1,102 @@
-"""Finds the pairs of photos that may be copies, from what the index stores of them."""
+"""Finds the pairs of pictures that may be copies, from their sketches."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-import jax
 import numpy as np
+from jaxtyping import Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from one_jax.collection.columns import Sketches
-from one_jax.collection.snapshot import Snapshot
-from one_jax.engine.blocks import pad_rows
-from one_jax.engine.neighbours import near_pairs
-from one_jax.errors import InputError, index_command
-from one_jax.io.images import UnreadableImageError
-from one_jax.model.rerank import stored_vectors
-from one_jax.pixels.copies import CloseUp
-from one_jax.pixels.sketches import Placement, glances, refined_placements, rough_placements
+from one_jax.collection.duplicates.files import File
+from one_jax.engine.neighbours import Views, nearest_views
+from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.lazy import DECODERS, in_groups
+from one_jax.pixels import sketches
+from one_jax.pixels.borders import inside_border
 from one_jax.progress import track
-from one_jax.store.records import Entry
 
-_NEIGHBOURS = 6
-# What a pair may differ by, beyond the threshold, and still be looked at more closely.
-_ROUGH_SLACK, _SKETCH_SLACK = 0.2, 0.15
-_PAIRS_PER_STEP = 256
+Pairs = Int[np.ndarray, "pairs 2"]
+
+_SKETCHED_SIDE, _BORDER_SIDE = 96, 128
 # An edge of a sketch whose levels lie this close together may be a border.
 _PLAIN_EDGE = 6
-_BORDER_SIDE = 256
+# How many others each picture is tried with, and how alike their glances must be for that.
+_NEIGHBOURS, _LEAST_COSINE = 4, 0.85
+# What two sketches may differ by, as a share of the threshold and at the least.
+_SKETCH_SHARE, _SKETCH_LIMIT = 0.6, 0.075
+_FILES_A_TASK, _PAIRS_A_TASK, _QUICK_FILES = 16, 512, 200
 
 
-class Candidates:
-    """Each photo is seen whole and, if its sketch shows a border, once more without that."""
-
-    def __init__(self, snapshot: Snapshot, entries: Mapping[int, Entry], progress: bool) -> None:
-        rows = np.array(sorted(entries))
-        if (column := snapshot.column(Sketches)) is None or not column.present[rows].all():
-            remedy = index_command(snapshot.catalog.folder)
-            raise InputError(f"the index lacks some photos' sketches; make them with: {remedy}")
-        sketches, self._progress = column[rows], progress
-        edges = np.hstack([sketches[:, [0, -1]], sketches.swapaxes(1, 2)[:, [0, -1]]])
-        bordered, inner = rows[(np.ptp(edges, axis=2) <= _PLAIN_EDGE).any(axis=1)], {}
-        show = progress and len(bordered) > 200
-        for row in track(bordered.tolist(), len(bordered), "trimming", show=show):
-            with suppress(UnreadableImageError):
-                picture = snapshot.picture(row).read(_BORDER_SIDE)
-                if len(views := CloseUp(picture.image).sketches) > 1:
-                    inner[row] = views[1]
-        self._owners = np.array([*rows, *inner])
-        self._sketches = np.array([*sketches, *inner.values()])
-        self._vectors = np.asarray(stored_vectors(snapshot.model.index, rows, regions=1))
-        self._seen: set[tuple[int, int]] = set()
-
-    def pairs(self, among: list[int], threshold: float) -> list[tuple[int, int]]:
-        """Pairs whose sketches fit each other and that were not given before, the closest first."""
-        views = np.flatnonzero(np.isin(self._owners, among))
-        wholes, sketches = views[views < len(self._vectors)], self._sketches
-        # Descriptors see through a cut, and sketches through a turn.
-        by_descriptors = wholes[near_pairs(self._vectors[wholes][:, None], _NEIGHBOURS)]
-        by_sketches = views[near_pairs(np.asarray(glances(sketches[views])), _NEIGHBOURS)]
-        inner = np.arange(len(self._vectors))
-        has_inner = np.searchsorted(self._owners[inner], self._owners[len(inner) :])
-        inner[has_inner] = range(len(inner), len(sketches))
-        first, second = by_descriptors.T
-        trimmed = map(np.column_stack, [(inner[first], second), (first, inner[second])])
-        pairs = np.unique(np.sort(np.vstack([by_descriptors, by_sketches, *trimmed])), axis=0)
-        fresh = [p for p in map(tuple, pairs.tolist()) if p not in self._seen]
-        self._seen.update(fresh)
-
-        def rough(some: np.ndarray) -> tuple[np.ndarray, Placement]:
-            both = np.vstack([some, some[:, ::-1]])
-            placements = jax.device_get(rough_placements(*sketches[both.T]))
-            better = np.arange(len(some)) + len(some) * placements.distance.reshape(2, -1).argmin(0)
-            return both[better], _some(placements, better)
-
-        def refined(some: np.ndarray, placements: Placement) -> tuple[np.ndarray, Placement]:
-            return some, refined_placements(*sketches[some.T][..., None], placements, sides=(8, 12))
-
-        pairs = np.array(fresh, int).reshape(-1, 2)
-        sifted = _sifted(rough, (pairs,), threshold + _ROUGH_SLACK, self._progress)
-        pairs, placements = _sifted(refined, sifted, threshold + _SKETCH_SLACK, self._progress)
-        ordered = np.sort(self._owners[pairs[np.argsort(placements.distance, kind="stable")]])
-        return [pair for pair in dict.fromkeys(map(tuple, ordered.tolist())) if pair[0] != pair[1]]
+def candidate_pairs(files: Sequence[File], threshold: float, progress: bool) -> Pairs:
+    """By their places in `files`, the lower first. Each picture learns its size here."""
+    made = in_groups(lambda some: map(_views, some), iter(files), _FILES_A_TASK, DECODERS)
+    show = progress and len(files) > _QUICK_FILES
+    views = list(track(made, len(files), "reading", show=show))
+    owners = np.arange(len(files)).repeat([len(own) for own in views])
+    if not len(owners):
+        return np.zeros((0, 2), int)
+    originals = np.array([view for own in views for view in own])
+    turned = sketches.turns(originals)
+    targets = sketches.glances(turned)[:, 0]
+    limit = max(_SKETCH_LIMIT, _SKETCH_SHARE * threshold)
+    found, asking, sets = np.zeros((0, 2), int), np.arange(len(owners)), owners
+    while len(asking):
+        view, cut, target = _nearest(originals, asking, Views(targets, sets.repeat(8)), owners)
+        fitting = _distances(originals[view], turned[target], cut) <= limit
+        view, other = view[fitting], target[fitting] // 8
+        found = np.vstack([found, np.column_stack([owners[view], owners[other]])])
+        # Many copies fill each other's lists of neighbours, so one of each such set asks again.
+        sets = components(found, len(files))[owners]
+        asking = view[np.bincount(sets)[sets[view]] >= _NEIGHBOURS]
+        asking = asking[np.unique(sets[asking], return_index=True)[1]]
+    return np.unique(np.sort(found), axis=0)
 
 
-def _sifted(
-    measure: Callable[..., tuple[np.ndarray, Placement]], inputs: Any, limit: float, progress: bool
-) -> tuple[np.ndarray, Placement]:
-    """Measure pairs in steps of one size, and keep those within the limit."""
-
-    def steps() -> Iterator[tuple[np.ndarray, Placement]]:
-        for start in starts:
-            some = _some(inputs, slice(start, start + _PAIRS_PER_STEP))
-            found = measure(*jax.tree.map(lambda part: pad_rows(part, _PAIRS_PER_STEP), some))
-            close = np.asarray(found[1].distance)[: len(some[0])] <= limit
-            yield _some(jax.device_get(found), np.flatnonzero(close))
-
-    starts = range(0, max(len(inputs[0]), 1), _PAIRS_PER_STEP)
-    kept = track(steps(), len(starts), "comparing", show=progress and len(starts) > 20, unit="step")
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *kept)
+def components(pairs: Pairs, count: int) -> Int[np.ndarray, " count"]:
+    """For each of so many, the number of the set that the pairs join it to."""
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
 
 
-def _some(tree: Any, rows: Any) -> Any:
-    return jax.tree.map(lambda part: part[rows], tree)
+def _views(file: File) -> list[np.ndarray]:
+    """The sketch of the whole picture and, if it has a border, of what is inside."""
+    image, views = None, []
+    with suppress(UnreadableImageError):
+        if file.sketch is None:
+            image, file.size, _ = read_image(file.path, at_least=_SKETCHED_SIDE)
+            file.sketch = sketches.sketch(image)
+        views.append(whole := file.sketch)
+        edges = whole[0], whole[-1], whole[:, 0], whole[:, -1]
+        if np.ptp(edges, axis=1).min() <= _PLAIN_EDGE:
+            if image is None or min(image.size) < min(_BORDER_SIDE, *file.size):
+                image = read_image(file.path, at_least=_BORDER_SIDE, max_pixels=math.inf).image
+            image = image.reduce(max(1, min(image.size) // (2 * _BORDER_SIDE)))
+            if (inner := inside_border(np.asarray(image))) != (0, 0, *image.size):
+                views.append(sketches.sketch(image.crop(inner)))
+    return views
+
+
+def _nearest(
+    originals: np.ndarray, asking: np.ndarray, targets: Views, owners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some views, each with a cut of it and a target, for the few pictures that it fits best."""
+    cuts = len(sketches.CUTS)
+    vectors = sketches.glances(originals[asking], cut=True).reshape(len(asking) * cuts, -1)
+    queries = Views(vectors, targets.owners[8 * asking].repeat(cuts))
+    nearest, cosines = nearest_views(queries, targets, _NEIGHBOURS - 1)
+    query, rank = np.nonzero(cosines >= _LEAST_COSINE)
+    view, target = asking[query // cuts], nearest[query, rank]
+    order = np.lexsort((-cosines[query, rank], view))
+    pairs = view[order] * len(owners) + owners[target[order] // 8]
+    best = order[np.sort(np.unique(pairs, return_index=True)[1])]
+    best = best[np.arange(len(best)) - np.searchsorted(view[best], view[best]) < _NEIGHBOURS]
+    return view[best], query[best] % cuts, target[best]
+
+
+def _distances(originals: np.ndarray, copies: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    def measure(some: list[int]) -> np.ndarray:
+        return sketches.fitted(originals[some], copies[some], sketches.CUTS[cuts[some]])[1]
+
+    return np.fromiter(in_groups(measure, iter(range(len(cuts))), _PAIRS_A_TASK, DECODERS), float)

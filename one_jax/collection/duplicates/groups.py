@@ -1,149 +1,168 @@
-"""Groups the copies in a collection, looking ever more closely at ever fewer pairs.
+"""Settles which of some linked copies are kept, and which are spares of which.
 
-Each file of a group is confirmed against the one to keep, so look-alikes cannot form a chain.
-A threshold above the default asks for looser groups, and lifts that rule.
+Each file of a group is confirmed against the first, so look-alikes cannot form a chain.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, compress
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from scipy.cluster.hierarchy import DisjointSet
+from one_jax.collection.duplicates.files import File
+from one_jax.collection.duplicates.holdings import Holdings
+from one_jax.collection.duplicates.reasons import reason_to_keep
+from one_jax.collection.roots import printed
+from one_jax.pixels.losses import DETAIL, EDGES
+from one_jax.report.results import COPY, IDENTICAL, KEEP, VARIANT, Copies
 
-from one_jax.collection.duplicates.candidates import Candidates
-from one_jax.collection.duplicates.files_on_disk import FilesOnDisk
-from one_jax.collection.duplicates.keeper import better_copy, plainest_name
-from one_jax.collection.limits import DUPLICATE_THRESHOLD
-from one_jax.collection.snapshot import Snapshot
-from one_jax.progress import track
-from one_jax.report.results import COPY, IDENTICAL, KEEP, Copies
-from one_jax.store.records import Entry
-
-PREFERRED = "in a preferred folder"
+# A file's pixels are compared with those of at most this many that are kept.
+_RIVALS = 8
 
 
-class Group(NamedTuple):
-    """Photos of distinct content, the one to keep first."""
+@dataclass
+class Group:
+    """A kept file, the spares that it holds, and the other kept files that are like it."""
 
-    rows: list[int]
-    reason: str
-    distance: float
+    keeper: File
+    spares: list[File] = field(default_factory=list)
+    variants: list[File] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.marks, self.typed = dict(self.keeper.marks), self.keeper.typed
+
+    def admits(self, file: File, as_spare: bool) -> bool:
+        """A kept file takes over one typed label, and only if it has none."""
+        clash = as_spare and any(file.typed) and self.typed not in ((), file.typed)
+        return not clash and not file.is_told_from(self.marks)
+
+    def add(self, file: File, as_spare: bool) -> None:
+        (self.spares if as_spare else self.variants).append(file)
+        self.marks |= file.marks
+        self.typed = file.typed if as_spare and any(file.typed) else self.typed
 
 
-class CopyFinder:
-    """Among some photos. Each content is stood for by one of the files that have it."""
+class Grouping:
+    """With `against`, only a reference is kept in another's place. Labels may be `passed` on."""
 
-    def __init__(
-        self, snapshot: Snapshot, entries: Mapping[int, Entry], threshold: float, progress: bool
-    ) -> None:
-        self.snapshot, self.threshold, self.progress = snapshot, threshold, progress
-        self._loose = threshold > DUPLICATE_THRESHOLD
-        online = {i: e for i, e in entries.items() if not snapshot.roots.is_offline(e.path)}
-        self.disk, by_content = FilesOnDisk(snapshot, online), defaultdict(list)
-        for row, entry in online.items():
-            by_content[entry.content].append(row)
-        self.twins: dict[int, list[int]] = {}
-        for same in by_content.values():
-            # A file that has no twin is checked only if it turns out to have a copy.
-            real = self.disk.real_files(same) if len(same) > 1 else same
-            if real := sorted(real, key=lambda i: len(real) > 1 and plainest_name(self.disk, i)):
-                self.twins[real[0]] = real
+    def __init__(self, holdings: Holdings, against: bool, passed: bool) -> None:
+        self._holdings, self._pixels = holdings, holdings.pixels
+        self._against, self._passed = against, passed
 
-    def groups(self, preferred: Collection[int] = ()) -> Iterator[Group]:
-        """Every content is in exactly one."""
-        for linked in self.linked():
-            while linked:
-                yield (group := self._best_group(sorted(linked), preferred))
-                linked -= set(group.rows)
+    def groups(self, files: Iterable[File]) -> list[Group]:
+        """Every file that is no spare is the keeper of one."""
+        files = sorted(files, key=self._merit)
+        keepers: list[File] = []
+        for file in files:
+            if self._stays(file):
+                keepers.append(file)
+            elif not any(self._holds(own, file) for own in self._rivals(keepers, file)):
+                fewer = (own for own in keepers if self._may_hold(file, own))
+                held = {own for own in itertools.islice(fewer, _RIVALS) if self._holds(file, own)}
+                keepers = [own for own in keepers if own not in held] + [file]
+        # Holding is not passed along, so each spare is confirmed against a file that is kept.
+        groups = {keeper: Group(keeper) for keeper in keepers}
+        for file in (file for file in files if file not in groups):
+            open_ones = [own for own, group in groups.items() if group.admits(file, True)]
+            holders = (own for own in self._rivals(open_ones, file) if self._holds(own, file))
+            if keeper := next(holders, None):
+                groups[keeper].add(file, as_spare=True)
+            else:
+                groups[file] = Group(file)
+        return self._with_variants([groups[file] for file in files if file in groups])
 
-    def linked(self) -> list[set[int]]:
-        """Sets of contents that a chain of copies joins."""
-        sets, among = DisjointSet(self.twins), list(self.twins)
-        if len(among) < 2:
-            return sets.subsets()
-        candidates = Candidates(
-            self.snapshot, {r: self.disk.entries[r] for r in among}, self.progress
+    def as_copies(self, group: Group) -> Copies:
+        keeper, holdings = group.keeper, self._holdings
+        spares = sorted(group.spares, key=lambda file: file.content != keeper.content)
+        files = [keeper, *spares, *group.variants]
+        kinds = [IDENTICAL if file.content == keeper.content else COPY for file in spares]
+        others = (file for file in files if file.content != keeper.content)
+        likenesses = filter(None, (self._pixels.likeness(keeper, file) for file in others))
+        has = [self._why_kept(file, keeper) for file in group.variants]
+        return Copies(
+            [printed(file.path) for file in files],
+            [file.size for file in files],
+            max((like.found.distance for like in likenesses), default=0.0),
+            [KEEP, *kinds, *[VARIANT] * len(group.variants)],
+            reason_to_keep(holdings, keeper, spares, group.variants),
+            [file.id for file in files],
+            [file.stamp.size for file in files],
+            [[] for _ in range(1 + len(spares))] + has,
+            [holdings.lost(keeper, file) for file in files],
         )
-        while True:
-            pairs = candidates.pairs(among, self.threshold)
-            show = self.progress and len(pairs) > 50
-            for pair in track(pairs, len(pairs), "checking", show=show, unit="pair"):
-                if not sets.connected(*pair) and self._is_copy(*pair):
-                    sets.merge(*pair)
-            # Many copies fill each other's lists of neighbours, so one of each set asks again.
-            sizes = [sets.subset_size(row) for row in among]
-            if sets.n_subsets == len(among) or max(sizes) < 3 or sets.n_subsets < 2:
-                return sets.subsets()
-            among = [min(members) for members in sets.subsets()]
 
-    def _is_copy(self, first: int, second: int) -> bool:
-        found = self.disk.compare(first, second) if self._readable(first, second) else None
-        leniency = max(1, self.threshold / DUPLICATE_THRESHOLD) ** 2
-        if not found or not (found.nested or self._loose):
+    def _with_variants(self, groups: list[Group]) -> list[Group]:
+        for number in range(1, min(len(groups), _RIVALS)):
+            if self._leads(groups[number].keeper, groups[0].keeper):
+                groups.insert(0, groups.pop(number))
+        waiting = [own.keeper for own in groups if not self._stays(own.keeper)]
+        for group in groups:
+            if not waiting or (self._against and not group.keeper.is_reference):
+                break
+            waiting, misses = [file for file in waiting if file is not group.keeper], 0
+            for file in waiting:
+                if group.admits(file, False) and self._is_like(group.keeper, file):
+                    group.add(file, as_spare=False)
+                elif (misses := misses + group.admits(file, False)) > _RIVALS:
+                    break
+            shown = set(group.variants)
+            waiting = [file for file in waiting if file not in shown]
+        return groups
+
+    def _rivals(self, keepers: Sequence[File], file: File) -> Iterator[File]:
+        twins_first = sorted(keepers, key=lambda own: own.content != file.content)
+        return itertools.islice((own for own in twins_first if self._may_hold(own, file)), _RIVALS)
+
+    def _stays(self, file: File) -> bool:
+        return file.is_reference or self._holdings.is_bound(file)
+
+    def _may_hold(self, kept: File, file: File) -> bool:
+        """By everything but their pixels, which take longer to compare."""
+        ranked = kept.is_reference if self._against else kept.is_preferred >= file.is_preferred
+        if not ranked or self._stays(file) or file.is_told_from(kept.marks):
             return False
-        return found.distance <= self.threshold and found.spot <= leniency
+        inherits = self._passed and not kept.typed and kept.id is not None
+        if any(file.typed) and file.typed != kept.typed and not inherits:
+            return False
+        # A camera's own rendering of its RAW is no substitute for anyone else's.
+        if self._pixels.format(kept) == "RAW" and kept.content != file.content:
+            return False
+        return not self._holdings.lost_besides_pixels(file, kept)
 
-    def _readable(self, *rows: int) -> bool:
-        return all(map(self.disk.is_intact, rows))
+    def _holds(self, kept: File, file: File) -> bool:
+        return not self._holdings.lost_of_pixels(file, kept)
 
-    def _best_group(self, rows: list[int], preferred: Collection[int]) -> Group:
-        favoured = [row for row in rows if any(t in preferred for t in self.twins[row])]
-        keeper, *rivals = favoured or rows
-        for rival in rivals:
-            if self._is_copy(keeper, rival):
-                keeper = self._better(keeper, rival)[0]
-        copies = [row for row in rows if row != keeper and self._is_copy(keeper, row)]
-        found = [one for row in copies if (one := self.disk.compare(keeper, row))]
-        verdicts = [self._better(keeper, row) for row in copies]
-        reasons = dict.fromkeys(why for best, why in verdicts if best == keeper)
-        if favoured and any(best != keeper for best, _ in verdicts):
-            reasons = {PREFERRED: None} | reasons
-        distance = max((one.distance for one in found), default=0.0)
-        members = [row for row in rows if row != keeper] if self._loose else copies
-        return Group([keeper, *members], "; ".join(reasons), distance)
+    def _is_like(self, first: File, second: File) -> bool:
+        return first.content == second.content or bool(self._pixels.likeness(first, second))
 
-    def _better(self, first: int, second: int) -> tuple[int, str]:
-        found = self.disk.compare(first, second)
-        assert found
-        return better_copy(self.disk, first, second, found)
+    def _leads(self, file: File, first: File) -> bool:
+        """Whether it is nearer the original, though neither is a spare."""
+        pixels = self._pixels
+        if file.content == first.content or self._merit(file)[:4] != self._merit(first)[:4]:
+            return False
+        if pixels.is_grey(file) != pixels.is_grey(first):
+            return pixels.is_grey(first)
+        own, other = ({DETAIL, EDGES} & lost for lost in pixels.losses(file, first))
+        return own > other
 
+    def _why_kept(self, file: File, first: File) -> list[str]:
+        lost = self._holdings.lost(file, first)
+        if self._pixels.format(first) == "RAW" and file.content != first.content:
+            lost.append("a developed picture")
+        return lost or ["no proof that it is a spare"]
 
-def group_copies(finder: CopyFinder, preferred: Collection[int]) -> tuple[list[Copies], list[int]]:
-    """The groups of copies, and the photo that is kept of each picture."""
-    found, kept = [], []
-    for group in finder.groups(preferred):
-        (keeper, *same), *others = (finder.twins[row] for row in group.rows)
-        tie = "no clear difference in quality" if others else "identical, with the plainest name"
-        reason = group.reason or tie
-        if keeper not in preferred and (chosen := [row for row in same if row in preferred]):
-            same = [keeper, *(row for row in same if row != chosen[0])]
-            keeper, reason = chosen[0], PREFERRED
-        rest = sorted(chain(*others), key=lambda row: _largest_first(finder.disk.entries[row]))
-        kept.append(keeper)
-        if same or rest:
-            kinds = [IDENTICAL] * len(same) + [COPY] * len(rest)
-            found.append(as_copies(finder, [keeper, *same, *rest], kinds, reason, group.distance))
-    return found, kept
-
-
-def as_copies(
-    finder: CopyFinder, rows: Sequence[int], kinds: list[str], reason: str, distance: float
-) -> Copies:
-    """Without the files that a person has told apart from the first, which may then be alone."""
-    snapshot, (first, *others) = finder.snapshot, (finder.disk.entries[row] for row in rows)
-    kept = [True, *(not snapshot.catalog.told_apart(first.content, e.content) for e in others)]
-    entries = list(compress([first, *others], kept))
-    return Copies(
-        [snapshot.roots.printed(entry.path) for entry in entries],
-        [entry.size for entry in entries],
-        distance,
-        list(compress([KEEP, *kinds], kept)),
-        reason,
-        [entry.id for entry in entries],
-        [entry.stamp.size for entry in entries],
-    )
-
-
-def _largest_first(entry: Entry) -> tuple[int, int, str]:
-    return -entry.size[0] * entry.size[1], -entry.stamp.size, entry.path
+    def _merit(self, file: File) -> tuple[object, ...]:
+        """Copying adds to a name, as in `IMG (1).jpg`, and renews a date."""
+        # A file and its companions must agree on the folder that they are kept in.
+        alone = not self._holdings.has_companions(file)
+        return (
+            not file.is_reference,
+            not file.is_preferred,
+            not self._holdings.is_bound(file),
+            self._pixels.format(file) != "RAW",
+            file.path.is_symlink(),
+            -math.prod(file.size),
+            self._pixels.compression(file).is_lossless,
+            len(file.path.name.partition(".")[0]),
+            file.stamp.modified_ns * alone,
+            str(file.path),
+        )

@@ -1,15 +1,19 @@
 """Groups what is alike and no copy: the shots of a burst, and crops with their source."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from one_jax.collection.duplicates.groups import PREFERRED, CopyFinder, as_copies
-from one_jax.engine.neighbours import near_pairs
+from one_jax.collection.duplicates.files import File
+from one_jax.collection.duplicates.groups import Group
+from one_jax.collection.duplicates.reasons import PREFERRED
+from one_jax.collection.roots import printed
+from one_jax.collection.snapshot import Snapshot
+from one_jax.engine.neighbours import Views, nearest_views
 from one_jax.io.images import UnreadableImageError
 from one_jax.model.checking import prepared_photos
 from one_jax.model.rerank import stored_vectors
@@ -17,7 +21,7 @@ from one_jax.pixels.verification import Verification
 from one_jax.pixels.verifier import Evidence
 from one_jax.pixels.warps import area
 from one_jax.progress import track
-from one_jax.report.results import CROP, SIMILAR, Copies
+from one_jax.report.results import CROP, KEEP, SIMILAR, Copies
 
 _NEIGHBOURS, _MIN_COSINE = 5, 0.2
 # A crop is the same pixels, lies within its source, and leaves out some of it.
@@ -26,21 +30,27 @@ _CROP_CORRELATION, _CROP_WITHIN, _CROP_OF_SOURCE = 0.85, 0.85, 0.8
 _SIMILAR_OVERLAP = 0.5
 
 
-def find_similar(finder: CopyFinder, rows: list[int], preferred: Collection[int]) -> list[Copies]:
-    """Among `rows`, which are one file of each picture."""
-    if len(rows) < 2:
+def find_similar(
+    snapshot: Snapshot, files: Sequence[File], progress: bool
+) -> list[tuple[Copies, Group]]:
+    """Among `files`, which are no copies of each other. Only indexed photos take part."""
+    # Further names of one file have its content.
+    unique = {file.content: file for file in sorted(files, key=lambda f: not f.path.is_symlink())}
+    known = {file.row: file for file in unique.values() if file.row is not None}
+    if len(rows := sorted(known)) < 2:
         return []
-    rows, disk, snapshot = sorted(rows), finder.disk, finder.snapshot
     vectors = np.asarray(stored_vectors(snapshot.model.index, np.array(rows)))
-    near = np.unique(near_pairs(vectors[:, None], _NEIGHBOURS), axis=0)
-    pairs = [(rows[a], rows[b]) for a, b in near if vectors[a] @ vectors[b] > _MIN_COSINE]
+    views = Views(vectors, np.arange(len(rows)))
+    nearest, cosines = nearest_views(views, views, _NEIGHBOURS)
+    near = np.column_stack([np.nonzero(cosines > _MIN_COSINE)[0], nearest[cosines > _MIN_COSINE]])
+    pairs = [(rows[a], rows[b]) for a, b in np.unique(np.sort(near), axis=0)]
     sets, crops, distances, verifier = DisjointSet(rows), set(), dict[int, float](), Verification()
     photos = prepared_photos(verifier, lambda row, at_least: snapshot.picture(row).read(at_least))
-    show = finder.progress and len(pairs) > 50
+    show = progress and len(pairs) > 50
     for pair in track(pairs, len(pairs), "verifying", show=show, unit="pair"):
-        small, large = sorted(pair, key=lambda row: math.prod(disk.entries[row].size))
+        small, large = sorted(pair, key=lambda row: math.prod(known[row].size))
         found = _relation(verifier, photos, small, large)
-        if not found or not all(map(disk.is_intact, pair)):
+        if not found or not all(known[row].is_intact() for row in pair):
             continue
         correlation, shares = found.correlation, [area(found.query_outline), area(found.outline)]
         inner = (small, large)[shares[1] > shares[0]]
@@ -52,17 +62,36 @@ def find_similar(finder: CopyFinder, rows: list[int], preferred: Collection[int]
             distances[small] = max(distances.get(small, 0.0), 1 - correlation)
 
     def merit(row: int) -> tuple[bool, bool, int, int]:
-        entry = disk.entries[row]
-        return row in preferred, row not in crops, math.prod(entry.size), entry.stamp.size
+        file = known[row]
+        return file.is_preferred, row not in crops, math.prod(file.size), file.stamp.size
 
     groups = []
     for members in (sorted(s, key=merit, reverse=True) for s in sets.subsets() if len(s) > 1):
-        kinds = [CROP if row in crops else SIMILAR for row in members[1:]]
-        reason = "the whole picture" if CROP in kinds else "the largest"
-        reason = PREFERRED if members[0] in preferred else reason
-        distance = max(distances.get(member, 0.0) for member in members)
-        groups.append(as_copies(finder, members, kinds, reason, distance))
+        group = Group(known[members[0]])
+        for file in map(known.__getitem__, members[1:]):
+            if group.admits(file, as_spare=False):
+                group.add(file, as_spare=False)
+        if group.variants:
+            distance = max(distances.get(member, 0.0) for member in members)
+            groups.append((_as_copies(group, crops, distance), group))
     return groups
+
+
+def _as_copies(group: Group, crops: set[int], distance: float) -> Copies:
+    files = [group.keeper, *group.variants]
+    kinds = [CROP if file.row in crops else SIMILAR for file in group.variants]
+    reason = "the whole picture" if CROP in kinds else "the largest"
+    return Copies(
+        [printed(file.path) for file in files],
+        [file.size for file in files],
+        distance,
+        [KEEP, *kinds],
+        PREFERRED if group.keeper.is_preferred else reason,
+        [file.id for file in files],
+        [file.stamp.size for file in files],
+        [[] for _ in files],
+        [[] for _ in files],
+    )
 
 
 def _relation(verifier: Verification, photos: Any, first: int, second: int) -> Evidence | None:

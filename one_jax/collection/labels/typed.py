@@ -2,18 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from one_jax.collection.labels.sources import PhotoFinder, read_labels
 from one_jax.collection.roots import Roots
 from one_jax.errors import InputError
-from one_jax.store.catalog import CATALOG, no_index
-from one_jax.store.locking import locked_catalog
 from one_jax.store.selection import labelled
 from one_jax.store.values import tidy
-from one_jax.store.writer import Writer
+from one_jax.store.writer import Writer, writing
 
 _MAX_CHARACTERS = 1000
 
@@ -41,7 +38,7 @@ def label_photos(
     >>> label_photos("photos.index", {"photos/cat/0.jpg": "kitten"}, merge={"cup": "coffee"})
     4
     """
-    with _writing(index) as writer:
+    with writing(index) as writer:
         catalog = writer.catalog
         roots, before = Roots(catalog, writer.state.roots), catalog.entries()
         if isinstance(labels, str | os.PathLike):
@@ -63,7 +60,7 @@ def label_photos(
 def label_by_id(index: Path, labels: Mapping[int, str | None]) -> dict[int, str | None]:
     """Returns the labels that they had. Nothing is fitted, which is left to whoever classifies."""
     checked = {id: None if label is None else _checked(label) for id, label in labels.items()}
-    with _writing(index) as writer:
+    with writing(index) as writer:
         entries = {id: writer.catalog.entry(id) for id in labels}
         writer.type_labels({entries[id].path: label for id, label in checked.items()})
     return {id: entry.label for id, entry in entries.items()}
@@ -71,17 +68,12 @@ def label_by_id(index: Path, labels: Mapping[int, str | None]) -> dict[int, str 
 
 def merge_classes(index: Path, old: str, new: str) -> dict[int, str]:
     """Like `label_by_id`, for all the photos of a class."""
-    with _writing(index) as writer:
+    with writing(index) as writer:
         members = writer.catalog.entries(labelled([old]))
         if not members:
             raise InputError(f"no photo has the label {old!r}; check how it is spelt")
         writer.merge_class(old, _checked(new))
     return {entry.id: old for entry in members.values()}
-
-
-def tell_apart(index: Path, ids: Iterable[int]) -> None:
-    with _writing(index) as writer:
-        writer.tell_apart([writer.catalog.entry(id).content for id in set(ids)])
 
 
 def store_label_model(writer: Writer, progress: bool) -> None:
@@ -96,16 +88,6 @@ def store_label_model(writer: Writer, progress: bool) -> None:
         model, _ = labelled_model(Snapshot.open(writer.folder, writer.catalog), words, progress)
         fitted = {"classifier": model.classifier, "calibration": model.calibration}
         store_model(writer, "label_model", fitted, writer.state.changes)
-
-
-@contextmanager
-def _writing(index: str | os.PathLike[str]) -> Iterator[Writer]:
-    if not ((store := Path(index).expanduser()) / CATALOG).is_file():
-        raise no_index(store)
-    with locked_catalog(store) as catalog:
-        if (state := catalog.state()) is None:
-            raise no_index(store)
-        yield Writer(catalog, state)
 
 
 def _named(

@@ -3,35 +3,37 @@ import { button, bytes, counted, download, h, load, notice, put, toast } from ".
 import { openPhoto, picture } from "./photo.js";
 
 const AT_A_TIME = 50;
-const KINDS = { keep: "Keep", identical: "Identical", copy: "Copy", crop: "Crop", similar: "Similar" };
+const KINDS = { keep: "Keep", identical: "Identical", copy: "Copy", variant: "Variant", crop: "Crop", similar: "Similar" };
 
 export function duplicates(state) {
   const [list, count] = [h("div", { class: "results" }), h("span", { class: "count" })];
   let groups = [];
   let shown = AT_A_TIME;
-  const spares = () => groups.flatMap((group) => group.spares);
+  const standing = () => groups.filter((group) => !group.decision);
+  const spares = () => standing().flatMap((group) => group.spares);
   const exporting = button("Export the spares", () => download("spares.txt", spares().map((path) => `${path}\n`).join("")), { disabled: true });
 
-  async function dismiss(group) {
+  // A dismissed group stays in its place, so that it can be brought back.
+  async function decide(group) {
     try {
-      await api("POST", "not-duplicates", {}, { ids: group.ids });
+      if (group.decision) await api("DELETE", `not-duplicates/${group.decision}`);
+      group.decision = group.decision ? null : (await api("POST", "not-duplicates", {}, { ids: indexed(group) })).decision;
     } catch (error) {
-      return toast(error.message);
+      toast(error.message);
     }
-    groups = groups.filter((other) => other !== group);
     put(list, drawn());
   }
 
   function drawn() {
-    put(count, `${counted(groups.length, "group")}, ${counted(spares().length, "spare")}`);
+    put(count, `${counted(standing().length, "group")}, ${counted(spares().length, "spare")}`);
     // A line break in a name would make two paths of it, and one might be a photo to keep.
     exporting.disabled = !spares().length || spares().some((path) => /[\r\n]/.test(path));
-    if (!groups.length) return notice("No duplicates", "Every photo is there only once.");
+    if (!groups.length) return notice("No duplicates", "No two of the files that could be compared are copies.");
     const more = () => {
       shown += AT_A_TIME;
       put(list, drawn());
     };
-    return [...groups.slice(0, shown).map((group) => groupCard(group, () => dismiss(group))), groups.length > shown && button("Show more", more)];
+    return [...groups.slice(0, shown).map((group) => groupCard(group, () => decide(group))), groups.length > shown && button("Show more", more)];
   }
 
   load(list, "Comparing photos. A large index takes some minutes…", async () => {
@@ -42,9 +44,21 @@ export function duplicates(state) {
   return [h("div", { class: "bar" }, h("label", {}, h("input", { type: "checkbox", checked: Boolean(state.similar), onchange }), "Similar shots too"), exporting, count), list];
 }
 
-function groupCard(group, dismiss) {
-  const cards = group.ids.map((id, n) =>
-    h("button", { class: "card", onclick: () => openPhoto(id) }, picture({ id, path: group.paths[n] }), h("span", { class: `kind ${group.kinds[n]}` }, KINDS[group.kinds[n]]),
-      h("b", {}, `${group.sizes[n].join(" × ")}, ${bytes(group.bytes[n])}`), h("small", { class: "path" }, group.paths[n])));
-  return h("article", { class: "panel" }, h("div", { class: "row spread" }, h("h3", {}, `Keep the first: ${group.reason}`), button("Not duplicates", dismiss)), h("div", { class: "cards" }, cards));
+const indexed = (group) => group.ids.filter((id) => id !== null);
+
+function groupCard(group, decide) {
+  const onclick = ({ currentTarget }) => {
+    currentTarget.disabled = true;
+    decide();
+  };
+  if (group.decision) return h("article", { class: "panel row spread" }, h("span", {}, `${counted(indexed(group).length, "photo")} told apart`), button("Undo", onclick));
+  const heading = group.spares.length ? `Keep the first: ${group.reason}` : "None of these is a spare";
+  return h("article", { class: "panel" }, h("div", { class: "row spread" }, h("h3", {}, heading), indexed(group).length > 1 && button("Not duplicates", onclick)), h("div", { class: "cards" }, group.ids.map((_, n) => fileCard(group, n))));
+}
+
+// A video, or another file that is not indexed, has no id and no thumbnail.
+function fileCard(group, n) {
+  const [id, path, kind] = [group.ids[n], group.paths[n], group.kinds[n]];
+  const about = [h("span", { class: `kind ${kind}` }, KINDS[kind]), h("b", {}, `${group.sizes[n][0] ? `${group.sizes[n].join(" × ")}, ` : ""}${bytes(group.bytes[n])}`), n > 0 && group.remarks[n] && h("span", {}, group.remarks[n]), h("small", { class: "path" }, path)];
+  return id === null ? h("div", { class: "card" }, about) : h("button", { class: "card", onclick: () => openPhoto(id) }, picture({ id, path }), about);
 }

@@ -1,0 +1,74 @@
+"""The copies among an index's photos, with what a person has typed and decided about them."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from one_jax.collection.duplicates.decisions import mark
+from one_jax.collection.duplicates.finding import Duplicates, settled, warn_of_changes
+from one_jax.collection.duplicates.groups import Group
+from one_jax.collection.duplicates.similar import find_similar
+from one_jax.collection.duplicates.sources import (
+    indexed_files,
+    named_folders,
+    unindexed_files,
+    with_reference,
+)
+from one_jax.collection.snapshot import Snapshot
+from one_jax.errors import InputError, index_command, option
+from one_jax.settings import check_share
+from one_jax.store.selection import Selection, listed
+from one_jax.store.writer import writing
+
+log = logging.getLogger(__name__)
+
+
+def indexed_duplicates(
+    snapshot: Snapshot,
+    selection: Selection,
+    *,
+    threshold: float,
+    similar: bool,
+    prefer: Any,
+    against: Any,
+    progress: bool,
+) -> Duplicates:
+    check_share("threshold", threshold)
+    roots, index = snapshot.roots, snapshot.catalog.folder
+    if len(roots.offline) == len(roots.folders):
+        raise InputError("copies are confirmed on the photos themselves; mount their drive")
+    if (reference := named_folders(against, option("against"))) and similar:
+        raise InputError(f"{option('against')} lists only copies; leave out {option('similar')}")
+    places = [own for name in listed(prefer) for own in roots.indexed_folders(name, "prefer")]
+    preferred = [roots.file(place) for place in places]
+    files = indexed_files(snapshot, snapshot.entries(selection))
+    files = with_reference([*files, *unindexed_files(snapshot, selection)], reference)
+    for file in files:
+        file.is_preferred = any(map(file.path.is_relative_to, preferred))
+    mark(files, snapshot.catalog)
+    found = settled(files, threshold, bool(reference), True, progress)
+    if not _name_heirs(snapshot, (group for _, group in found)):
+        found = settled(files, threshold, bool(reference), False, progress)
+    if similar:
+        shown = {file for _, group in found for file in (*group.spares, *group.variants)}
+        found += find_similar(snapshot, [own for own in files if own not in shown], progress)
+    warn_of_changes(files, "since they were indexed", f"run {index_command(index)}")
+    return Duplicates(found, files)
+
+
+def _name_heirs(snapshot: Snapshot, groups: Iterable[Group]) -> bool:
+    """Note where each spare's typed label is to go, since the spare may be deleted by any means."""
+    heirs: dict[Any, Any] = {
+        file.content: group.keeper.id
+        for group in groups
+        for file in group.spares
+        if any(file.typed) and file.typed != group.keeper.typed
+    }
+    if not heirs.items() <= snapshot.catalog.heirs().items():
+        try:
+            with writing(snapshot.catalog.folder) as writer:
+                writer.name_heirs(heirs)
+        except (InputError, OSError) as error:
+            log.warning("labelled photos are no spares, as their labels cannot pass on: %s", error)
+            return False
+    return True

@@ -1,0 +1,114 @@
+"""Lists the files to compare: those of some folders, or those of an index."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from one_jax.collection.duplicates.files import File
+from one_jax.collection.roots import no_folder, root_of
+from one_jax.collection.updating.exclusions import Exclusions
+from one_jax.errors import InputError, index_command, option
+from one_jax.io.folders import MOVES_RECORD, Listing, find_images
+from one_jax.store.locking import is_index
+from one_jax.store.records import Entry
+from one_jax.store.selection import Selection, listed
+
+if TYPE_CHECKING:  # It takes JAX, which a plain folder does not wait for.
+    from one_jax.collection.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+
+def named_folders(names: Any, argument: str) -> list[Path]:
+    """One or several, or None. Their links are followed."""
+    folders = []
+    for name in [names] if isinstance(names, str | os.PathLike) else listed(names):
+        if not os.fspath(name):  # As from a shell variable that is not set.
+            raise InputError(f"{argument} is empty text; give a folder's path")
+        if (folder := Path(name).expanduser()).is_file():
+            raise InputError(f"{folder} is a file; give {argument} a folder")
+        if not folder.is_dir():
+            raise no_folder(folder)
+        if is_index(folder):
+            raise InputError(f"{folder} is an index; give {argument} a folder of photos")
+        folders.append(folder.resolve())
+    return list(dict.fromkeys(folders))
+
+
+def folder_files(folders: Sequence[Path], avoid: Sequence[Path] = ()) -> list[File]:
+    files = []
+    for folder in folders:
+        others = [*avoid, *(other for other in folders if other != folder)]
+        listing = find_images(folder, excluded=_is_index_within(folder), avoid=others)
+        _warn_of_unreadable(listing, folder.joinpath)
+        for stamps, is_picture in (listing.images, True), (listing.others, False):
+            own = (item for item in stamps.items() if item[1].size and item[0] != MOVES_RECORD)
+            files += [File(folder, folder / path, stamp, is_picture) for path, stamp in own]
+    return files
+
+
+def indexed_files(snapshot: "Snapshot", entries: Mapping[int, Entry]) -> list[File]:
+    """Those that are online, with what the index knows of them."""
+    from one_jax.collection.columns import Sketches
+
+    roots, typed = snapshot.roots, snapshot.catalog.typed_labels()
+    rows = [row for row, entry in entries.items() if not roots.is_offline(entry.path)]
+    if (column := snapshot.column(Sketches)) is None or not column.present[rows].all():
+        remedy = index_command(snapshot.catalog.folder)
+        raise InputError(f"the index lacks some photos' sketches; make them with: {remedy}")
+    files = []
+    for row, sketch in zip(rows, column[rows] if rows else (), strict=True):
+        entry = entries[row]
+        file = File(roots.folders[root_of(entry.path)], roots.file(entry.path), entry.stamp, True)
+        file.size, file.content, file.id, file.row = entry.size, entry.content, entry.id, row
+        file.sketch, file.typed = sketch, (typed[entry.path],) if entry.path in typed else ()
+        files.append(file)
+    return files
+
+
+def unindexed_files(snapshot: "Snapshot", selection: Selection) -> Iterator[File]:
+    """The files of other kinds in an index's folders. They have no label, and no date is read."""
+    if selection.label or selection.after or selection.before:
+        return
+    roots, exclusions = snapshot.roots, Exclusions(snapshot.state.exclude)
+    under = tuple(f"{own}/" for name in selection.under for own in roots.indexed_folders(name))
+
+    def excluded(root: Path, path: str) -> bool:
+        return exclusions.covers(root, path) or _is_index_within(root)(path)
+
+    listing, skipped = roots.walk(excluded, exclusions.folders), snapshot.catalog.skipped()
+    stamps = listing.others | {p: listing.images[p] for p in skipped.keys() & listing.images}
+    for path, stamp in stamps.items():
+        if stamp.size and path.startswith(under or "") and not path.endswith(MOVES_RECORD):
+            yield File(roots.folders[root_of(path)], roots.file(path), stamp, False)
+
+
+def with_reference(files: list[File], against: Sequence[Path]) -> list[File]:
+    """Adds the files of those folders, and marks any that are there already."""
+    if not against:
+        return files
+    for file in files:
+        file.is_reference = any(map(file.path.is_relative_to, against))
+    if files and all(file.is_reference for file in files):
+        raise InputError(
+            f"every file lies within {option('against')}, whose files are never listed; "
+            "compare two folders that lie apart"
+        )
+    known = {file.path for file in files}
+    added = [file for file in folder_files(against) if file.path not in known]
+    for file in added:
+        file.is_reference = True
+    return files + added
+
+
+def _is_index_within(root: Path) -> Any:
+    """An index has identical files of its own. Most names are plainly those of pictures."""
+    return lambda path: not path.lower().endswith((".jpg", ".png")) and is_index(root / path)
+
+
+def _warn_of_unreadable(listing: Listing, place: Any) -> None:
+    for path, reason in list(listing.unreadable.items())[:1]:
+        count = len(listing.unreadable)
+        log.warning("left out %d that cannot be opened, such as %s: %s", count, place(path), reason)
