@@ -84,8 +84,8 @@ def _list_or_move(arguments: argparse.Namespace) -> int:
     if arguments.move_to is not None:
         check_destination(arguments.move_to)
     arguments.paths |= spares and not arguments.csv
-    # A list of paths may be piped into rm, so it leaves out the folder compared against.
-    start = int(bool(arguments.against))
+    # "Which do I have already?" is not answered by a file that is better than the one there.
+    only_spares = spares or bool(arguments.against)
 
     def find() -> "Duplicates":
         found.append(_find(arguments))
@@ -95,7 +95,7 @@ def _list_or_move(arguments: argparse.Namespace) -> int:
         group, listed = next(numbers), set(copies.spares if spares else copies.paths)
         return [(group, *row) for row in _rows(copies) if row[0] in listed]
 
-    forms = Forms(_lines, _COLUMNS, rows, lambda own: own.spares if spares else own.paths[start:])
+    forms = Forms(_lines, _COLUMNS, rows, lambda own: own.spares if only_spares else own.paths)
     groups = counted(show(arguments, find, forms), "group")
     needless = counted(sum(len(group.spares) for group in found[0]), "spare")
     log.info(
@@ -121,7 +121,7 @@ def _find(arguments: argparse.Namespace) -> "Duplicates":
         from one_jax.collection.photos import Collection
 
         return Collection(folders[0]).duplicates(similar=arguments.similar, **options, **chosen)
-    for name in (name for name in ("similar", *chosen) if getattr(arguments, name)):
+    if name := _given(arguments, "similar", *chosen):
         raise InputError(
             f"--{name} needs an index; make one with: {index_command('INDEX', folders[0])}"
         )
@@ -132,9 +132,13 @@ def _alone(arguments: argparse.Namespace, flag: str, folders: int = 1) -> str:
     """The index, if that action takes one."""
     if len(arguments.index) != folders:
         raise InputError(f"{flag} takes {'one index, before it' if folders else 'no other folder'}")
-    for name in (name for name in (*_FINDING, *filters(arguments)) if getattr(arguments, name)):
+    if name := _given(arguments, *_FINDING, *filters(arguments)):
         raise InputError(f"{flag} compares nothing; leave out --{name}")
     return "".join(arguments.index)
+
+
+def _given(arguments: argparse.Namespace, *names: str) -> str | None:
+    return next((name for name in names if getattr(arguments, name)), None)
 
 
 def _report(done: "Moved", verb: str, as_json: bool = False) -> int:

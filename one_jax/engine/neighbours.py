@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 # Up to this many products, comparing all pairs is as quick.
 _ONE_CELL = 2**24
-_PROBES = 4
+_PROBES = 6
 _PRODUCTS_PER_STEP = 2**19
 
 

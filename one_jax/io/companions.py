@@ -10,21 +10,29 @@ from contextlib import suppress
 from pathlib import Path
 
 from one_jax.io.folders import IMAGE_SUFFIXES
+from one_jax.io.images import content_hash
 from one_jax.io.metadata import VIDEO, Fact, digest
 from one_jax.io.raw import RAW_SUFFIXES
 
-PHOTO_BESIDE, RAW_BESIDE = "a photo beside it", "a RAW beside it"
-
 _VIDEO_SUFFIXES = ".mov", ".mp4", ".m4v", ".mp"
-# Apple's edits of IMG_0001 are IMG_O0001.AAE, and Google's notes on a(1).jpg are a.jpg(1).json.
-_APPLE_EDITS = re.compile(r"img_o(\d+)\.aae")
-_GOOGLE_NOTES = re.compile(r"(.+?)\.[^.]+(?:\.[^.]+)?(\(\d+\))\.json")
+# The names that programs give a companion, each with the name of the file that it belongs to.
+_NAMINGS = {
+    r"img_o?(\d+)\.aae": (r"img_\1", r"img_e\1"),  # Apple's edits.
+    r"(.+)_hevc\.mov": (r"\1",),  # A Live Photo's video, from iCloud.
+    r"(.+?)\.[^.]+(?:\.[^.]+)?(\(\d+\))\.json": (r"\1\2",),  # Google's notes on a(1).jpg.
+    r"(.+)_\d\d(\.[^.]+)\.xmp": (r"\1\2",),  # A further version in darktable.
+    r"(.+\.raw)-02\.original\.dng": (r"\1-01.cover", r"\1-01.mp.cover"),  # A Pixel's RAW.
+}
+# Where gThumb, Nikon's programs and Capture One keep theirs.
+_ELSEWHERE = ".comments/{}.xml", "NKSC_PARAM/{}.nksc", "CaptureOne/Settings*/{}.cos"
 # Google cuts a longer name short before it adds ".json".
 _GOOGLE_LENGTH = 46
 _TAG_ATTRIBUTE = re.compile(r"user\..*(tag|comment|rating)", re.I)
 _FINDER_TAGS = re.compile(rb"_kMDItemUserTags|kMDItemFinderComment")
 # A folder is listed again once this many times as long has passed as listing it took.
 _LISTING_LIFE = 20
+# More files of one name are parts of something else, such as a split archive.
+MAX_COMPANIONS = 24
 
 
 class Companions:
@@ -32,6 +40,7 @@ class Companions:
 
     def __init__(self, fresh: bool = False) -> None:
         self._fresh, self._folders = fresh, dict[Path, tuple[dict[str, set[str]], float]]()
+        self._contents: dict[Path, str] = {}
 
     def of(self, file: Path) -> list[Path]:
         """Each file is a companion of its own companions."""
@@ -39,14 +48,26 @@ class Companions:
             start, links = time.monotonic(), _links(file.parent)
             life = _LISTING_LIFE * (time.monotonic() - start) if self._fresh else float("inf")
             known = self._folders[file.parent] = links, start + life
-        named = (file.with_name(name) for name in sorted(known[0].get(file.name, ())))
+        names = sorted(known[0].get(file.name, ()))[: MAX_COMPANIONS + 1]
+        named = map(file.with_name, names)
         return [own for own in named if own.is_file()]
+
+    def content(self, file: Path) -> str:
+        if self._fresh or file not in self._contents:
+            self._contents[file] = content_hash(file)
+        return self._contents[file]
+
+
+def rank(name: str, size: int) -> tuple[int, int, str]:
+    """A file belongs to its companions of lower rank: a photo, then a RAW, then the largest."""
+    suffix = os.path.splitext(name)[1].lower()
+    return 1 if suffix in RAW_SUFFIXES else 0 if suffix in IMAGE_SUFFIXES else 2, -size, suffix
 
 
 def kind_of(companion: Path) -> str:
     suffix = companion.suffix.lower()
     if suffix in IMAGE_SUFFIXES:
-        return RAW_BESIDE if suffix in RAW_SUFFIXES else PHOTO_BESIDE
+        return "a RAW beside it" if suffix in RAW_SUFFIXES else "a photo beside it"
     return VIDEO if suffix in _VIDEO_SUFFIXES else "sidecar"
 
 
@@ -60,18 +81,35 @@ def file_tags(file: Path) -> Iterator[Fact]:
             yield Fact("file tags", None, digest(data))
 
 
+def notes_elsewhere(file: Path) -> Iterator[Fact]:
+    """Its sidecars in subfolders, and its section of Picasa's list for the folder."""
+    for pattern in _ELSEWHERE:
+        folders, _, name = pattern.rpartition("/")
+        if (file.parent / folders.partition("/")[0]).is_dir():
+            notes = (folder / name.format(file.name) for folder in file.parent.glob(folders))
+            yield from (Fact("sidecar", None, content_hash(own)) for own in notes if own.is_file())
+    section = re.escape(os.fsencode(f"[{file.name}]")) + rb"\s*(.*?)\s*(?:^\[|\Z)"
+    for name in ".picasa.ini", "Picasa.ini":
+        with suppress(FileNotFoundError):
+            if found := re.search(section, file.with_name(name).read_bytes(), re.I | re.M | re.S):
+                yield Fact("sidecar", None, found[1])
+
+
 def _links(folder: Path) -> dict[str, set[str]]:
     """Two pictures of one name are taken for copies, unless one of them is a RAW."""
     names = {name: unicodedata.normalize("NFC", name).casefold() for name in os.listdir(folder)}
-    called, links = defaultdict(set), defaultdict(set)
+    called, links = defaultdict(list), defaultdict(set)
+    for name in sorted(names, key=lambda own: rank(own, 0)):
+        folded = names[name]
+        for key in {folded, os.path.splitext(folded)[0], folded[:_GOOGLE_LENGTH]}:
+            called[key].append(name)
     for name, folded in names.items():
-        for key in folded, os.path.splitext(folded)[0], folded[:_GOOGLE_LENGTH]:
-            called[key].add(name)
-    for name, folded in names.items():
-        suffix = os.path.splitext(folded)[1]
-        if folded.startswith(".") or (suffix in IMAGE_SUFFIXES and suffix not in RAW_SUFFIXES):
+        if folded.startswith(".") or not rank(name, 0)[0]:
             continue
-        for owner in {owner for key in _owners(folded) for owner in called.get(key, ())} - {name}:
+        owners = (
+            own for key in _owners(folded) for own in called.get(key, [])[: MAX_COMPANIONS + 2]
+        )
+        for owner in set(owners) - {name}:
             links[name].add(owner)
             links[owner].add(name)
     return links
@@ -80,7 +118,6 @@ def _links(folder: Path) -> dict[str, set[str]]:
 def _owners(name: str) -> Iterator[str]:
     """The names, with or without a suffix, of the files that one so named may belong to."""
     yield from (name[: dot.start()] for dot in re.finditer(r"\.", name))
-    if found := _APPLE_EDITS.fullmatch(name):
-        yield f"img_{found[1]}"
-    if found := _GOOGLE_NOTES.fullmatch(name):
-        yield found[1] + found[2]
+    for naming, owners in _NAMINGS.items():
+        if found := re.fullmatch(naming, name):
+            yield from map(found.expand, owners)

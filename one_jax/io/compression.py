@@ -23,6 +23,7 @@ class Compression(NamedTuple):
     Attributes:
         steps: a JPEG's steps of quantisation for luma, as the picture lies upright.
         chroma_step: its step for the mean chroma of a block.
+        chroma: how many pixels share a value of chroma, and the sum of its steps for that.
         origin: where its grid of blocks starts in the upright picture, as (x, y).
         bytes: the file's size, if it is lossy in a way that has no such steps.
         is_a_cameras: whether phones keep their originals so, with a loss that cannot be checked.
@@ -30,6 +31,7 @@ class Compression(NamedTuple):
 
     steps: Float[np.ndarray, "8 8"] | None = None
     chroma_step: float = 1
+    chroma: tuple[float, float] | None = None
     origin: tuple[int, int] = (0, 0)
     bytes: int = 0
     is_a_cameras: bool = False
@@ -37,6 +39,9 @@ class Compression(NamedTuple):
     @property
     def is_lossless(self) -> bool:
         return self.steps is None and not self.bytes
+
+    def has_finer_chroma(self, other: "Compression") -> bool:
+        return bool(self.chroma and other.chroma and np.less(self.chroma, other.chroma).any())
 
 
 def read_compression(path: Path, format: str) -> Compression:
@@ -65,4 +70,6 @@ def _of_jpeg(image: Any) -> Compression:
     if orientation in (5, 6, 7, 8):
         steps, width, height = steps.T, height, width
     origin = width % 8 * (orientation in _FROM_RIGHT), height % 8 * (orientation in _FROM_BOTTOM)
-    return Compression(steps, tables[-1][0], origin)
+    samples = [across * down for _, across, down, _ in image.layer]
+    chroma = (samples[0] / samples[-1], sum(tables[-1])) if len(tables) > 1 else None
+    return Compression(steps, tables[-1][0], chroma, origin)

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 
 from PIL import ExifTags, Image, ImageSequence, IptcImagePlugin, UnidentifiedImageError
 
+from one_jax.io import tiff
 from one_jax.io.containers import TRAILER, Part, parts
 from one_jax.io.decoding import open_header
 
@@ -37,9 +38,9 @@ _DECODED_PARTS = {"eXIf", "tEXt", "zTXt", "iTXt", "EXIF", "XMP "}
 _JPEG_STORAGE = re.compile(rb"JFIF\0|JFXX\0|ICC_PROFILE\0|MPF\0|Adobe(?!_)|Ducky.{0,12}\Z", re.S)
 _GIF_STORAGE = b"NETSCAPE2.0", b"ICCRGBG1012", b"ImageMagick"
 _XMP_MARK = b"http://ns.adobe.com/xap/1.0/\0"
-_STORAGE_TEXTS = re.compile(r"software|date:\w+|exif:.*|jpeg:.*|xml:com\.adobe\.xmp", re.I)
+_STORAGE_TEXTS = re.compile(r"software|date:\w+|jpeg:.*|xml:com\.adobe\.xmp", re.I)
 _STORAGE_PROPERTIES = re.compile(
-    r"/xap/1.0/(mm|sType)/|gimp\.org|\}(about|parseType|xmptk|lang|CreatorTool|ModifyDate|format"
+    r"/xap/1.0/(mm/(?!\}(PreservedFileName|Versions))|sType/)|gimp\.org|\}(about|parseType|xmptk|lang|CreatorTool|format"
     r"|MetadataDate|ColorMode|ICCProfile|LegacyIPTCDigest|NativeDigest|Orientation|ColorSpace"
     r"|Pixel[XY]Dimension|Image(Width|Length)|[XY]Resolution|ResolutionUnit|ExifVersion)$"
 )
@@ -60,7 +61,23 @@ _TOPICS = {
 _IPTC_NAMES = {5: "title", 25: "keywords", 55: "date", 60: "date's time", 80: "by-line"}
 _IPTC_NAMES |= {90: "city", 95: "state", 101: "country", 105: "headline", 116: "copyright"}
 _IPTC_NAMES |= {120: "caption"}
-_PHOTOSHOP_PATHS = range(2000, 3000)
+# Resolution, printing, guides, thumbnails, versions, and IPTC, which is read field by field.
+_STORAGE_RESOURCES = {1005, 1010, 1011, 1013, 1016, 1024, 1026, 1028, 1030, 1032, 1033, 1036, 1037}
+_STORAGE_RESOURCES |= {
+    1039,
+    1041,
+    1044,
+    1049,
+    1050,
+    1054,
+    1057,
+    1061,
+    1062,
+    1064,
+    1082,
+    1083,
+    10000,
+}
 # Layers, thumbnails of RAW data and further channels are not decoded.
 _TIFF_EXTRAS = _Tag.SubIFDs, 37724
 _HEIF_EXTRAS = re.compile(rb"tmap|aux:|hevc:2015:auxid:[^1]|auxiliary:depth|uri ")
@@ -89,7 +106,7 @@ def read_facts(file: IO[bytes], format: str) -> set[Fact]:
         return {Fact(UNREAD, None, digest(data))}
     # Editors set the time of the last change, which is a date of note only if there is no other.
     dates = [fact for fact in found if fact.key in ("DateTimeOriginal", "DateTimeDigitized")]
-    changed = "DateTime", "OffsetTime", "SubsecTime"
+    changed = "DateTime", "OffsetTime", "SubsecTime", "ModifyDate"
     return {f for f in found if f.value not in ("", ()) and not (dates and f.key in changed)}
 
 
@@ -109,12 +126,16 @@ def _facts(file: IO[bytes], data: bytes, format: str) -> Iterator[Fact]:
     for page in ImageSequence.Iterator(image) if format == "TIFF" else [image]:
         yield from _of_exif(page.getexif(), data)
     for key, text in getattr(image, "text", {}).items():
-        if not _STORAGE_TEXTS.fullmatch(key):
+        # ImageMagick repeats the EXIF as texts.
+        if not _STORAGE_TEXTS.fullmatch(key) and not (key[:5] == "exif:" and image.getexif()):
             yield _fact(key, text)
     if format not in ("JPEG", "MPO", "TIFF"):
         yield from _of_xmp(image.info.get("xmp"))
     resources = image.info.get("photoshop", {})
-    yield from (Fact("paths", n, digest(resources[n])) for n in resources if n in _PHOTOSHOP_PATHS)
+    yield from (Fact(OTHER, n, digest(resources[n])) for n in resources.keys() - _STORAGE_RESOURCES)
+    if format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
+        image.load()  # The later frames' durations are compared with their pixels.
+        yield Fact("timing", None, (image.info.get("duration"), image.info.get("loop")))
     for (record, number), values in (IptcImagePlugin.getiptcinfo(image) or {}).items():
         # The others say how these are encoded.
         if record == 2 and number:
@@ -155,7 +176,9 @@ def _of_exif(tags: Image.Exif, data: bytes) -> Iterator[Fact]:
     extra = _plain(tags.get(_Tag.ExtraSamples, ()))
     if any(tag in tags for tag in _TIFF_EXTRAS) or extra not in ((), 1, 2):
         yield Fact("layers or channels", None, digest(data))
-    for ifd, usual in (tags, OTHER), (tags.get_ifd(_Ifd.Exif), CAMERA):
+    # In a TIFF, the next list of tags is that of the next page.
+    thumbnails = {} if data.startswith(tiff.MAGIC) else tags.get_ifd(_Ifd.IFD1)
+    for ifd, usual in (tags, OTHER), (tags.get_ifd(_Ifd.Exif), CAMERA), (thumbnails, OTHER):
         for number, value in ifd.items():
             if number == _Tag.XMLPacket:
                 yield from _of_xmp(value)

@@ -30,6 +30,8 @@ def inside_border(pixels: UInt8[np.ndarray, "height width 3"]) -> Corners:
 def is_border(grey: UInt8[np.ndarray, "height width"], inner: Float[np.ndarray, "2 2"]) -> bool:
     """Whether nothing shows outside those corners, in fractions: not even a small caption."""
     (x0, y0), (x1, y1) = np.rint(inner * grey.shape[::-1]).astype(int)
+    if not _has_plain_corners(grey, (x0, y0, x1, y1)):
+        return False
     wide, tall = grey[:, x0:x1], grey[y0:y1].T
     # Each strip runs from the outer edge inwards.
     for strip in wide[:y0], wide[y1:][::-1], tall[:x0], tall[x1:][::-1]:
@@ -42,6 +44,19 @@ def is_border(grey: UInt8[np.ndarray, "height width"], inner: Float[np.ndarray, 
         # A clear sky is plain along each line too, but it fades, where a frame changes at once.
         steps = np.abs(np.diff(levels[:-_SMEAR]))
         if steps[steps < _FLAT].sum() > 2 * _FLAT:
+            return False
+    return True
+
+
+def _has_plain_corners(grey: np.ndarray, inner: Corners) -> bool:
+    """Each pixel there continues the strip beside it, or the one below or above."""
+    (x0, y0, x1, y1), middle = inner, np.add(inner[:2], inner[2:]) // 2
+    rows = slice(max(0, y0 - _SMEAR)), slice(y1 + _SMEAR, None)
+    columns = slice(max(0, x0 - _SMEAR)), slice(x1 + _SMEAR, None)
+    for ys, xs in itertools.product(rows, columns):
+        corner = grey[ys, xs].astype(np.int16)
+        gaps = np.abs(corner - grey[ys, middle[0], None]), np.abs(corner - grey[middle[1], xs])
+        if (np.minimum(*gaps) > _FLAT).any():
             return False
     return True
 

@@ -17,7 +17,7 @@ from one_jax.pixels.close_up import (
     spread_corners,
     without_rims,
 )
-from one_jax.pixels.overlay import laid
+from one_jax.pixels.overlay import interpolated, laid
 from one_jax.pixels.placing import Laid, aligned, guesses, shared_corners, zoom
 from one_jax.pixels.tones import Colours, Tones, as_colours, compare_tones, toned_alike
 from one_jax.pixels.warps import Warp
@@ -102,6 +102,11 @@ def _measured(first: CloseUp, second: CloseUp, placed: Laid) -> Comparison:
         for side, own in ((first, window), (second, warp @ window))
     )
     tones, spot, distance = compare_tones(a, b, 16 * scale), _spot(*greys, a, b), _distance(a, b)
+    if spot > 1 and distance < _HOPELESS / 3 and abs(zoom(first, second, warp) - 1).max() > 1e-9:
+        # A quick resizer passes over pixels, which makes spots of fine patterns.
+        for method in cv2.INTER_LINEAR, cv2.INTER_NEAREST:
+            quick = interpolated(second.levels, warp @ window, greys[0].shape[::-1], method)
+            spot = min(spot, _spot(greys[0], quick, a, b))
     if max(tones.trend) > _EDITED and (toned := toned_alike(a, b)):
         a, b = toned
         # What is left of a difference in colour is now no work of compression.

@@ -25,7 +25,9 @@ from one_jax.pixels.warps import Warp, onto_box
 Blocks = Float[np.ndarray, "blocks 64"]
 
 _TILE, _TILES_A_SIDE, _MARGIN = 80, 2, 2
-_FILTERS = Image.Resampling.BILINEAR, Image.Resampling.BOX, Image.Resampling.NEAREST
+# Pillow's and OpenCV's, which between them come near to any other program's.
+_REDUCERS = (Image.Resampling.BILINEAR, Image.Resampling.BOX), cv2.INTER_LINEAR
+_ENLARGERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC), cv2.INTER_CUBIC
 _ANGLES = np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8
 _COSINES = np.cos(_ANGLES) / np.sqrt(np.r_[8, [4] * 7])[:, None]
 _DCT = np.kron(_COSINES, _COSINES).T.astype(np.float32)
@@ -49,6 +51,7 @@ class Fit(NamedTuple):
         strays: the share of the copy's values that are more than half a step off.
         noise: the part of the differences that rounding explains, in levels.
         excess: the rest.
+        detail: the size of all but the copy's coarsest shapes, in levels.
         sharpness: by how much the source's finer detail had to be strengthened.
         steps: the copy's, for the mean luma and chroma of a block.
     """
@@ -57,6 +60,7 @@ class Fit(NamedTuple):
     strays: float
     noise: float
     excess: float
+    detail: float
     sharpness: float
     steps: tuple[float, float]
 
@@ -116,9 +120,11 @@ def _causes(
     flat = plain.reshape(-1, size[0])
     softer = cv2.GaussianBlur(flat, (5, 5), 1.5) - flat
     causes = [flat, np.ones_like(flat), cv2.Laplacian(flat, -1), softer]
-    if abs(zoom(copy, source, warp) - 1).max() > 1e-9:
-        causes += [sampled(resample) - plain for resample in _FILTERS]
-        causes.append(np.array([interpolated(source.levels, own, size) for own in windows]) - plain)
+    if abs((scales := zoom(copy, source, warp)) - 1).max() > 1e-9:
+        wide, quick = _REDUCERS if scales.min() > 1 else _ENLARGERS
+        causes += [sampled(resample) - plain for resample in (*wide, Image.Resampling.NEAREST)]
+        quickly = [interpolated(source.levels, own, size, quick) for own in windows]
+        causes.append(np.array(quickly) - plain)
         for axis, place in enumerate((boxes[:, :2] / copy.size - 0.5).astype("f4").T):
             slope = cv2.Sobel(flat, -1, 1 - axis, axis, ksize=1).reshape(plain.shape)
             causes += [slope, slope * place[:, None, None]]
@@ -156,6 +162,7 @@ def _fit(own: Blocks, causes: np.ndarray, steps: np.ndarray, chroma_step: float)
         strays=float((np.abs(beyond[kept]) > 0.5).mean()),
         noise=_size(gaps - beyond),
         excess=_size(beyond),
+        detail=_size(own[:, _FREQUENCY > 1]),
         sharpness=float((np.vdot(base, made) + base.size) / (np.vdot(base, base) + base.size)),
         steps=(float(steps[0]), chroma_step),
     )

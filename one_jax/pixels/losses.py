@@ -1,33 +1,68 @@
 """What would be lost, of what two copies show, if either were deleted."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+from PIL import Image
 
 from one_jax.io.compression import Compression
 from one_jax.pixels.close_up import CloseUp
 from one_jax.pixels.copies import Comparison
 from one_jax.pixels.derivation import Fit, fits
-from one_jax.pixels.placing import zoom
+from one_jax.pixels.overlay import laid
+from one_jax.pixels.placing import lay, zoom
 
 COLOURS, DETAIL, EDGES = "colours", "detail", "edges"
 
 # Beyond this ratio, one picture is plainly the smaller.
 _SMALLER = 1.2
-# Levels by which two decoders may differ.
-_SAME_LEVELS = 3
-# With less `Fit.rounding`, a picture's own rounding errors recur in the other. With the second
-# number, they plainly do not.
-_RECURRING, _FRESH = 0.85, 0.92
+# Levels by which two decoders may differ, in luma and in any colour.
+_SAME_LUMA, _SAME_COLOUR = 3, 6
+# Values of `Fit.rounding`. Up to the first, two pictures have the same rounding errors. Up to the
+# second, they have some in common. From the third on, they plainly have none.
+_SHARED, _RECURRING, _FRESH = 0.5, 0.85, 0.92
+# Its range for the newer formats, whose step is estimated, and its most for a lossless copy.
+_CODEC_ROUNDING, _LOSSLESS_ROUNDING = (0.5, 2.2), 1.7
+# The strays, and the excess as a share of the noise, that a true copy may have. It may have more
+# if it has been compressed a second time on the way.
+_DIRECT, _INDIRECT = (0.16, 0.17), (0.22, 0.33)
+# A JPEG with a smaller step for its means is too fine for its rounding to show where it came from.
+_TELLING_STEP = 2
+# A larger picture's own detail must then be this many levels, and this share of all its detail.
+_OWN_LEVELS, _OWN_SHARE = 0.5, 0.1
 
 
 class Side(NamedTuple):
-    """`is_whole` is false for a picture that was too large to be read at its full size."""
+    """One of two pictures.
+
+    Attributes:
+        in_full: reads its colours at their full size, which few comparisons need.
+        is_whole: false if it was too large to be read at its full size.
+    """
 
     picture: CloseUp
     compression: Compression
+    in_full: Callable[[], Image.Image]
     is_whole: bool = True
+
+
+class _Way(NamedTuple):
+    """One picture, taken for a copy of the other.
+
+    Attributes:
+        scale: how many of the source's pixels lie along one of the copy's.
+        plain: the fit by the copy's own compression, if the two share enough for one.
+        fit: the first fit that accounts for all of the copy.
+    """
+
+    copy: Side
+    source: Side
+    scale: float
+    plain: Fit | None
+    fit: Fit | None
 
 
 def losses(first: Side, second: Side, found: Comparison) -> tuple[set[str], set[str]]:
@@ -35,83 +70,128 @@ def losses(first: Side, second: Side, found: Comparison) -> tuple[set[str], set[
 
     The source of a copy always has `DETAIL`, however little the copy has lost.
     """
-    sides, ways = (first, second), (found, found.reversed())
-    same = found.gap == 0 and first.is_whole and second.is_whole
-    best = [None if same else _best_fit(sides[n], sides[1 - n], ways[n]) for n in (0, 1)]
-    same |= _is_saved_alike(sides, best, found)
-    agree = _tones_agree(found, [fit.steps for fit in best if fit])
-    lost: tuple[set[str], set[str]] = set(), set()
-    for own, (way, fit) in enumerate(zip(ways, best, strict=True)):
-        pair, back = (sides[own], sides[1 - own]), best[1 - own]
-        if not same and not (fit and _is_derived(*pair, fit, back, _scale(*pair, way))):
-            lost[own].add(DETAIL)
-        lost[own].update([COLOURS] * (not agree) + [EDGES] * (not found.shows_all_of(own)))
-    return lost
-
-
-def _best_fit(copy: Side, source: Side, found: Comparison) -> Fit | None:
-    """The first under which `source` accounts for all of `copy`."""
-    scale, resampled = _scale(copy, source, found), found.gap == math.inf
-    if not copy.is_whole or found.spot > 1 or (copy.compression.is_a_cameras and scale < _SMALLER):
-        return None
-    # A softer or sharper picture is an edit, unless resizing made it so.
-    softest = 0.88 if not resampled else 0.78 if scale > 1 else 0.6
-    sharpest = 1.7 if scale > _SMALLER else 1.2
-    for number, fit in enumerate(fits(source.picture, copy.picture, copy.compression, found.warp)):
-        # A second compression on the way leaves strays too.
-        strays, excess = (0.22, 0.33) if scale > _SMALLER or number else (0.16, 0.17)
-        if copy.compression.bytes:
-            explained = 0.5 < fit.rounding < 2.2
+    detail, steps = [False, False], []
+    if found.gap or not (first.is_whole and second.is_whole) or _colour_gap(first, second, found):
+        ways = _way(first, second, found), _way(second, first, found.reversed())
+        steps = [way.fit.steps for way in ways if way.fit]
+        if _is_saved_alike(*ways, found):
+            detail = [
+                own.compression.has_finer_chroma(other.compression) for own, other, *_ in ways
+            ]
         else:
-            explained = fit.strays <= strays and fit.excess <= 0.2 + excess * fit.noise
-            explained &= not number or fit.rounding > 0.5
-        if not resampled and not copy.compression.bytes:
-            # The fit is to a sample, and a retouched spot may be too faint to break up a group.
-            explained &= found.spot <= 0.3 + 0.15 * fit.noise
-            explained &= found.gap <= _SAME_LEVELS + 40 * fit.noise
-        if explained and softest <= fit.sharpness <= sharpest + 0.25 * number + fit.steps[0] / 200:
-            return fit
-    return None
+            detail = [not _is_derived(*ways), not _is_derived(*ways[::-1])]
+    edited = not _tones_agree(found, steps)
+    own, other = (
+        {*[DETAIL] * detail[n], *[COLOURS] * edited, *[EDGES] * (not found.shows_all_of(n))}
+        for n in (0, 1)
+    )
+    return own, other
 
 
-def _is_saved_alike(sides: tuple[Side, Side], best: list[Fit | None], found: Comparison) -> bool:
-    """Saving a JPEG again with its own steps changes next to nothing. Nor does decoding it."""
-    if not all(fit and fit.rounding < 0.5 for fit in best) or found.gap == math.inf:
+def _way(copy: Side, source: Side, found: Comparison) -> _Way:
+    scale = float(zoom(copy.picture, source.picture, found.warp).min())
+    unchecked = not copy.is_whole or (copy.compression.is_a_cameras and scale < _SMALLER)
+    plain = None
+    for fit in fits(source.picture, copy.picture, copy.compression, found.warp):
+        earlier, plain = plain is not None, plain or fit
+        if unchecked or found.spot > 1:
+            break
+        if _accounts_for(fit, copy, found, scale, earlier):
+            return _Way(copy, source, scale, plain, fit)
+    return _Way(copy, source, scale, plain, None)
+
+
+def _accounts_for(fit: Fit, copy: Side, found: Comparison, scale: float, earlier: bool) -> bool:
+    """`earlier` says that the fit is by a compression before the copy's last."""
+    resampled = found.gap == math.inf
+    # A softer or sharper picture is an edit, unless resizing or a coarse step made it so.
+    softest = 0.88 if not resampled else 0.78 if scale > 1 else 0.6
+    sharpest = (1.7 if scale > _SMALLER else 1.2) + 0.25 * earlier + fit.steps[0] / 200
+    if not softest <= fit.sharpness <= sharpest:
         return False
-    first, second = (side.compression.steps for side in sides)
-    if first is None or second is None:
-        return found.gap <= _SAME_LEVELS and (first is None) != (second is None)
-    return np.array_equal(first, second) or np.array_equal(first, second.T)
+    if copy.compression.bytes:
+        return _CODEC_ROUNDING[0] < fit.rounding < _CODEC_ROUNDING[1]
+    strays, excess = _INDIRECT if scale > _SMALLER or earlier else _DIRECT
+    if fit.strays > strays or fit.excess > 0.2 + excess * fit.noise:
+        return False
+    if earlier and fit.rounding <= _SHARED:  # Then the source has been through it too.
+        return False
+    # The fit is to a sample, and a retouched spot may be too faint to break up a group.
+    clean = found.spot <= 0.3 + 0.15 * fit.noise and found.gap <= _SAME_LUMA + 40 * fit.noise
+    return resampled or clean
 
 
-def _is_derived(copy: Side, source: Side, fit: Fit, back: Fit | None, scale: float) -> bool:
-    """Given the `fit` of the one to the other, and any fit the other way."""
-    own, other = copy.compression, source.compression
-    if back is None:
-        if (
-            own.is_lossless
-        ):  # It may be matched exactly. So is an original, by repeats of its lines.
-            levels = source.picture.levels
-            return fit.rounding > 0.5 or np.all(levels[1:] == levels[:-1], axis=1).mean() < 0.02
-        # Otherwise the other is this one with something added, such as grain.
-        return bool(own.bytes) or fit.rounding >= max(0.7, 0.7 + (fit.strays - 0.04) / 0.3)
-    if abs(scale - 1) > 0.001 and (own.is_lossless or other.is_lossless):
+def _is_saved_alike(first: _Way, second: _Way, found: Comparison) -> bool:
+    """Saving a JPEG again with its own steps changes next to nothing. Nor does decoding it."""
+    if found.gap == math.inf or not all(
+        w.fit and w.fit.rounding < _SHARED for w in (first, second)
+    ):
+        return False
+    own, other = first.copy.compression.steps, second.copy.compression.steps
+    if own is not None and other is not None:
+        return np.array_equal(own, other) or np.array_equal(own, other.T)
+    one_is_jpeg = own is not None or other is not None
+    close = one_is_jpeg and found.gap <= _SAME_LUMA
+    return close and _colour_gap(first.copy, second.copy, found) <= _SAME_COLOUR
+
+
+def _is_derived(way: _Way, back: _Way) -> bool:
+    if way.fit is None:
+        return False
+    if back.fit is None:
+        return _stands_alone(way, way.fit, back.plain)
+    return _is_the_likelier(way, way.fit, back.fit)
+
+
+def _stands_alone(way: _Way, fit: Fit, back: Fit | None) -> bool:
+    """Whether the source is more than this one with something added, such as grain or pixels."""
+    own = way.copy.compression
+    # An enlargement gives its original back almost exactly, and may only just fail its own fit.
+    has_more = back and back.excess >= max(_OWN_LEVELS, _OWN_SHARE * back.detail)
+    if way.scale > 1.001 and not (_is_telling(way, fit) or has_more):
+        return False
+    if own.is_lossless:
+        levels = way.source.picture.levels
+        repeats_its_lines = np.all(levels[1:] == levels[:-1], axis=1).mean() > 0.02
+        return fit.rounding > _SHARED or not repeats_its_lines
+    # Added noise has strays even where it is weaker than the rounding, which has none.
+    return bool(own.bytes) or fit.rounding >= 0.7 + max(0, fit.strays - 0.04) / 0.3
+
+
+def _is_the_likelier(way: _Way, fit: Fit, back: Fit) -> bool:
+    """Whether it is plainly the copy, where each accounts for the other."""
+    own, other = way.copy.compression, way.source.compression
+    if way.scale > 1.001 and not _is_telling(way, fit):  # The larger may be an enlargement.
+        return False
+    if abs(way.scale - 1) > 0.001 and (own.is_lossless or other.is_lossless):
         # Nothing but a source matches a picture to the level.
-        exact = own.is_lossless and fit.rounding < 1.7
+        exact = own.is_lossless and fit.rounding < _LOSSLESS_ROUNDING
         return exact and not other.is_lossless and back.steps[0] > 2 * fit.steps[0]
-    if own.bytes or other.bytes:  # The newer formats have no steps to check.
-        if own.bytes:
-            return not other.bytes and (back.rounding < 0.8 and not other.is_lossless)
+    # The newer formats have no steps to check, so a JPEG on the other side must decide.
+    if own.bytes:
+        return other.steps is not None and back.rounding < 0.8
+    if other.bytes:
         exact = fit.strays < (0.12 if back.rounding > 1.5 else 0.05)
-        return scale < 1.01 and fit.rounding >= _FRESH and exact
+        return way.scale <= 1.001 and fit.rounding >= _FRESH and exact
     if back.rounding < (_RECURRING if fit.strays < back.strays + 0.05 else 0.75):
         finer = fit.steps[0] <= 0.8 * back.steps[0]
         return fit.rounding > 1.15 * back.rounding and (fit.rounding >= _FRESH or finer)
     return fit.rounding >= _FRESH and back.strays + 0.01 > 2.2 * (fit.strays + 0.01)
 
 
-def _scale(copy: Side, source: Side, found: Comparison) -> float:
-    return float(zoom(copy.picture, source.picture, found.warp).min())
+def _is_telling(way: _Way, fit: Fit) -> bool:
+    """Whether the copy is a JPEG whose rounding plainly came after the source's pixels."""
+    is_jpeg = way.copy.compression.steps is not None
+    return is_jpeg and fit.steps[0] >= _TELLING_STEP and fit.rounding >= 1
+
+
+def _colour_gap(first: Side, second: Side, found: Comparison) -> float:
+    """As `Comparison.gap`, in any colour."""
+    if (placed := lay(first.picture, second.picture, found.warp, math.inf)) is None:
+        return math.inf
+    size, windows = placed.greys[0].shape[::-1], (placed.window, found.warp @ placed.window)
+    own, other = (laid(s.in_full(), w, size) for s, w in zip((first, second), windows, strict=True))
+    return float(cv2.norm(own, other, cv2.NORM_INF))
 
 
 def _tones_agree(found: Comparison, steps: list[tuple[float, float]]) -> bool:
@@ -119,6 +199,6 @@ def _tones_agree(found: Comparison, steps: list[tuple[float, float]]) -> bool:
     coarsest = np.max(steps or [(1, 1)], axis=0)
     trend, patch, colourfulness, greyed = found.tones
     # Resampling moves edges a little, and strong colours are clipped.
-    slack = 0.4 * (found.gap == math.inf) + np.array([0, 0.025 * colourfulness])
-    within = (trend <= 0.6 + coarsest / 32 + slack) & (patch <= 3.5 + coarsest / 8 + 5 * slack)
+    slack = 0.5 * (found.gap == math.inf) + np.array([0, 0.025 * colourfulness])
+    within = (trend <= 0.55 + coarsest / 22 + slack) & (patch <= 3.5 + coarsest / 8 + 5 * slack)
     return bool(within.all() and not greyed)

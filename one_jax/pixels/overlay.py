@@ -75,10 +75,12 @@ def laid(
     return cv2.transpose(pixels) if abs(b) > abs(a) else np.ascontiguousarray(pixels)
 
 
-def interpolated(pixels: np.ndarray, warp: Warp, size: Any) -> np.ndarray:
-    """As `laid`, but between the four nearest pixels alone, as quick resizers do."""
+def interpolated(
+    pixels: np.ndarray, warp: Warp, size: Any, method: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    """As `laid`, but from the nearest pixels alone, as quick resizers do."""
     between = in_pixels(pixels.shape[1::-1]) @ warp @ np.linalg.inv(in_pixels(size))
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = method | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(
         pixels, between[:2], list(map(int, size)), None, flags, cv2.BORDER_REPLICATE
     )

@@ -175,6 +175,13 @@ class Catalog:
         """By its content, the image that a spare's typed label passes to once the spare is gone."""
         return {content.hex(): heir for content, heir in self.select("SELECT * FROM heirs")}
 
+    def promised_labels(self) -> dict[int, str]:
+        """By id, the label that is to pass to each heir."""
+        query = (
+            "SELECT heir, label FROM heirs JOIN typed_labels USING (content) WHERE label NOT NULL"
+        )
+        return {heir: as_text(label) for heir, label in self.select(query)}
+
     def told_apart(self) -> dict[int, list[tuple[str, int | None]]]:
         """By the number of each decision, the content and id that each of its files had."""
         found: dict[int, list[tuple[str, int | None]]] = {}

@@ -140,3 +140,22 @@ def test_the_command(tmp_path, monkeypatch, capfd):
     )
     run("photos/index", "--take-back", "1")
     assert run("photos/index", "--told-apart") == ""
+
+
+def test_no_label_is_lost_over_several_runs_between_updates(album):
+    groups(album, {"a.jpg": MIDDLING, "b.jpg": MIDDLING + b"\0", "c.jpg": MIDDLING + b"\0\0"})
+    oj.label_photos(album.index, {album.photos / "b.jpg": "Gran", album.photos / "c.jpg": "Mum"})
+    for _ in range(2):
+        for group in album.open().duplicates():
+            list(map(os.remove, group.spares))
+    groups(album)
+    assert typed(album) == {"a": "Gran", "c": "Mum"}
+
+
+def test_a_label_passes_on_if_its_heir_becomes_a_spare(album):
+    groups(album, {"x/a.jpg": MIDDLING, "x/b.jpg": MIDDLING + b"\0", "large.jpg": LARGE})
+    oj.label_photos(album.index, {album.photos / "x/b.jpg": "Gran"})
+    for filters in {"under": "x"}, {}:
+        [group] = album.open().duplicates(**filters)
+        list(map(os.remove, group.spares))
+    assert (groups(album), typed(album)) == ([], {"large": "Gran"})

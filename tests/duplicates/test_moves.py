@@ -207,3 +207,27 @@ def test_a_drive_that_is_away_is_not_made_up(photos, tmp_path):
         b"\xef\xbb\xbf" + record.read_bytes().strip().replace(b"\n", b"\r\n") + b'\n{"ro'
     )
     assert (oj.restore_spares(folder).left, contents(photos)) == ({}, FILES)
+
+
+def test_a_video_stays_with_a_photo_that_stays(photos, tmp_path):
+    groups = found(photos)
+    del groups[0]
+    done = groups.move_spares(tmp_path / "spares")
+    assert (done.moved, list(done.left.values())) == ([], ["the file that it belongs to stays"])
+
+
+def test_the_record_stays_while_a_file_is_left(tmp_path):
+    write(tmp_path, {"a/1.jpg": PHOTO, ".old/11.jpg": PHOTO})
+    found([tmp_path / "a", tmp_path / ".old"]).move_spares(folder := tmp_path / "spares")
+    write(tmp_path, {".old/11.jpg": b"another"})
+    assert len(oj.restore_spares(folder).left) == 1
+    (tmp_path / ".old/11.jpg").unlink()
+    assert len(oj.restore_spares(folder).moved) == 1
+
+
+def test_a_moved_spare_keeps_nothing(photos, tmp_path):
+    found(photos).move_spares(folder := tmp_path / "spares")
+    for folders, against in (photos, folder), (photos, folder / "b"), ([photos, folder], None):
+        with pytest.raises(oj.InputError, match="can keep nothing"):
+            found(folders, against=against)
+    assert spares(found(folder, against=photos), folder) == ["b/c/1.jpg", "b/c/1.mov"]

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -12,6 +13,7 @@ from PIL import Image, ImageCms, ImageDraw, ImageEnhance, ImageOps, PngImagePlug
 
 from one_jax import InputError
 from one_jax.collection.duplicates import comparisons
+from one_jax.pixels.borders import is_border
 from tests.duplicates import families as made
 from tests.duplicates.families import decoded, exif, found, jpeg, keywords, scaled, spares, write
 from tests.io.test_colour import PROPHOTO, rgb_profile
@@ -376,3 +378,102 @@ def test_a_link_into_the_reference_is_no_copy_of_it(tmp_path):
     (tmp_path / "card" / "linked").symlink_to(tmp_path / "archive")
     os.link(tmp_path / "archive" / "a.jpg", tmp_path / "card" / "hard.jpg")
     assert found(tmp_path / "card", against=tmp_path / "archive") == []
+
+
+@pytest.mark.parametrize("method", [cv2.INTER_CUBIC, cv2.INTER_LANCZOS4, cv2.INTER_NEAREST])
+@pytest.mark.parametrize(("own", "other"), [("PNG", "PNG"), ("PNG", "JPEG"), ("JPEG", "JPEG")])
+def test_nor_does_an_enlargement_replace_a_fine_original(tmp_path, method, own, other):
+    original = saved(scaled(SOURCE, 0.7), own, quality=98)
+    larger = cv2.resize(np.asarray(decoded(original)), None, fx=2, fy=2, interpolation=method)
+    files = {
+        f"original.{own}": original,
+        f"a.{other}": saved(Image.fromarray(larger), other, quality=95),
+    }
+    assert f"original.{own}" not in spares(found(write(tmp_path, files)), tmp_path)
+
+
+def test_finer_chroma_is_held(tmp_path):
+    master = jpeg(SOURCE, 95, subsampling=0)
+    assert pair(tmp_path, ("master.jpg", master), ("a.jpg", jpeg(decoded(master), 95)))[1] != [
+        "master.jpg"
+    ]
+
+
+def test_a_dot_of_another_hue_in_a_lossless_file_is_held(tmp_path):
+    for name, colour in ("a.png", (255, 0, 0)), ("b.png", (0, 130, 0)):
+        (picture := SOURCE.copy()).paste(colour, (200, 100, 202, 102))
+        picture.save(tmp_path / name)
+    [group] = found(tmp_path)
+    assert group.spares == []
+
+
+def test_a_deep_master_is_no_spare_of_a_larger_deep_file(tmp_path):
+    files = ("master.tif", made.deep(scaled(SOURCE, 0.5))), ("a.tif", made.deep(SOURCE))
+    assert pair(tmp_path, *files)[1] == []
+
+
+def test_a_mark_in_a_frames_corner_is_no_border():
+    framed = ImageOps.expand(ImageOps.expand(SOURCE, 20, "white"), 40, "black").convert("L")
+    inner = np.array([(60, 60), (460, 360)]) / framed.size
+    assert is_border(np.asarray(framed), inner)
+    ImageDraw.Draw(framed).text((485, 395), "1962", "white")
+    assert not is_border(np.asarray(framed), inner)
+
+
+@pytest.mark.parametrize("options", [{"duration": [5000, 50, 50]}, {"duration": 50, "loop": 3}])
+def test_the_first_delay_and_the_loops_are_held(tmp_path, options):
+    files = ("a.gif", animation(3, duration=50)), ("b.gif", animation(3, **options))
+    assert pair(tmp_path, *files)[0].remarks[1] == "differs in timing"
+
+
+@pytest.mark.parametrize(("owner", "companion"), [("I.jpg", "I.DNG"), ("V.mov", "V.xmp")])
+def test_a_pair_is_kept_in_one_folder(tmp_path, owner, companion):
+    files = {owner: ORIGINAL if "jpg" in owner else made.video(0), companion: b"less"}
+    for folder in "ab":
+        write(tmp_path / folder, files)
+    (tmp_path / f"link {owner}").symlink_to(f"b/{owner}")
+    assert spares(found(tmp_path), tmp_path) == sorted([f"a/{owner}", f"a/{companion}"])
+
+
+def test_a_link_to_a_file_elsewhere_neither_keeps_nor_goes(tmp_path):
+    write(tmp_path, {"elsewhere.jpg": ORIGINAL, "photos/small.jpg": made.COPIES["small"](PICTURE)})
+    (tmp_path / "photos" / "link.jpg").symlink_to("../elsewhere.jpg")
+    assert found(tmp_path / "photos") == []
+
+
+def test_the_parts_of_a_split_archive_are_no_spares(tmp_path):
+    write(tmp_path, {f"{folder}/backup.{n:03}": b"%d" % n for folder in "ab" for n in range(60)})
+    assert spares(found(tmp_path), tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("photo", "sidecar"),
+    [
+        ("IMG_1.jpg", "IMG_1_01.jpg.xmp"),
+        ("IMG_1.jpg", "IMG_1_HEVC.MOV"),
+        ("IMG_E1.JPG", "IMG_1.AAE"),
+        ("IMG(1).jpg", "IMG.jpg(1).json"),
+        ("PXL_1.RAW-01.COVER.jpg", "PXL_1.RAW-02.ORIGINAL.dng"),
+        ("IMG_1.jpg", ".picasa.ini"),
+        ("IMG_1.jpg", ".comments/IMG_1.jpg.xml"),
+        ("IMG_1.jpg", "CaptureOne/Settings153/IMG_1.jpg.cos"),
+    ],
+)
+def test_sidecars_as_programs_name_them(tmp_path, photo, sidecar):
+    files = {
+        f"a/{photo}": ORIGINAL,
+        f"z/{photo}": ORIGINAL,
+        f"z/{sidecar}": b"[IMG_1.jpg]\r\nstar=yes",
+    }
+    assert spares(found(write(tmp_path, files)), tmp_path) == [f"a/{photo}"]
+
+
+def test_a_turn_alone_may_be_a_fix(tmp_path):
+    files = ("a.jpg", jpeg(SOURCE, exif=exif())), ("b.jpg", jpeg(SOURCE, exif=exif(Orientation=6)))
+    assert pair(tmp_path, *files)[0].remarks[1] == "differs in orientation"
+
+
+def test_a_copy_by_a_quick_resizer_is_a_spare(tmp_path):
+    large = jpeg(made.grainy(scaled(SOURCE, 4), level=20), 92)
+    small = Image.fromarray(cv2.resize(np.asarray(decoded(large)), (420, 315)))
+    assert pair(tmp_path, ("original.jpg", large), ("a.jpg", jpeg(small)))[1] == ["a.jpg"]

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from one_jax.collection.duplicates.files import File
 from one_jax.collection.limits import DUPLICATE_THRESHOLD
@@ -38,13 +39,22 @@ class Likeness(NamedTuple):
     further: Losses
 
 
+class _Header(NamedTuple):
+    """What is remembered of a picture once its pixels have been let go."""
+
+    notes: Notes = Notes()
+    compression: Compression = Compression()
+    is_whole: bool = True
+    is_grey: bool = False
+
+
 class Comparisons:
     """For one thread. A pair is compared once, and the latest pictures stay decoded."""
 
     def __init__(self, threshold: float, progress: bool = False) -> None:
         self._threshold, self._progress = threshold, progress
         self._pictures = OrderedDict[tuple[object, Colour | None], CloseUp]()
-        self._headers: dict[object, tuple[Notes, Compression, bool, bool]] = {}
+        self._headers: dict[object, _Header] = {}
         self._likenesses: dict[tuple[object, object], Likeness | None] = {}
         self._losses: dict[tuple[object, object], Losses] = {}
 
@@ -80,13 +90,16 @@ class Comparisons:
 
     def format(self, file: File) -> str:
         """Empty if it has not been decoded, as is the case for a file with only twins."""
-        return self._headers[file.content][0].format if file.content in self._headers else ""
+        return self._header(file).notes.format
 
     def compression(self, file: File) -> Compression:
-        return self._headers[file.content][1] if file.content in self._headers else Compression()
+        return self._header(file).compression
 
     def is_grey(self, file: File) -> bool:
-        return file.content in self._headers and self._headers[file.content][3]
+        return self._header(file).is_grey
+
+    def _header(self, file: File) -> _Header:
+        return self._headers.get(file.content) or _Header()
 
     def _compare(self, first: File, second: File) -> Likeness | None:
         pair = first, second
@@ -134,7 +147,7 @@ class Comparisons:
                 break
             if not equal:
                 sides = (
-                    Side(CloseUp(f), self.compression(o))
+                    Side(CloseUp(f), self.compression(o), f.copy)
                     for f, o in zip((own, other), pair, strict=True)
                 )
                 if not self._add_losses(further, tuple(sides), found):
@@ -152,12 +165,16 @@ class Comparisons:
 
     def _is_translucent(self, file: File) -> bool:
         """An alpha channel may be opaque everywhere."""
-        if not self._headers[file.content][0].translucent:
+        if not self._header(file).notes.translucent:
             return False
         return not np.array_equal(self._picture(file).levels, self._picture(file, _BLACK).levels)
 
     def _side(self, file: File, backdrop: Colour | None = None) -> Side:
-        return Side(self._picture(file, backdrop), *self._headers[file.content][1:3])
+        def in_full() -> Image.Image:
+            return read_image(file.path, max_pixels=math.inf, backdrop=backdrop).image
+
+        picture, header = self._picture(file, backdrop), self._header(file)
+        return Side(picture, header.compression, in_full, header.is_whole)
 
     def _picture(self, file: File, backdrop: Colour | None = None) -> CloseUp:
         held, key = self._pictures, (file.content, backdrop)
@@ -167,7 +184,7 @@ class Comparisons:
             if file.content not in self._headers:
                 compression = read_compression(file.path, notes.format)
                 header = notes, compression, image.size == size, held[key].is_grey
-                self._headers[file.content] = header
+                self._headers[file.content] = _Header(*header)
             while len(held) > 4 and sum(own.footprint for own in held.values()) > _CACHED_PIXELS:
                 held.popitem(last=False)
         held.move_to_end(key)

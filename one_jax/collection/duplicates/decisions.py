@@ -78,9 +78,9 @@ def take_back(index: str | os.PathLike[str], decisions: int | Iterable[int]) -> 
     """
     with writing(index) as writer:
         numbers = listed(decisions)
-        for number in set(numbers) - writer.catalog.told_apart().keys():
+        if unknown := set(numbers) - writer.catalog.told_apart().keys():
             lister = spelt("told_apart", "--told-apart")
-            raise InputError(f"no decision has the number {number}; {lister} lists them")
+            raise InputError(f"no decision has the number {min(unknown)}; {lister} lists them")
         writer.take_back(numbers)
 
 

@@ -16,11 +16,15 @@ from one_jax.collection.duplicates.sources import folder_files, named_folders, w
 from one_jax.collection.limits import DUPLICATE_THRESHOLD
 from one_jax.collection.roots import printed
 from one_jax.errors import InputError, option
-from one_jax.io.companions import Companions
+from one_jax.io.companions import Companions, rank
+from one_jax.io.raw import RAW_SUFFIXES
+from one_jax.progress import track
 from one_jax.report.results import Copies, Results
 from one_jax.settings import check_share
 
 log = logging.getLogger(__name__)
+
+_QUICK_SETS = 200
 
 
 class Duplicates(Results[Copies]):
@@ -63,11 +67,11 @@ def find_duplicates(
     [['photos/cup/0 again.jpg']]
     """
     check_share("threshold", threshold)
-    if not (roots := named_folders(folders, "the folder to search")):
+    if not (roots := named_folders(folders)):
         raise InputError("there is no folder to search; give one")
     preferred, reference = (
-        named_folders(prefer, option("prefer")),
-        named_folders(against, option("against")),
+        named_folders(prefer, "prefer"),
+        named_folders(against, "against"),
     )
     files = with_reference(folder_files(roots), reference)
     for folder in preferred:
@@ -94,12 +98,21 @@ def settled(
         return [(grouping.as_copies(group), group) for group in groups]
 
     twins = by_content(files, progress)
-    pictures = [sorted(own, key=lambda f: not f.is_picture) for own in twins if _has_picture(own)]
+    # Identical RAWs wait too, for the JPEGs beside them.
+    later = [own for own in twins if len(own) > 1 and not any(map(_is_developed, own))]
+    pictures = [
+        own
+        for own in twins
+        if (own[0].is_picture and len(own) == 1) or any(map(_is_developed, own))
+    ]
     found = [pair for own in linked_sets(pictures, settle, threshold, progress) for pair in own]
     gone.update(file.path for _, group in found for file in group.spares)
-    for own in twins:
-        if len(own) > 1 and not _has_picture(own):
-            found += settle(own, Comparisons(threshold))
+    later.sort(key=lambda own: rank(own[0].path.name, own[0].stamp.size))
+    for own in track(
+        later, len(later), "grouping", show=progress and len(later) > _QUICK_SETS, unit="set"
+    ):
+        found += (more := settle(own, Comparisons(threshold)))
+        gone.update(file.path for _, group in more for file in group.spares)
     if unread := [own[0].path for own in pictures if own[0].sketch is None]:
         log.warning(
             "compared %d by their bytes alone, since they cannot be read as pictures, such as %s",
@@ -117,5 +130,5 @@ def warn_of_changes(files: Iterable[File], when: str, remedy: str) -> None:
         )
 
 
-def _has_picture(files: list[File]) -> bool:
-    return any(file.is_picture for file in files)
+def _is_developed(file: File) -> bool:
+    return file.is_picture and file.path.suffix.lower() not in RAW_SUFFIXES

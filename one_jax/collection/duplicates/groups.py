@@ -5,7 +5,7 @@ Each file of a group is confirmed against the first, so look-alikes cannot form 
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from one_jax.collection.duplicates.files import File
@@ -15,8 +15,8 @@ from one_jax.collection.roots import printed
 from one_jax.pixels.losses import DETAIL, EDGES
 from one_jax.report.results import COPY, IDENTICAL, KEEP, VARIANT, Copies
 
-# A file's pixels are compared with those of at most this many that are kept.
-_RIVALS = 8
+# A file is compared with at most this many that are kept, and its pixels with those of this many.
+_TRIED, _RIVALS = 256, 8
 
 
 @dataclass
@@ -50,20 +50,26 @@ class Grouping:
 
     def groups(self, files: Iterable[File]) -> list[Group]:
         """Every file that is no spare is the keeper of one."""
-        files = sorted(files, key=self._merit)
+        # A link is no copy, and can keep nothing.
+        files = sorted(
+            (f for f in files if f.is_reference or not f.path.is_symlink()), key=self._merit
+        )
         keepers: list[File] = []
         for file in files:
             if self._stays(file):
                 keepers.append(file)
             elif not any(self._holds(own, file) for own in self._rivals(keepers, file)):
-                fewer = (own for own in keepers if self._may_hold(file, own))
+                fewer = (own for own in keepers[:_TRIED] if self._may_hold(file, own))
                 held = {own for own in itertools.islice(fewer, _RIVALS) if self._holds(file, own)}
-                keepers = [own for own in keepers if own not in held] + [file]
+                keepers[:_TRIED] = [own for own in keepers[:_TRIED] if own not in held]
+                keepers.append(file)
         # Holding is not passed along, so each spare is confirmed against a file that is kept.
         groups = {keeper: Group(keeper) for keeper in keepers}
         for file in (file for file in files if file not in groups):
-            open_ones = [own for own, group in groups.items() if group.admits(file, True)]
-            holders = (own for own in self._rivals(open_ones, file) if self._holds(own, file))
+            admitting = (
+                own for own in self._rivals(groups, file) if groups[own].admits(file, True)
+            )
+            holders = (own for own in admitting if self._holds(own, file))
             if keeper := next(holders, None):
                 groups[keeper].add(file, as_spare=True)
             else:
@@ -99,18 +105,22 @@ class Grouping:
             if not waiting or (self._against and not group.keeper.is_reference):
                 break
             waiting, misses = [file for file in waiting if file is not group.keeper], 0
-            for file in waiting:
-                if group.admits(file, False) and self._is_like(group.keeper, file):
+            for file in (file for file in waiting if group.admits(file, as_spare=False)):
+                if self._is_like(group.keeper, file):
                     group.add(file, as_spare=False)
-                elif (misses := misses + group.admits(file, False)) > _RIVALS:
+                elif (misses := misses + 1) > _RIVALS:
                     break
             shown = set(group.variants)
             waiting = [file for file in waiting if file not in shown]
         return groups
 
-    def _rivals(self, keepers: Sequence[File], file: File) -> Iterator[File]:
-        twins_first = sorted(keepers, key=lambda own: own.content != file.content)
-        return itertools.islice((own for own in twins_first if self._may_hold(own, file)), _RIVALS)
+    def _rivals(self, keepers: Collection[File], file: File) -> Iterator[File]:
+        """Its twins first."""
+        twins = (own for own in keepers if own.content == file.content)
+        others = (own for own in keepers if own.content != file.content)
+        tried = itertools.islice(itertools.chain(twins, others), _TRIED)
+        able = (own for own in tried if self._may_hold(own, file))
+        return itertools.islice(able, _RIVALS)
 
     def _stays(self, file: File) -> bool:
         return file.is_reference or self._holdings.is_bound(file)
@@ -137,7 +147,7 @@ class Grouping:
     def _leads(self, file: File, first: File) -> bool:
         """Whether it is nearer the original, though neither is a spare."""
         pixels = self._pixels
-        if file.content == first.content or self._merit(file)[:4] != self._merit(first)[:4]:
+        if file.content == first.content or self._standing(file) != self._standing(first):
             return False
         if pixels.is_grey(file) != pixels.is_grey(first):
             return pixels.is_grey(first)
@@ -150,16 +160,17 @@ class Grouping:
             lost.append("a developed picture")
         return lost or ["no proof that it is a spare"]
 
+    def _standing(self, file: File) -> tuple[bool, ...]:
+        """What puts a file first whatever its quality. The lower is the better."""
+        raw, bound = self._pixels.format(file) == "RAW", self._holdings.is_bound(file)
+        return not file.is_reference, not file.is_preferred, not bound, not raw
+
     def _merit(self, file: File) -> tuple[object, ...]:
         """Copying adds to a name, as in `IMG (1).jpg`, and renews a date."""
         # A file and its companions must agree on the folder that they are kept in.
         alone = not self._holdings.has_companions(file)
         return (
-            not file.is_reference,
-            not file.is_preferred,
-            not self._holdings.is_bound(file),
-            self._pixels.format(file) != "RAW",
-            file.path.is_symlink(),
+            self._standing(file),
             -math.prod(file.size),
             self._pixels.compression(file).is_lossless,
             len(file.path.name.partition(".")[0]),

@@ -37,7 +37,7 @@ def indexed_duplicates(
     roots, index = snapshot.roots, snapshot.catalog.folder
     if len(roots.offline) == len(roots.folders):
         raise InputError("copies are confirmed on the photos themselves; mount their drive")
-    if (reference := named_folders(against, option("against"))) and similar:
+    if (reference := named_folders(against, "against")) and similar:
         raise InputError(f"{option('against')} lists only copies; leave out {option('similar')}")
     places = [own for name in listed(prefer) for own in roots.indexed_folders(name, "prefer")]
     preferred = [roots.file(place) for place in places]
@@ -58,13 +58,15 @@ def indexed_duplicates(
 
 def _name_heirs(snapshot: Snapshot, groups: Iterable[Group]) -> bool:
     """Note where each spare's typed label is to go, since the spare may be deleted by any means."""
-    heirs: dict[Any, Any] = {
-        file.content: group.keeper.id
-        for group in groups
-        for file in group.spares
-        if any(file.typed) and file.typed != group.keeper.typed
+    stored, heirs = snapshot.catalog.heirs(), dict[Any, Any]()
+    keepers = {file: group.keeper.id for group in groups for file in group.spares}
+    successors = {file.id: keeper for file, keeper in keepers.items() if keeper}
+    # An heir may have become a spare itself.
+    heirs |= {content: successors[heir] for content, heir in stored.items() if heir in successors}
+    heirs |= {
+        file.content: keeper for file, keeper in keepers.items() if any(file.typed) and keeper
     }
-    if not heirs.items() <= snapshot.catalog.heirs().items():
+    if not heirs.items() <= stored.items():
         try:
             with writing(snapshot.catalog.folder) as writer:
                 writer.name_heirs(heirs)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -11,10 +11,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from one_jax.collection.duplicates.files import File
-from one_jax.collection.duplicates.holdings import surroundings
+from one_jax.collection.duplicates.surroundings import surroundings
 from one_jax.collection.roots import printed
 from one_jax.errors import BusyError, InputError, option
-from one_jax.io.companions import Companions
+from one_jax.io.companions import Companions, rank
 from one_jax.io.files import sync
 from one_jax.io.folders import MOVES_RECORD
 from one_jax.io.images import UnreadableImageError, content_hash
@@ -72,7 +72,7 @@ def move_spares(
         sync(place.parent)
         origins = {own["to"]: Path(own["root"], own["path"]) for own in _recorded(place)}
         # A photo goes before its companions, which stay if it does.
-        pairs = sorted(pairs, key=lambda pair: not pair[0].is_picture)
+        pairs = sorted(pairs, key=lambda pair: rank(pair[0].path.name, pair[0].stamp.size))
         show = progress and len(pairs) > _QUICK_FILES
         for spare, keeper in track(pairs, len(pairs), "moving", show=show, unit="file"):
             within = spare.path.relative_to(spare.root).as_posix()
@@ -122,29 +122,31 @@ def restore_spares(folder: str | os.PathLike[str], *, progress: bool = True) -> 
             try:
                 partial_of(moved).unlink(missing_ok=True)
                 if not moved.is_file():
-                    if not origin.exists():
+                    if Path(own["root"]).is_dir() and not origin.exists():
                         raise OSError(f"it is no longer in {folder}")
                     continue
                 if not Path(own["root"]).is_dir():
-                    raise OSError(f"there is no folder {own['root']}; mount its drive, or make it")
+                    raise OSError(
+                        f"there is no folder {own['root']}; mount its drive, or rename it back"
+                    )
                 move_file(moved, origin)
                 done.moved.append(printed(origin))
             except (OSError, UnreadableImageError) as error:
                 done.left[printed(origin)] = _reason(error)
-        _clear_away(place)
+        _clear_away(place, entries)
     return done
 
 
 def _check_again(spare: File, keeper: File, companions: Companions) -> None:
-    if spare.path.is_symlink():
-        raise OSError("it is a link")
     if not keeper.path.is_file() or content_hash(keeper.path) != keeper.content:
         raise OSError(f"the file to keep, {printed(keeper.path)}, has changed or gone")
-    if content_hash(spare.path) != spare.content:
+    if spare.path.is_symlink() or content_hash(spare.path) != spare.content:
         raise OSError("it has changed")
     if os.path.realpath(keeper.path) == os.path.realpath(spare.path):
         raise OSError("it is the kept file under another name")
-    if lost := surroundings(spare, companions) - surroundings(keeper, companions):
+    if (own := surroundings(spare, companions)).is_bound:
+        raise OSError("the file that it belongs to stays")
+    if lost := own.facts - surroundings(keeper, companions).facts:
         raise OSError(f"the file to keep lacks what it has: {min(fact.what for fact in lost)}")
 
 
@@ -167,12 +169,13 @@ def _prefixes(roots: Sequence[Path]) -> dict[Path, str]:
     return {root: f"{name}/" * (len(roots) > 1) for root, name in zip(roots, names, strict=True)}
 
 
-def _clear_away(place: Path) -> None:
-    """The empty folders and, once no file is left to put back, the record."""
+def _clear_away(place: Path, recorded: Iterable[str]) -> None:
+    """The empty folders and, once no file is left there, the record."""
     for folder, _, _ in os.walk(place, topdown=False):
         with suppress(OSError):
             os.rmdir(folder)
-    if all(name == MOVES_RECORD or name.startswith(".") for name in os.listdir(place)):
+    others = (name for name in os.listdir(place) if name != MOVES_RECORD and name[0] != ".")
+    if not any(others) and not any(os.path.lexists(place / path) for path in recorded):
         (place / MOVES_RECORD).unlink()
 
 

@@ -21,19 +21,28 @@ if TYPE_CHECKING:  # It takes JAX, which a plain folder does not wait for.
 log = logging.getLogger(__name__)
 
 
-def named_folders(names: Any, argument: str) -> list[Path]:
+def named_folders(names: Any, argument: str | None = None) -> list[Path]:
     """One or several, or None. Their links are followed."""
-    folders = []
+    folders, given = [], f" in {option(argument)}" if argument else ""
     for name in [names] if isinstance(names, str | os.PathLike) else listed(names):
         if not os.fspath(name):  # As from a shell variable that is not set.
-            raise InputError(f"{argument} is empty text; give a folder's path")
+            raise InputError(f"a folder{given} is empty text; give its path")
         if (folder := Path(name).expanduser()).is_file():
-            raise InputError(f"{folder} is a file; give {argument} a folder")
+            raise InputError(f"{folder}{given} is a file; give a folder")
         if not folder.is_dir():
             raise no_folder(folder)
         if is_index(folder):
-            raise InputError(f"{folder} is an index; give {argument} a folder of photos")
+            raise InputError(
+                f"{folder}{given} is an index, which is compared alone; give its photos' folder"
+            )
         folders.append(folder.resolve())
+    # Spares are there to be deleted, so no other file may be given up for one.
+    moved = [any((own / MOVES_RECORD).exists() for own in (f, *f.parents)) for f in folders]
+    if any(moved) and (argument or not all(moved)):
+        raise InputError(
+            f"{folders[moved.index(True)]} holds spares that were moved away, which can keep "
+            f"nothing; to check them, search that folder alone, {option('against')} your photos"
+        )
     return list(dict.fromkeys(folders))
 
 
@@ -58,12 +67,14 @@ def indexed_files(snapshot: "Snapshot", entries: Mapping[int, Entry]) -> list[Fi
     if (column := snapshot.column(Sketches)) is None or not column.present[rows].all():
         remedy = index_command(snapshot.catalog.folder)
         raise InputError(f"the index lacks some photos' sketches; make them with: {remedy}")
-    files = []
+    files, promised = [], snapshot.catalog.promised_labels()
     for row, sketch in zip(rows, column[rows] if rows else (), strict=True):
         entry = entries[row]
         file = File(roots.folders[root_of(entry.path)], roots.file(entry.path), entry.stamp, True)
         file.size, file.content, file.id, file.row = entry.size, entry.content, entry.id, row
         file.sketch, file.typed = sketch, (typed[entry.path],) if entry.path in typed else ()
+        # A label that is to pass to it is as good as its own.
+        file.typed = file.typed or ((promised[entry.id],) if entry.id in promised else ())
         files.append(file)
     return files
 
