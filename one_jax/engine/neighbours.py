@@ -20,37 +20,38 @@ class Views(NamedTuple):
     owners: Int[np.ndarray, " views"]
 
 
-def nearest_views(
-    queries: Views, targets: Views, count: int
-) -> tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count"]]:
-    """For each query, the nearest targets of other owners, and their cosines or minus infinity.
+class Neighbourhood:
+    """Some views, sorted into cells around a few of them, for about `asked` queries.
 
-    Every image is a query, so the cascade's pass over all of them would be quadratic. Targets are
-    sorted into cells around some of them instead, and a cell meets all that probe it at once.
+    Every image is a query, so the cascade's pass over all of them would be quadratic. Here a cell
+    meets all the queries that probe it in one product.
     """
-    asked, known = len(queries.vectors), len(targets.vectors)
-    homes, probes = np.zeros((known, 1), int), np.zeros((asked, 1), int)
-    if asked * known > _ONE_CELL:
-        cells = min(known, math.isqrt(2 * _PROBES * known))
-        pivots = targets.vectors[np.random.default_rng(0).choice(known, cells, replace=False)]
-        homes = _highest(targets.vectors, pivots, 1)[0]
-        probes = _highest(queries.vectors, pivots, _PROBES)[0]
-    nearest, fits = (
-        np.zeros((probes.size, count), int),
-        np.full((probes.size, count), -np.inf, "f4"),
-    )
-    cells = max(homes.max(), probes.max()) + 1
-    for here, visits in zip(_by_cell(homes, cells), _by_cell(probes, cells), strict=True):
-        if len(here) and len(visits):
-            some = visits // probes.shape[1]
-            owners = queries.owners[some], targets.owners[here]
-            found, fits[visits] = _highest(
-                queries.vectors[some], targets.vectors[here], count, owners
-            )
-            nearest[visits] = here[found]
-    nearest, fits = nearest.reshape(asked, -1), fits.reshape(asked, -1)
-    best = np.argsort(-fits, axis=1)[:, :count]
-    return np.take_along_axis(nearest, best, 1), np.take_along_axis(fits, best, 1)
+
+    def __init__(self, targets: Views, asked: int) -> None:
+        known, self._targets = len(targets.vectors), targets
+        cells = min(known, math.isqrt(_PROBES * known)) if asked * known > _ONE_CELL else 1
+        self._pivots = targets.vectors[np.random.default_rng(0).choice(known, cells, replace=False)]
+        self._members = _by_cell(_highest(targets.vectors, self._pivots, 1)[0], cells)
+
+    def nearest(
+        self, queries: Views, count: int
+    ) -> tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count"]]:
+        """Each query's nearest views of other owners, and their cosines or minus infinity."""
+        targets, cells, asked = self._targets, len(self._pivots), len(queries.vectors)
+        probes = _highest(queries.vectors, self._pivots, min(_PROBES, cells))[0]
+        nearest = np.zeros((probes.size, count), int)
+        fits = np.full(nearest.shape, -np.inf, np.float32)
+        for here, visits in zip(self._members, _by_cell(probes, cells), strict=True):
+            if len(here) and len(visits):
+                some = visits // probes.shape[1]
+                pair = queries.vectors[some], targets.vectors[here]
+                found, fits[visits] = _highest(
+                    *pair, count, (queries.owners[some], targets.owners[here])
+                )
+                nearest[visits] = here[found]
+        nearest, fits = nearest.reshape(asked, -1), fits.reshape(asked, -1)
+        best = np.argsort(-fits, axis=1)[:, :count]
+        return np.take_along_axis(nearest, best, 1), np.take_along_axis(fits, best, 1)
 
 
 def _by_cell(cells: np.ndarray, count: int) -> list[np.ndarray]:

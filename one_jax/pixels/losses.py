@@ -29,6 +29,8 @@ _CODEC_ROUNDING, _LOSSLESS_ROUNDING = (0.5, 2.2), 1.7
 # The strays, and the excess as a share of the noise, that a true copy may have. It may have more
 # if it has been compressed a second time on the way.
 _DIRECT, _INDIRECT = (0.16, 0.17), (0.22, 0.33)
+# Clipped colours alone make up to this many strays. Steps in this ratio plainly differ.
+_FEW_STRAYS, _COARSER = 0.06, 1.3
 # A JPEG with a smaller step for its means is too fine for its rounding to show where it came from.
 _TELLING_STEP = 2
 # A larger picture's own detail must then be this many levels, and this share of all its detail.
@@ -173,10 +175,22 @@ def _is_the_likelier(way: _Way, fit: Fit, back: Fit) -> bool:
     if other.bytes:
         exact = fit.strays < (0.12 if back.rounding > 1.5 else 0.05)
         return way.scale <= 1.001 and fit.rounding >= _FRESH and exact
+    # On one scale, a coarser copy would leave many strays in the finer. A finer leaves none at all.
+    coarseness = _coarseness(own, other) if abs(way.scale - 1) <= 0.001 else 1
+    if coarseness < 1 / _COARSER and fit.strays <= _FEW_STRAYS and back.rounding < 1:
+        return True
     if back.rounding < (_RECURRING if fit.strays < back.strays + 0.05 else 0.75):
-        finer = fit.steps[0] <= 0.8 * back.steps[0]
-        return fit.rounding > 1.15 * back.rounding and (fit.rounding >= _FRESH or finer)
-    return fit.rounding >= _FRESH and back.strays + 0.01 > 2.2 * (fit.strays + 0.01)
+        fresh = fit.rounding >= _FRESH or coarseness < 1 / _COARSER
+        return fresh and fit.rounding > 1.25 * back.rounding
+    least = _FEW_STRAYS * (2 if coarseness > _COARSER and fit.rounding < 1 else 1)
+    return fit.rounding >= _FRESH and back.strays > max(least, 2.2 * fit.strays + 0.012)
+
+
+def _coarseness(own: Compression, other: Compression) -> float:
+    """The ratio of two JPEGs' steps, for the low frequencies that have most of their values."""
+    if own.steps is None or other.steps is None:
+        return 1
+    return float(own.steps[:4, :4].sum() / other.steps[:4, :4].sum())
 
 
 def _is_telling(way: _Way, fit: Fit) -> bool:

@@ -477,3 +477,13 @@ def test_a_copy_by_a_quick_resizer_is_a_spare(tmp_path):
     large = jpeg(made.grainy(scaled(SOURCE, 4), level=20), 92)
     small = Image.fromarray(cv2.resize(np.asarray(decoded(large)), (420, 315)))
     assert pair(tmp_path, ("original.jpg", large), ("a.jpg", jpeg(small)))[1] == ["a.jpg"]
+
+
+@pytest.mark.parametrize("own", [75, 80, 85, 90])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_finer_save_is_the_spare_of_its_original(tmp_path, own, seed):
+    original = jpeg(scenery(seed), own)
+    files = {f"a{step}.jpg": jpeg(decoded(original), own + step) for step in (-10, 5, 10)}
+    listed = spares(found(write(tmp_path, files | {"original.jpg": original})), tmp_path)
+    assert "original.jpg" not in listed
+    assert "a10.jpg" in listed

@@ -6,7 +6,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.engine import cascade, pages, scan, search, signatures
-from one_jax.engine.neighbours import Views, nearest_views
+from one_jax.engine.neighbours import Neighbourhood, Views
 from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
 from tests.engine.brute_force import assert_ranks, group_distances
 
@@ -135,11 +135,12 @@ def test_signs_are_codes_and_measure_angles(dim):
 
 
 @pytest.mark.parametrize("count", [300, 6000])
-def test_nearest_views_finds_twins_with_or_without_cells(count):
+def test_a_neighbourhood_finds_twins_with_or_without_cells(count):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(count // 2, 24)).repeat(2, axis=0) + rng.normal(0, 0.05, (count, 24))
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4")
-    nearest, cosines = nearest_views(*[Views(vectors, np.arange(count))] * 2, 2)
+    views = Views(vectors, np.arange(count))
+    nearest, cosines = Neighbourhood(views, count).nearest(views, 2)
     # A pair is found if either of the two finds the other.
     assert (nearest[:, 0] == np.arange(count) ^ 1).reshape(-1, 2).any(axis=1).all()
     np.testing.assert_allclose(

@@ -10,9 +10,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from one_jax.collection.duplicates.files import File
-from one_jax.engine.neighbours import Views, nearest_views
+from one_jax.engine.neighbours import Neighbourhood, Views
 from one_jax.io.images import UnreadableImageError, read_image
-from one_jax.lazy import DECODERS, in_groups
+from one_jax.lazy import DECODERS, in_groups, prefetched
 from one_jax.pixels import sketches
 from one_jax.pixels.borders import inside_border
 from one_jax.progress import track
@@ -26,7 +26,7 @@ _PLAIN_EDGE = 6
 _NEIGHBOURS, _LEAST_COSINE = 4, 0.85
 # What two sketches may differ by, as a share of the threshold and at the least.
 _SKETCH_SHARE, _SKETCH_LIMIT = 0.6, 0.075
-_FILES_A_TASK, _PAIRS_A_TASK, _QUICK_FILES = 16, 512, 200
+_FILES_A_TASK, _VIEWS_A_TASK, _PAIRS_A_TASK, _QUICK_FILES = 16, 4096, 512, 200
 
 
 def candidate_pairs(files: Sequence[File], threshold: float, progress: bool) -> Pairs:
@@ -43,7 +43,7 @@ def candidate_pairs(files: Sequence[File], threshold: float, progress: bool) -> 
     limit = max(_SKETCH_LIMIT, _SKETCH_SHARE * threshold)
     found, asking, sets = np.zeros((0, 2), int), np.arange(len(owners)), owners
     while len(asking):
-        view, cut, target = _nearest(originals, asking, Views(targets, sets.repeat(8)), owners)
+        view, cut, target = _nearest(originals, asking, targets, owners, sets, show)
         fitting = _distances(originals[view], turned[target], cut) <= limit
         view, other = view[fitting], target[fitting] // 8
         found = np.vstack([found, np.column_stack([owners[view], owners[other]])])
@@ -79,20 +79,33 @@ def _views(file: File) -> list[np.ndarray]:
 
 
 def _nearest(
-    originals: np.ndarray, asking: np.ndarray, targets: Views, owners: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Some views, each with a cut of it and a target, for the few pictures that it fits best."""
+    originals: np.ndarray,
+    asking: np.ndarray,
+    targets: np.ndarray,
+    owners: np.ndarray,
+    sets: np.ndarray,
+    progress: bool,
+) -> Int[np.ndarray, "3 found"]:
+    """Views, each with a cut of it and a target, for the few pictures of other sets that fit."""
     cuts = len(sketches.CUTS)
-    vectors = sketches.glances(originals[asking], cut=True).reshape(len(asking) * cuts, -1)
-    queries = Views(vectors, targets.owners[8 * asking].repeat(cuts))
-    nearest, cosines = nearest_views(queries, targets, _NEIGHBOURS - 1)
-    query, rank = np.nonzero(cosines >= _LEAST_COSINE)
-    view, target = asking[query // cuts], nearest[query, rank]
-    order = np.lexsort((-cosines[query, rank], view))
-    pairs = view[order] * len(owners) + owners[target[order] // 8]
-    best = order[np.sort(np.unique(pairs, return_index=True)[1])]
-    best = best[np.arange(len(best)) - np.searchsorted(view[best], view[best]) < _NEIGHBOURS]
-    return view[best], query[best] % cuts, target[best]
+    known = Neighbourhood(Views(targets, sets.repeat(8)), len(asking) * cuts)
+
+    def ask(some: np.ndarray) -> np.ndarray:
+        vectors = sketches.glances(originals[some], cut=True).reshape(len(some) * cuts, -1)
+        nearest, cosines = known.nearest(Views(vectors, sets[some].repeat(cuts)), _NEIGHBOURS - 1)
+        query, rank = np.nonzero(cosines >= _LEAST_COSINE)
+        view, target = some[query // cuts], nearest[query, rank]
+        order = np.lexsort((-cosines[query, rank], view))
+        pairs = view[order] * len(owners) + owners[target[order] // 8]
+        best = order[np.sort(np.unique(pairs, return_index=True)[1])]
+        best = best[np.arange(len(best)) - np.searchsorted(view[best], view[best]) < _NEIGHBOURS]
+        return np.array([view[best], query[best] % cuts, target[best]])
+
+    steps = np.array_split(np.sort(asking), -(-len(asking) // _VIEWS_A_TASK))
+    found = prefetched(ask, steps, workers=DECODERS, ahead=DECODERS)
+    return np.hstack(
+        list(track(found, len(steps), "pairing", show=progress and len(steps) > 4, unit="step"))
+    )
 
 
 def _distances(originals: np.ndarray, copies: np.ndarray, cuts: np.ndarray) -> np.ndarray:

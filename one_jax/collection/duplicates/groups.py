@@ -152,7 +152,8 @@ class Grouping:
         if pixels.is_grey(file) != pixels.is_grey(first):
             return pixels.is_grey(first)
         own, other = ({DETAIL, EDGES} & lost for lost in pixels.losses(file, first))
-        return own > other
+        lossless = [pixels.compression(one).is_lossless for one in (file, first)]
+        return own > other or (own == other and lossless == [True, False])
 
     def _why_kept(self, file: File, first: File) -> list[str]:
         lost = self._holdings.lost(file, first)

@@ -13,7 +13,7 @@ from one_jax.collection.duplicates.groups import Group
 from one_jax.collection.duplicates.reasons import PREFERRED
 from one_jax.collection.roots import printed
 from one_jax.collection.snapshot import Snapshot
-from one_jax.engine.neighbours import Views, nearest_views
+from one_jax.engine.neighbours import Neighbourhood, Views
 from one_jax.io.images import UnreadableImageError
 from one_jax.model.checking import prepared_photos
 from one_jax.model.rerank import stored_vectors
@@ -41,7 +41,7 @@ def find_similar(
         return []
     vectors = np.asarray(stored_vectors(snapshot.model.index, np.array(rows)))
     views = Views(vectors, np.arange(len(rows)))
-    nearest, cosines = nearest_views(views, views, _NEIGHBOURS)
+    nearest, cosines = Neighbourhood(views, len(rows)).nearest(views, _NEIGHBOURS)
     near = np.column_stack([np.nonzero(cosines > _MIN_COSINE)[0], nearest[cosines > _MIN_COSINE]])
     pairs = [(rows[a], rows[b]) for a, b in np.unique(np.sort(near), axis=0)]
     sets, crops, distances, verifier = DisjointSet(rows), set(), dict[int, float](), Verification()
