@@ -91,6 +91,21 @@ def spares(groups, folder):
     return sorted(Path(p).relative_to(folder).as_posix() for group in groups for p in group.spares)
 
 
+def saved(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def pair(folder, first, second, **options):
+    """The one group of two files, and the names of its spares."""
+    [group] = found(write(folder, dict([first, second])), **options)
+    assert sorted(Path(path).name for path in group.paths) == sorted([first[0], second[0]])
+    return group, spares([group], folder)
+
+
+SOURCE = scenery(0)
+ORIGINAL = jpeg(SOURCE)
+PICTURE = decoded(ORIGINAL)
 EDITS = {
     "warm": lambda image: tinted(image, (1.05, 1, 0.95)),
     "vivid": lambda image: ImageEnhance.Color(image).enhance(1.3),

@@ -209,6 +209,17 @@ def test_a_drive_that_is_away_is_not_made_up(photos, tmp_path):
     assert (oj.restore_spares(folder).left, contents(photos)) == ({}, FILES)
 
 
+def test_a_file_that_the_record_has_lost_is_named(photos, tmp_path):
+    found(photos).move_spares(folder := tmp_path / "spares")
+    record = folder / MOVES_RECORD
+    record.write_bytes(record.read_bytes()[:-5])
+    done = oj.restore_spares(folder)
+    assert done.moved == [str(photos / "b/c/1.jpg")]
+    assert done.left == {
+        str(folder / "b/c/1.mov"): f"{MOVES_RECORD} does not say where it came from"
+    }
+
+
 def test_a_video_stays_with_a_photo_that_stays(photos, tmp_path):
     groups = found(photos)
     del groups[0]

@@ -22,12 +22,13 @@ from one_jax.io.moving import move_file, partial_of
 from one_jax.progress import track
 
 _LOCK = ".one-jax-moves.lock"
+_CLUTTER = (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini")
 _QUICK_FILES = 50
 
 
 @dataclass(frozen=True)
 class Moved:
-    """Both are by the file's own place, outside the folder of spares.
+    """Both are by the file's own place, outside the folder of spares, where that is known.
 
     Attributes:
         moved: the files that were moved away, or put back.
@@ -45,7 +46,7 @@ def check_destination(folder: str | os.PathLike[str]) -> Path:
     place = Path(folder).expanduser().resolve()
     if place.exists() and not (place / MOVES_RECORD).is_file():
         names = os.listdir(place) if place.is_dir() else [place.name]
-        if any(name not in (_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini") for name in names):
+        if any(name not in _CLUTTER for name in names):
             raise InputError(f"{folder} is in use; give the spares a new or empty folder")
     return place
 
@@ -133,6 +134,8 @@ def restore_spares(folder: str | os.PathLike[str], *, progress: bool = True) -> 
                 done.moved.append(printed(origin))
             except (OSError, UnreadableImageError) as error:
                 done.left[printed(origin)] = _reason(error)
+        for stray in _unrecorded(place, entries):
+            done.left[printed(stray)] = f"{MOVES_RECORD} does not say where it came from"
         _clear_away(place, entries)
     return done
 
@@ -160,6 +163,12 @@ def _recorded(place: Path) -> Iterator[dict[str, Any]]:
                 p.is_absolute() or ".." in p.parts for p in paths
             ):
                 yield entry
+
+
+def _unrecorded(place: Path, recorded: Iterable[str]) -> list[Path]:
+    known = {place / path for path in (*recorded, MOVES_RECORD)}
+    others = (path for path in place.rglob("[!.]*") if path.name not in _CLUTTER)
+    return sorted(path for path in others if path.is_file() and path not in known)
 
 
 def _prefixes(roots: Sequence[Path]) -> dict[Path, str]:
