@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, default=DUPLICATE_THRESHOLD, metavar="X", help=about)
     add("--similar", action="store_true", help="also group similar shots, and crops of a photo")
     add("--prefer", action="append", metavar="FOLDER", help="keep the copies there; repeatable")
-    about = "list the files that have a copy there, and none of that folder's; repeatable"
+    about = "show the files that have a copy there, where none is a spare; repeatable"
     add("--against", action="append", metavar="FOLDER", help=about)
     add("--spares", action="store_true", help="list only the copies that need not be kept")
     act = parser.add_argument_group("actions").add_mutually_exclusive_group().add_argument

@@ -25,6 +25,7 @@ _NAMINGS = {
 }
 # Where gThumb, Nikon's programs and Capture One keep theirs.
 _ELSEWHERE = ".comments/{}.xml", "NKSC_PARAM/{}.nksc", "CaptureOne/Settings*/{}.cos"
+PICASA_LISTS = ".picasa.ini", "Picasa.ini", "picasa.ini"
 # Google cuts a longer name short before it adds ".json".
 _GOOGLE_LENGTH = 46
 _TAG_ATTRIBUTE = re.compile(r"user\..*(tag|comment|rating)", re.I)
@@ -89,7 +90,7 @@ def notes_elsewhere(file: Path) -> Iterator[Fact]:
             notes = (folder / name.format(file.name) for folder in file.parent.glob(folders))
             yield from (Fact("sidecar", None, content_hash(own)) for own in notes if own.is_file())
     section = re.escape(os.fsencode(f"[{file.name}]")) + rb"\s*(.*?)\s*(?:^\[|\Z)"
-    for name in ".picasa.ini", "Picasa.ini":
+    for name in PICASA_LISTS:
         with suppress(FileNotFoundError):
             if found := re.search(section, file.with_name(name).read_bytes(), re.I | re.M | re.S):
                 yield Fact("sidecar", None, found[1])

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import importlib
 import inspect
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,7 +42,7 @@ _KINDS = {
     "slem_reranker": "one_jax.model.rerank.SlemReranker",
 }
 _SCALARS: tuple[Any, ...] = bool, int, float, str
-_CONTAINERS = {kind.__name__: kind for kind in (tuple, list, set, frozenset, dict)}
+_CONTAINERS = {kind.__name__: kind for kind in (tuple, list, set, frozenset, dict, OrderedDict)}
 
 
 def flatten_model(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
@@ -73,10 +74,11 @@ def flatten_model(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
             arrays[name], form = _plain_array(node, path)
             return {"array": name, **form}
         if isinstance(node, dict) and kind.__module__ in ("builtins", "collections"):
-            if all(type(key) is str for key in node):
+            container = "OrderedDict" if kind is OrderedDict else "dict"
+            if container == "dict" and all(type(key) is str for key in node):
                 return {"dict": numbered(node.items())}
             paths.update({id(value): f"{path}[{key!r}]" for key, value in node.items()})
-            return {"kind": "dict", "fields": numbered(enumerate(node.items()))}
+            return {"kind": container, "fields": numbered(enumerate(node.items()))}
         if kind in _CONTAINERS.values():
             return {"kind": kind.__name__, "fields": numbered(enumerate(node))}
         if known := kinds.get(f"{kind.__module__}.{kind.__name__}"):
@@ -146,6 +148,8 @@ def _plain_array(node: Any, path: str) -> tuple[np.ndarray, dict[str, Any]]:
     """An array that Orbax can hold, and what turns it back into `node`."""
     if not isinstance(dtype := node.dtype, np.dtype) or dtype.hasobject or dtype.type is np.void:
         raise InputError(f"cannot store {path}, an array of {dtype}; convert it to numbers or text")
+    if isinstance(node, np.ma.MaskedArray):
+        raise InputError(f"cannot store {path}, a masked array; store its data and its mask")
     # A scalar may be a static field, which must stay hashable.
     form: dict[str, Any] = {"scalar": True} if isinstance(node, np.generic) else {}
     array = np.asarray(node)
@@ -181,16 +185,18 @@ def _own_parts(node: Any, attributes: dict[str, Any]) -> dict[str, Any] | None:
             return {"arguments": [base(node)]}
     record = dataclasses.is_dataclass(node)
     if record and (names := inspect.signature(type(node)).parameters).keys() <= attributes.keys():
-        return {"keywords": {name: attributes[name] for name in names}}
+        # Its constructor makes its functions again, but may change the values that it is given.
+        values = {k: v for k, v in attributes.items() if not callable(v)}
+        return {"keywords": {name: attributes[name] for name in names}, "attributes": values}
     return {"attributes": vars(node)} if (flat or record) and hasattr(node, "__dict__") else None
 
 
 def _own_object(kind: type, parts: dict[str, Any]) -> Any:
-    if "arguments" in parts or "keywords" in parts:
-        return kind(*parts.get("arguments", ()), **parts.get("keywords", {}))
-    if "attributes" in parts:
-        node: Any = object.__new__(kind)  # Its constructor has run on these values once already.
-        for name, value in parts["attributes"].items():
+    if "arguments" in parts:
+        return kind(*parts["arguments"])
+    if "keywords" in parts or "attributes" in parts:
+        node: Any = kind(**parts["keywords"]) if "keywords" in parts else object.__new__(kind)
+        for name, value in parts.get("attributes", {}).items():
             object.__setattr__(node, name, value)
         return node
     # Early releases of JAX have no public way to call a class's own unflattening.

@@ -99,7 +99,9 @@ def _details_of(model: Model, gallery: Sequence[ImageSource]) -> Details:
         missing = [gallery[row] for row in np.flatnonzero(~details.present).tolist()]
         if (known is gallery or all(alike)) and not describe_details(missing).present.any():
             return details
-    _DETAILS_BY_INDEX[key] = gallery, describe_details(gallery)
+    # A list can be changed in place.
+    known = tuple(gallery) if isinstance(gallery, list) else gallery
+    _DETAILS_BY_INDEX[key] = known, describe_details(gallery)
     weakref.finalize(model.index, _DETAILS_BY_INDEX.pop, key, None)
     return _DETAILS_BY_INDEX[key][1]
 

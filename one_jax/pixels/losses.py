@@ -75,12 +75,12 @@ def losses(first: Side, second: Side, found: Comparison) -> tuple[set[str], set[
     detail, steps = [False, False], []
     if found.gap or not (first.is_whole and second.is_whole) or _colour_gap(first, second, found):
         ways = _way(first, second, found), _way(second, first, found.reversed())
-        steps = [way.fit.steps for way in ways if way.fit]
         if _is_saved_alike(*ways, found):
             detail = [
                 own.compression.has_finer_chroma(other.compression) for own, other, *_ in ways
             ]
         else:
+            steps = [way.fit.steps for way in ways if way.fit]
             detail = [not _is_derived(*ways), not _is_derived(*ways[::-1])]
     edited = not _tones_agree(found, steps)
     own, other = (
@@ -213,6 +213,8 @@ def _tones_agree(found: Comparison, steps: list[tuple[float, float]]) -> bool:
     coarsest = np.max(steps or [(1, 1)], axis=0)
     trend, patch, colourfulness, greyed = found.tones
     # Resampling moves edges a little, and strong colours are clipped.
-    slack = 0.5 * (found.gap == math.inf) + np.array([0, 0.025 * colourfulness])
-    within = (trend <= 0.55 + coarsest / 22 + slack) & (patch <= 3.5 + coarsest / 8 + 5 * slack)
+    moved, clipped = found.gap == math.inf, np.array([0, colourfulness])
+    most_trend = np.array([0.55, 0.3]) + coarsest / (22, 26) + moved * np.array([0.5, 0.2])
+    most_patch = 3.5 + coarsest / 8 + 2.5 * moved
+    within = (trend <= most_trend + clipped / 100) & (patch <= most_patch + clipped / 8)
     return bool(within.all() and not greyed)

@@ -159,3 +159,13 @@ def test_a_label_passes_on_if_its_heir_becomes_a_spare(album):
         [group] = album.open().duplicates(**filters)
         list(map(os.remove, group.spares))
     assert (groups(album), typed(album)) == ([], {"large": "Gran"})
+
+
+def test_an_indexed_folder_of_moved_spares_keeps_nothing(album, tmp_path):
+    write(album.photos, {"A.jpg": LARGE, "2019/holiday/A 1.jpg": LARGE})
+    listed = oj.find_duplicates(album.photos, prefer=album.photos / "2019")
+    folder = tmp_path / "spares"
+    assert len(listed.move_spares(folder).moved) == 1
+    album.update()
+    oj.index_folder([album.photos, folder], album.index)
+    assert (len(album.open()), album.open().duplicates()) == (2, [])

@@ -255,3 +255,12 @@ def test_a_finer_save_is_the_spare_of_its_original(tmp_path, own, seed):
     listed = spares(found(write(tmp_path, files | {"original.jpg": original})), tmp_path)
     assert "original.jpg" not in listed
     assert "a10.jpg" in listed
+
+
+@pytest.mark.parametrize("quality", [60, 75])
+@pytest.mark.parametrize("names", ["az", "za"])
+def test_a_faint_cast_saved_with_the_same_steps_is_an_edit(tmp_path, quality, names):
+    original = jpeg(SOURCE, quality)
+    warmer = (np.asarray(decoded(original)) + np.array([2, 0, -2])).clip(0, 255).astype(np.uint8)
+    edit = jpeg(Image.fromarray(warmer), quality)
+    assert pair(tmp_path, (f"{names[0]}.jpg", original), (f"{names[1]}.jpg", edit))[1] == []

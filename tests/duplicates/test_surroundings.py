@@ -141,6 +141,7 @@ def test_the_parts_of_a_split_archive_are_no_spares(tmp_path):
         ("IMG(1).jpg", "IMG.jpg(1).json"),
         ("PXL_1.RAW-01.COVER.jpg", "PXL_1.RAW-02.ORIGINAL.dng"),
         ("IMG_1.jpg", ".picasa.ini"),
+        ("IMG_1.jpg", "picasa.ini"),
         ("IMG_1.jpg", ".comments/IMG_1.jpg.xml"),
         ("IMG_1.jpg", "CaptureOne/Settings153/IMG_1.jpg.cos"),
     ],
@@ -152,3 +153,10 @@ def test_sidecars_as_programs_name_them(tmp_path, photo, sidecar):
         f"z/{sidecar}": b"[IMG_1.jpg]\r\nstar=yes",
     }
     assert spares(found(write(tmp_path, files)), tmp_path) == [f"a/{photo}"]
+
+
+def test_a_folders_list_stays_with_the_photo_that_is_kept(tmp_path):
+    both = {"x.jpg": ORIGINAL, "Picasa.ini": b"[x.jpg]\r\nstar=yes"}
+    files = {f"{folder}/{name}": data for folder in "ab" for name, data in both.items()}
+    groups = found(write(tmp_path, files | {"b/x.xmp": b"notes"}))
+    assert spares(groups, tmp_path) == ["a/x.jpg"]

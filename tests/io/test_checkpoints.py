@@ -1,3 +1,4 @@
+import collections
 import dataclasses
 import enum
 import json
@@ -236,6 +237,7 @@ def test_arrays_of_text_and_of_rare_types_come_back():
         (lambda: np.array([None]), ""),
         (lambda: np.zeros(2, "i4,f4"), ""),
         (lambda: jax.random.key(0), ""),
+        (lambda: np.ma.masked_array([1, 2], [0, 1]), ""),
         (lambda: [1, {7: print}], "[1][7]"),
         (lambda: Reverser(1, 2, notes=print), ".notes"),
         (lambda: Box(Pair(1, object())), ".content.second"),
@@ -278,3 +280,24 @@ def test_a_static_object_gets_back_what_its_constructor_derived():
     matcher, side = oj.load_checkpoint("own", classes=[Matcher, Side, jnp.bfloat16])
     assert (matcher, side.whole) == (Matcher(jnp.bfloat16, 0.5), 6)
     assert (matcher.accepts(0.4), matcher.accepts(0.6)) == (True, False)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(unsafe_hash=True)
+class Share:
+    percent: float
+    fitted: float = dataclasses.field(default=0.0, init=False)
+
+    def __post_init__(self):
+        self.percent /= 100
+
+
+def test_a_static_object_keeps_its_values_whatever_its_constructor_does():
+    (share := Share(50)).fitted = 3.5
+    oj.save_checkpoint("own", share)
+    assert vars(oj.load_checkpoint("own", classes=[Share])) == {"percent": 0.5, "fitted": 3.5}
+
+
+def test_an_ordered_dict_keeps_the_order_of_its_leaves():
+    oj.save_checkpoint("own", collections.OrderedDict(b=1, a=2))
+    assert jax.tree.leaves(oj.load_checkpoint("own")) == [1, 2]

@@ -91,3 +91,5 @@ def test_a_gallery_is_read_again_only_when_it_has_changed(tiny_backbone, tmp_pat
     assert [is_read(own) for own in (photos, photos[:], paths, paths[:])] == [True, False] * 2
     photos[1].save(paths[1])
     assert [is_read(paths), is_read(paths)] == [True, False]
+    paths.reverse()
+    assert is_read(paths)

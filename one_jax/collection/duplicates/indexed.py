@@ -9,6 +9,7 @@ from one_jax.collection.duplicates.finding import Duplicates, settled, warn_of_c
 from one_jax.collection.duplicates.groups import Group
 from one_jax.collection.duplicates.similar import find_similar
 from one_jax.collection.duplicates.sources import (
+    holds_spares,
     indexed_files,
     named_folders,
     unindexed_files,
@@ -42,7 +43,11 @@ def indexed_duplicates(
     places = [own for name in listed(prefer) for own in roots.indexed_folders(name, "prefer")]
     preferred = [roots.file(place) for place in places]
     files = indexed_files(snapshot, snapshot.entries(selection))
-    files = with_reference([*files, *unindexed_files(snapshot, selection)], reference)
+    files += unindexed_files(snapshot, selection)
+    for root in filter(holds_spares, {file.root for file in files}):
+        log.warning("left out %s, which holds spares that were moved away", root)
+        files = [file for file in files if file.root != root]
+    files = with_reference(files, reference)
     for file in files:
         file.is_preferred = any(map(file.path.is_relative_to, preferred))
     mark(files, snapshot.catalog)

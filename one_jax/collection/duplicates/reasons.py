@@ -25,7 +25,7 @@ def reason_to_keep(
     if more := {what for file in spares for what in holdings.lost_besides_pixels(keeper, file)}:
         reasons.append(f"has {', '.join(sorted(more))}")
     identical = all(file.content == keeper.content for file in spares)
-    tie = "identical, with the plainest name" if identical else "the same pixels"
+    tie = "identical, with the plainest name" if identical else "of equal quality"
     return "; ".join(dict.fromkeys(filter(None, reasons))) or tie
 
 

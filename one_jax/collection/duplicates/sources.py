@@ -36,14 +36,18 @@ def named_folders(names: Any, argument: str | None = None) -> list[Path]:
                 f"{folder}{given} is an index, which is compared alone; give its photos' folder"
             )
         folders.append(folder.resolve())
-    # Spares are there to be deleted, so no other file may be given up for one.
-    moved = [any((own / MOVES_RECORD).exists() for own in (f, *f.parents)) for f in folders]
+    moved = list(map(holds_spares, folders))
     if any(moved) and (argument or not all(moved)):
         raise InputError(
             f"{folders[moved.index(True)]} holds spares that were moved away, which can keep "
             f"nothing; to check them, search that folder alone, {option('against')} your photos"
         )
     return list(dict.fromkeys(folders))
+
+
+def holds_spares(folder: Path) -> bool:
+    """Those that were moved away are there to be deleted, so no file may be given up for one."""
+    return any((own / MOVES_RECORD).exists() for own in (folder, *folder.parents))
 
 
 def folder_files(folders: Sequence[Path], avoid: Sequence[Path] = ()) -> list[File]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from one_jax.collection.duplicates.files import File
 from one_jax.io.companions import (
     MAX_COMPANIONS,
+    PICASA_LISTS,
     Companions,
     file_tags,
     kind_of,
@@ -36,6 +37,7 @@ def surroundings(file: File, companions: Companions, gone: Collection[Path] = ()
     """The companions in `gone` do not count."""
     facts, bound = set(file_tags(file.path)), False
     ties = {"a place in a library": bool(_LIBRARY.search(str(file.path)))}
+    ties["notes on its folder's photos"] = file.path.name in PICASA_LISTS
     ties["a link to it"] = file.is_linked_to
     try:
         facts.update(notes_elsewhere(file.path))
