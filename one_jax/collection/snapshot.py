@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import hashlib
 import logging
 import os
 from contextlib import suppress
@@ -19,7 +20,7 @@ from one_jax.engine.index import UNLABELLED
 from one_jax.engine.postings import Postings
 from one_jax.errors import InputError, index_command, option
 from one_jax.io.folders import file_identity
-from one_jax.io.images import UnreadableImageError, read_notes
+from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, is_path, read_notes
 from one_jax.io.pictures import PictureFile
 from one_jax.model.details import Details
 from one_jax.model.model import Model
@@ -181,6 +182,19 @@ class Snapshot:
                 if file_identity(file) == file_identity(self.roots.file(entry.path)):
                     return row
         return None
+
+    def twins(self, source: ImageSource) -> list[int]:
+        """The rows of the files with these bytes, or with this file's."""
+        if isinstance(source, bytes):
+            size = len(source)
+        elif is_path(source):
+            size = os.stat(source).st_size
+        else:
+            return []
+        if not (alike := self.rows.entries_with("size", size)):
+            return []
+        content = content_hash(source) if is_path(source) else hashlib.sha256(source).hexdigest()
+        return [row for row, entry in alike.items() if entry.content == content]
 
     @functools.cached_property
     def roots(self) -> Roots:

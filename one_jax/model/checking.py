@@ -17,6 +17,8 @@ from one_jax.pixels.warps import Warp, corners, mapped, onto_box
 _CACHED_PHOTOS, _CHECKED_TOGETHER = 256, 2
 # After so many matches in a row, more copies are likely.
 _RUN = 4
+# A copy seldom has less than this share of a match's votes.
+_COPYS_VOTES = 0.6
 # A guess that spans less of a photo than this is cut out of it, with this much on each side.
 _SMALL_PART, _MARGIN = 0.45, 0.25
 
@@ -94,6 +96,10 @@ class Checks:
             return checked >= proposal.tried
         if checked and len(matches) >= wanted:
             return True
+        votes = proposal.votes or {}
+        weakest = min((votes[row] for row in matches if row in votes), default=np.inf)
+        if votes.get(proposal.rows[checked], 0) >= _COPYS_VOTES * weakest:
+            return missed(verifier.patience_after_source) and not any(hits[checked:])
         if not proposal.patient:
             return not (any(hits[checked:]) or (checked >= _RUN and all(hits[:checked][-_RUN:])))
         source = any(found.closeness >= verifier.source_closeness for found in matches.values())

@@ -1,7 +1,7 @@
 """Puts one query's results in their order, once the checks are done."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,8 +57,11 @@ class Ordering:
         distances: Mapping[int, float],
         matches: Mapping[int, Evidence],
         top_k: int,
+        twins: Collection[int] = (),
     ) -> Finding:
-        verified = sorted(matches, key=lambda row: self._cost(matches[row], distances[row]))
+        """The `twins` are the query's own bytes, which reduced pixels cannot tell from a copy."""
+        costs = {row: self._cost(found, distances[row]) for row, found in matches.items()}
+        verified = sorted(matches, key=lambda row: (row not in twins, costs[row]))
         order = [*verified, *(row for row in ranked if row not in matches)]
         measured = np.array([distances[row] for row in order[:top_k]], np.float32)
         ids = np.array(order[:top_k], np.int32)

@@ -120,11 +120,11 @@ class _Scan(NamedTuple):
 
 
 class Searched(NamedTuple):
-    """With the whole query's descriptors, the rows that were checked, and those not readable."""
+    """With the whole query's descriptors, the rows that failed their check, and the unreadable."""
 
     finding: Finding
     descriptors: Tensor
-    tried: list[int]
+    missed: list[int]
     unreadable: set[int]
 
 
@@ -140,7 +140,10 @@ class PictureSearch:
     exhaustive: bool = False
     regions: Regions | None = None
 
-    def find(self, picture: Image.Image, itself: int = NOBODY) -> Searched:
+    def find(
+        self, picture: Image.Image, itself: int = NOBODY, twins: Sequence[int] = ()
+    ) -> Searched:
+        """The `twins` are the rows whose files are known to be identical to the query's."""
         check_count("top_k", self.top_k)
         model, verifier, proposals = self.model, self.model.verification, list[Proposal]()
         depth = max(self.top_k, verifier.depth if verifier else 0)
@@ -157,6 +160,9 @@ class PictureSearch:
             query = PictureQuery(
                 picture, mask, lambda: scan().ranked[:depth], wanted, model.details
             )
+            if rows := [row for row in twins if mask[row]][:wanted]:
+                whole = np.diag([*np.divide(picture.size, max(picture.size)), 1])
+                proposals.append(Proposal(rows, 0, len(rows), dict.fromkeys(rows, whole), False))
             for propose in model.proposers:
                 proposals.append(propose(query))
             done, unreadable = self._verified(verifier, query, proposals)
@@ -166,8 +172,8 @@ class PictureSearch:
         if new := list({*sure, *matches} - distances.keys()):
             distances = distances | self._distances(views, len(new), np.array(new), every=True)
         ranked = list(dict.fromkeys([*sure, *ranked]))
-        finding = model.ordering(ranked, distances, matches, self.top_k)
-        return Searched(finding, views[0], list(done), unreadable)
+        finding = model.ordering(ranked, distances, matches, self.top_k, twins)
+        return Searched(finding, views[0], [row for row in done if row not in matches], unreadable)
 
     def _scan(self, picture: Image.Image, itself: int, depth: int, guessing: bool) -> _Scan:
         windows = self.model.windows.cut(picture, guessing) if self.model.windows else ()

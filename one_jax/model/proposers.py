@@ -47,6 +47,7 @@ class Proposal(NamedTuple):
         guesses: for some, a warp from fractions of the query to the image, whose longer side is 1.
         patient: if not, only rows before a match are checked, or after a run of them.
         boxes: for some, a part of the query, in fractions, to try alone if the whole fails.
+        votes: for some, their strength. One nearly as strong as a match may be a copy of it.
     """
 
     rows: Sequence[int]
@@ -55,6 +56,7 @@ class Proposal(NamedTuple):
     guesses: Mapping[int, Warp] | None = None
     patient: bool = True
     boxes: Mapping[int, Box] | None = None
+    votes: Mapping[int, float] | None = None
 
 
 class Proposer(Protocol):
@@ -95,12 +97,14 @@ class Votes:
             voted += [
                 v for some in self._voted(query, views) for v in some if v.votes >= self.sure_votes
             ]
-        guesses: dict[int, Warp] = {}
+        best: dict[int, Voted] = {}
         for one in sorted(voted, key=lambda one: -one.votes):
-            guesses.setdefault(one.image, one.warp)
-        sure = len({one.image for one in voted if one.votes >= self.sure_votes})
+            best.setdefault(one.image, one)
+        guesses = {row: one.warp for row, one in best.items()}
+        votes = {row: one.votes for row, one in best.items()}
+        sure = min(sum(own >= self.sure_votes for own in votes.values()), query.wanted)
         boxes = {one.image: box for one, box in sorted(within, key=lambda own: own[0].votes)}
-        return Proposal(list(guesses), self.tried, min(sure, query.wanted), guesses, False, boxes)
+        return Proposal(list(best), self.tried, sure, guesses, False, boxes, votes)
 
     def _voted(self, query: PictureQuery, views: Sequence[tuple[Box, Any]]) -> list[list[Voted]]:
         """For each box of the query, at its scales. The warps start from fractions of the whole."""

@@ -1,5 +1,6 @@
 """A stored index finds small parts and every copy, and says what it looked at."""
 
+import dataclasses
 import functools
 import io
 import os
@@ -11,10 +12,12 @@ from PIL import Image, ImageOps
 from benchmarks.edits import screenshot
 from benchmarks.source_cases import wall
 from one_jax.cli.main import main
+from one_jax.collection.generations import stored_backbone
 from one_jax.errors import InputError
 from one_jax.io.images import UnreadableImageError
 from one_jax.io.pictures import PictureFile
-from one_jax.model.proposers import QueryWindows
+from one_jax.model.pictures import search_pictures
+from one_jax.model.proposers import QueryWindows, Votes
 from tests.collection.albums import Album
 from tests.tiny import scenery
 
@@ -189,3 +192,38 @@ def test_damaged_details_are_named_and_repaired(album, start, fill):
         search(album, part)
     album.update(rehash=True)
     assert search(album, part)[1] == ["b.jpg"]
+
+
+def test_the_identical_file_comes_before_many_copies(album, tmp_path):
+    for width in range(600, 1800, 100):
+        large(2).resize((width, width * 3 // 4)).save(album.photos / f"{width}.jpg", quality=95)
+    album.update()
+    for name in "b.jpg", "700.jpg", "1500.jpg":
+        (query := tmp_path / "query.jpg").write_bytes((album.photos / name).read_bytes())
+        for asked in query, query.read_bytes():
+            assert search(album, asked, top_k=1)[1] == [name]
+    assert "b.jpg" not in search(album, album.photos / "b.jpg")[1]
+    assert search(album, query, under="old")[1] == []
+
+
+def test_every_copy_is_checked_though_its_votes_are_few(album):
+    for number in range(6):
+        (album.photos / f"b{number}.jpg").write_bytes((album.photos / "b.jpg").read_bytes())
+    album.update()
+    snapshot = album.open()._snapshot
+    model = dataclasses.replace(
+        snapshot.model, details=snapshot.details, proposers=(Votes(sure_votes=1000),)
+    )
+    paths = [snapshot.roots.file(snapshot.rows.entry(row).path) for row in range(len(model))]
+    part = large(2).crop((1300, 900, 1500, 1050))
+    [found] = search_pictures(model, stored_backbone(snapshot.state), [part], paths)
+    assert found.verified.sum() == 7
+
+
+def test_a_changed_copy_is_named_though_another_is_found(album):
+    large(2).save(album.photos / "copy.jpg", quality=80)
+    album.update()
+    large(7).save(album.photos / "copy.jpg")
+    result, found = search(album, large(2).crop((1300, 900, 1500, 1050)))
+    assert (found, result.checked) == (["b.jpg"], True)
+    assert list(result.scope.unchecked.values()) == ["has changed since it was indexed"]

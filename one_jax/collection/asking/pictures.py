@@ -47,7 +47,8 @@ def picture_results(
         if not mask.any():
             yield SearchResult(query, [], request.verify, scope=scope)
             continue
-        finding, descriptors, tried, unreadable = searcher.find(picture, itself)
+        twins = [] if query.box else snapshot.twins(query.image)
+        finding, descriptors, missed, unreadable = searcher.find(picture, itself, twins)
         rows, distances = finding.ids, finding.distances
         found = nearest_matches(snapshot, query, descriptors, rows, distances)
         for rank in np.flatnonzero(finding.verified):
@@ -56,8 +57,7 @@ def picture_results(
         if request.verify:
             lacking = mask & ~snapshot.details.present
             coarse = int(np.count_nonzero(lacking)) - int(itself >= 0 and lacking[itself])
-            doubted = sorted(unreadable) if finding.found else tried
-            unchecked = dict(_unchecked(snapshot, doubted, unreadable))
+            unchecked = dict(_unchecked(snapshot, missed, unreadable))
             if not finding.found and is_featureless(picture):
                 unchecked = {query.name: "has too little detail to be recognised"}
             scope = dataclasses.replace(scope, coarse=coarse, unchecked=unchecked)
@@ -67,10 +67,10 @@ def picture_results(
 
 
 def _unchecked(
-    snapshot: Snapshot, tried: list[int], unreadable: set[int]
+    snapshot: Snapshot, missed: list[int], unreadable: set[int]
 ) -> Iterator[tuple[str, str]]:
     """The files that were not compared as they were indexed, and what is wrong with each."""
-    for row, entry in zip(tried, map(snapshot.rows.entry, tried), strict=True):
+    for row, entry in zip(missed, map(snapshot.rows.entry, missed), strict=True):
         path, changed = snapshot.roots.printed(entry.path), None
         with suppress(UnreadableImageError):
             changed = content_hash(snapshot.roots.file(entry.path)) != entry.content
