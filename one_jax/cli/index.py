@@ -61,7 +61,5 @@ def run(arguments: argparse.Namespace) -> None:
     names = [name for name in counts if name not in ("images", "unsupported", "reused", "offline")]
     done = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names if counts[name])
     offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""
-    summary = (
-        f"{counted(update.images, 'image')} in {arguments.index}: {done or 'no photo changed'}"
-    )
-    print(printable(summary + offline))
+    summary = f"{counted(update.images, 'image')} in {arguments.index}"
+    print(printable(f"{summary}: {done or 'no photo changed'}{offline}"))

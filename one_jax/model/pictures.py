@@ -141,7 +141,7 @@ class PictureSearch:
     regions: Regions | None = None
 
     def find(
-        self, picture: Image.Image, itself: int = NOBODY, twins: Sequence[int] = ()
+        self, picture: Image.Image, itself: int = NOBODY, *, twins: Sequence[int] = ()
     ) -> Searched:
         """The `twins` are the rows whose files are known to be identical to the query's."""
         check_count("top_k", self.top_k)

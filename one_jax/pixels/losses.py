@@ -152,7 +152,8 @@ def _stands_alone(way: _Way, fit: Fit, back: Fit | None) -> bool:
     has_more = back and back.excess >= max(_OWN_LEVELS, _OWN_SHARE * back.detail)
     if way.scale > 1.001 and not (_is_telling(way, fit) or has_more):
         return False
-    if own.is_lossless:
+    # A chart's regular values may pass for an earlier JPEG's, which must then fit as a JPEG does.
+    if own.is_lossless and fit is way.plain:
         levels = way.source.picture.levels
         repeats_its_lines = np.all(levels[1:] == levels[:-1], axis=1).mean() > 0.02
         return fit.rounding > _SHARED or not repeats_its_lines
@@ -211,10 +212,12 @@ def _colour_gap(first: Side, second: Side, found: Comparison) -> float:
 def _tones_agree(found: Comparison, steps: list[tuple[float, float]]) -> bool:
     """Rounding a block's mean to a step moves it by up to a sixteenth of that."""
     coarsest = np.max(steps or [(1, 1)], axis=0)
-    trend, patch, colourfulness, greyed = found.tones
+    trend, patch, colourfulness, greyed, flat = found.tones
     # Resampling moves edges a little, and strong colours are clipped.
     moved, clipped = found.gap == math.inf, np.array([0, colourfulness])
     most_trend = np.array([0.55, 0.3]) + coarsest / (22, 26) + moved * np.array([0.5, 0.2])
+    # Whole levels are rounded too, which evens out in a photo and not in one flat colour.
+    most_trend[1] += min(flat, 0.5)
     most_patch = 3.5 + coarsest / 8 + 2.5 * moved
     within = (trend <= most_trend + clipped / 100) & (patch <= most_patch + clipped / 8)
     return bool(within.all() and not greyed)

@@ -15,6 +15,7 @@ _CELLS = 32
 _MAX_CAST = 20
 # A picture whose chroma varies by more is no toned grey, and the other must explain most of it.
 _TINTED, _SAME_HUES = 6, 0.7
+_LEVEL_STEP = 0.1
 _NEUTRAL, _COLOURED = 0.25, 0.6
 
 
@@ -26,12 +27,14 @@ class Tones(NamedTuple):
         patch: the largest in any one area.
         colourfulness: the usual chroma of the paler one.
         greyed: whether just one of the two has colour.
+        flat: the share of areas that have just the colour of the next, in both.
     """
 
     trend: tuple[float, float]
     patch: tuple[float, float]
     colourfulness: float
     greyed: bool
+    flat: float
 
 
 def as_colours(pixels: UInt8[np.ndarray, "height width 3"]) -> Colours:
@@ -48,11 +51,13 @@ def compare_tones(first: Colours, second: Colours, cell: float) -> Tones:
     trend = np.sqrt(np.square(causes @ _least_squares(causes, gaps)).mean(axis=0))
     patch = np.abs(gaps).max(axis=0)
     less, more = sorted(_colourfulness(side) for side in (first, second))
+    steps = np.abs(np.diff(np.dstack([a, b]), axis=1)).max(axis=2)
     return Tones(
         (float(trend[0]), float(trend[1:].max())),
         (float(patch[0]), float(patch[1:].max())),
         less,
         less < _NEUTRAL and more > _COLOURED,
+        float((steps < _LEVEL_STEP).mean()),
     )
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageDraw, ImageEnhance, ImageOps
 
+from one_jax.pixels import losses
 from one_jax.pixels.borders import is_border
+from one_jax.pixels.derivation import Fit
 from tests.duplicates import families as made
 from tests.duplicates.families import (
     ORIGINAL,
@@ -264,3 +267,15 @@ def test_a_faint_cast_saved_with_the_same_steps_is_an_edit(tmp_path, quality, na
     warmer = (np.asarray(decoded(original)) + np.array([2, 0, -2])).clip(0, 255).astype(np.uint8)
     edit = jpeg(Image.fromarray(warmer), quality)
     assert pair(tmp_path, (f"{names[0]}.jpg", original), (f"{names[1]}.jpg", edit))[1] == []
+
+
+@pytest.mark.parametrize(("rounding", "strays", "derived"), [(0.56, 0.15, False), (1, 0.02, True)])
+def test_a_lossless_file_is_a_copy_by_an_earlier_jpeg_only_if_that_fits(rounding, strays, derived):
+    plain = Fit(6.2, 0.58, 0.3, 0.8, 30, 1, (1.5, 1))
+    earlier = Fit(rounding, strays, 0.9, 0.3, 30, 1, (4, 4))
+    side = SimpleNamespace(
+        compression=SimpleNamespace(is_lossless=True, bytes=0),
+        picture=SimpleNamespace(levels=np.arange(16).reshape(4, 4)),
+    )
+    way = losses._Way(side, side, 1, plain, earlier)
+    assert losses._stands_alone(way, earlier, None) == derived

@@ -48,7 +48,7 @@ def picture_results(
             yield SearchResult(query, [], request.verify, scope=scope)
             continue
         twins = [] if query.box else snapshot.twins(query.image)
-        finding, descriptors, missed, unreadable = searcher.find(picture, itself, twins)
+        finding, descriptors, missed, unreadable = searcher.find(picture, itself, twins=twins)
         rows, distances = finding.ids, finding.distances
         found = nearest_matches(snapshot, query, descriptors, rows, distances)
         for rank in np.flatnonzero(finding.verified):
