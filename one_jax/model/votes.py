@@ -40,10 +40,8 @@ def count_votes(
     parts, kept = list(map(Postings.of, details.files)), np.clip(2 * wanted, *_NEIGHBOURS)
     found = nearest_codes(parts, details.images, mask, both.sides(), kept)
     # A pair counts by its nearness, and for less where many codes are as near.
-    keys = found.features.astype(np.int64) * 64 + found.distances
-    # The files of one picture have the same code in the same frame, and count as one.
-    distinct = np.unique(keys << 32 | found.frames.astype(np.int64)) >> 32
-    rivals = np.searchsorted(distinct, keys, "right") - np.searchsorted(distinct, keys // 64 * 64)
+    keys = found.features * 64 + found.distances
+    rivals = np.searchsorted(keys, keys, side="right") - np.searchsorted(keys, found.features * 64)
     weights = np.exp(-np.square(found.distances / _NEAR_BITS)) / rivals**0.4
     ends, frames = unpacked_frames(found.frames)
     changes = frames / both.frames[found.features]
