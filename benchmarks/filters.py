@@ -68,7 +68,7 @@ def _deal(index: Path) -> None:
         assert state
         years = np.random.default_rng(0).choice(list(_SHARES), len(entries), p=[*_SHARES.values()])
         dealt = [
-            e._replace(path=f"1/{y}/{e.path[2:]}", label=str(y), taken=f"{y}-06-01 12:00:00")
+            e._replace(path=f"1/{y}/{e.path[2:]}", given=str(y), taken=f"{y}-06-01 12:00:00")
             for e, y in zip(entries, years, strict=True)
         ]
         Writer(catalog, state).edit(edited=dealt)

@@ -5,6 +5,12 @@ from .collection.duplicates.decisions import tell_apart as tell_apart
 from .collection.duplicates.decisions import told_apart as told_apart
 from .collection.duplicates.finding import find_duplicates as find_duplicates
 from .collection.duplicates.moves import restore_spares as restore_spares
+from .collection.labels.exporting import export_folders as export_folders
+from .collection.labels.exporting import export_xmp as export_xmp
+from .collection.labels.history import label_history as label_history
+from .collection.labels.history import redo_step as redo_step
+from .collection.labels.history import undo_step as undo_step
+from .collection.labels.typed import confirm_labels as confirm_labels
 from .collection.labels.typed import label_photos as label_photos
 from .collection.photos import Collection as Collection
 from .collection.updating.update import index_folder as index_folder

@@ -55,6 +55,10 @@ def spelt(python: str, command: str) -> str:
     return command if _COMMAND_LINE.is_set() else python
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def option(name: str, value: object = None) -> str:
     """An argument or its flag. A value in capitals stands for one of the user's choice.
 
@@ -73,9 +77,9 @@ def option(name: str, value: object = None) -> str:
 
 def index_command(index: object, folder: object = None, switch: str = "") -> str:
     """What makes, updates or repairs an index, with any `switch` turned on."""
-    photos = "FOLDER" if folder is None else repr(str(folder))
+    photos = "None" if folder is None else "FOLDER" if folder == "FOLDER" else repr(str(folder))
     # Windows' command prompt knows no single quotes.
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    typed = join(["one-jax", "index", str(folder or "FOLDER"), "--index", str(index)])
+    typed = join(["one-jax", "index", *([str(folder)] if folder else []), "--index", str(index)])
     argument, flag = (f", {switch}=True", f" --{switch}") if switch else ("", "")
     return spelt(f"index_folder({photos}, {str(index)!r}{argument})", typed + flag)

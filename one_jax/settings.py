@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from one_jax.backbone_specs import OWN, has_taps, is_transformer
-from one_jax.errors import InputError
+from one_jax.errors import InputError, option
 
 # Raise this when the same image and recipe would give other descriptors: it keys every cache.
 DESCRIPTOR_VERSION = 1
 # Raise this when some kinds of file give other pixels. Only those are described again.
 READING_VERSION = 3
+# The share of the classes' own members that may be called unknown.
+UNKNOWN_RATE = 0.05
+ACCEPTED_CONFIDENCE = 0.9
 MAX_PIXELS = 300_000_000
 
 # Layer l has boxes 1/scale of the image wide. The paper uses a sixth but gives five scales.
@@ -115,6 +118,13 @@ def check_count(name: str, value: int) -> None:
 def check_positive(name: str, value: float) -> None:
     if not (isinstance(value, numbers.Real) and 0 < value < math.inf):
         raise InputError(f"{name}={value} is out of range; use a finite number above 0")
+
+
+def check_rate(rate: object) -> None:
+    if not isinstance(rate, numbers.Real) or not 0 <= float(rate) <= 0.5:
+        raise InputError(
+            f"{option('unknown_rate', rate)} is out of range; give 0 to 0.5, as in 0.05"
+        )
 
 
 def check_share(name: str, value: float) -> None:

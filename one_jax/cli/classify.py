@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unlabelled", action="store_true", help=about)
     about = "classify by these names alone, or those on a file's lines; by default every photo"
     parser.add_argument("--classes", metavar="A,B,...|FILE", help=about)
+    options.add_unknown_rate_flag(parser)
     options.add_filter_flags(
         parser, "They choose the photos to classify or, with queries, the examples. "
     )
@@ -31,6 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         unlabelled=arguments.unlabelled,
         top_k=arguments.top,
         examples=bool(arguments.html),
+        unknown_rate=arguments.unknown_rate,
         exhaustive=arguments.exhaustive,
         **options.filters(arguments),
     )
@@ -45,10 +47,11 @@ def _lines(result: Classification) -> Iterator[str]:
 
 
 def _rows(result: Classification) -> Iterator[tuple[Any, ...]]:
-    """The best class alone, so that `one-jax label` can read the file."""
+    """The best class alone, so that `one-jax label` can read the file. A stranger has none."""
     confidence = result.confidence and round(result.confidence, 4)
     for best in result.classes[:1]:
-        yield result.query.name, best.label, round(best.distance, 6), confidence, result.unknown
+        label = None if result.unknown else best.label
+        yield result.query.name, label, round(best.distance, 6), confidence, result.unknown
 
 
 _FORMS = Forms(_lines, ("path", "label", "distance", "confidence", "unknown"), _rows)

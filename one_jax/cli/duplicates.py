@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from one_jax.cli.options import add_filter_flags, filters
-from one_jax.cli.output import Forms, add_output_flags, counted, show
+from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.collection.limits import DUPLICATE_THRESHOLD
-from one_jax.errors import InputError, index_command
+from one_jax.errors import InputError, counted, index_command
 from one_jax.report.results import Copies
 from one_jax.report.tables import printable
 

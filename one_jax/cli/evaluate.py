@@ -7,8 +7,9 @@ import argparse
 from collections.abc import Iterator
 
 from one_jax.cli import options
-from one_jax.cli.output import Forms, add_output_flags, counted, show
+from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.collection.limits import EVALUATED_IMAGES
+from one_jax.errors import counted
 from one_jax.report.results import Evaluation
 
 # A wider confusion matrix would wrap, so its entries are listed beside each class.

@@ -11,7 +11,7 @@ import json
 import logging
 
 from one_jax.cli.options import add_max_pixels_flag, add_recipe_flags, recipe_overrides
-from one_jax.cli.output import counted
+from one_jax.errors import counted
 from one_jax.report.tables import printable
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,12 @@ _OPTIONS += ["max_pixels", "weights", "details", "text", "text_weights"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="+", metavar="FOLDER", help="the photos, which are only read")
+    about = "the photos, which are only read; by default, the folders that the index remembers"
+    add("folder", nargs="*", metavar="FOLDER", help=about)
     add("--index", required=True, metavar="DIR", help="the folder to keep the index in")
-    add("--labels", metavar="folders|FILE.csv|none", help="a CSV has the columns path and label")
+    add(
+        "--labels", metavar="folders|xmp|FILE.csv|none", help="a CSV has the columns path and label"
+    )
     about = "names or paths to leave out, besides those given before; repeatable"
     add("--exclude", action="append", metavar="GLOB", help=about)
     about = "take back an earlier --exclude; repeatable"
@@ -47,7 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.updating.update import index_folder
 
     given = {name: getattr(arguments, name) for name in _OPTIONS}
-    update = index_folder(arguments.folder, arguments.index, **given, **recipe_overrides(arguments))
+    folders = arguments.folder or None
+    update = index_folder(folders, arguments.index, **given, **recipe_overrides(arguments))
     if update.unsupported:
         kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in update.unsupported.items())
         total = counted(sum(update.unsupported.values()), "file")

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.cli.options import add_index_argument
-from one_jax.cli.output import counted
 from one_jax.engine.native.build import native_build
-from one_jax.errors import InputError, index_command
+from one_jax.errors import InputError, counted, index_command
 from one_jax.report.tables import printable
 
 
@@ -39,7 +38,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     for root in summary["roots"]:
         offline = "" if root["online"] else " (offline)"
         yield f"{'images':9} {root['images']:,} from {root['folder']}{offline}"
-    sources = summary["labels"], summary["typed_labels"] and f"{summary['typed_labels']:,} by hand"
+    counts = {"by hand": summary["typed_labels"], "predicted": summary["predicted_labels"]}
+    sources = summary["labels"], *(f"{count:,} {how}" for how, count in counts.items() if count)
     fields = {
         "labels": summary["labelled"]
         and f"{summary['labelled']:,} in {classes} ({', '.join(filter(None, sources))})",
@@ -55,3 +55,5 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     }
     yield from (f"{name:9} {value}" for name, value in fields.items() if value)
     yield from (f"{'skipped':9} {path}: {reason}" for path, reason in summary["skipped"].items())
+    for own in summary["waiting_labels"]:
+        yield f"{'waiting':9} the label {own['label']!r} of {own['path']}, whose picture is gone"

@@ -1,38 +1,120 @@
-"""Give indexed photos labels by hand, or merge classes.
+"""Label indexed photos, accept predictions, merge classes, or undo any of that.
 
-These labels follow a photo through renames and edits, and no later update changes them. Photos
-that are not named keep the labels that they have.
+A label follows its picture through renames and edits, and no update changes it. Photos that are
+not named keep the labels that they have. Each command is one step of the history.
 """
 
 import argparse
+import dataclasses
 import json
+from typing import Any
 
-from one_jax.cli.options import add_index_argument, read_list
-from one_jax.errors import InputError
+from one_jax.cli import options
+from one_jax.errors import InputError, counted
+from one_jax.report.tables import printable
+from one_jax.settings import ACCEPTED_CONFIDENCE
+from one_jax.store.selection import Selection
+
+_LATEST = 0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_index_argument(parser)
+    options.add_index_argument(parser)
     about = "photos, folders of them, or - for a list on standard input"
     files = parser.add_argument("files", nargs="+", default=[], metavar="FILE", help=about)
     files.required = False
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--as", dest="label", metavar="LABEL", help="give the files this label")
+    add("--as", dest="given", metavar="LABEL", help="give the files this label")
     add("--remove", action="store_true", help="take their labels away")
     add("--from", dest="sheet", metavar="FILE.csv", help="with columns path and label")
+    add("--accept", action="store_true", help="give unlabelled photos their sure predictions")
+    about = "make examples of the predicted labels of the files, or of all that pass the filters"
+    add("--confirm", action="store_true", help=about)
+    add("--history", action="store_true", help="list the steps so far")
+    step: Any = {"nargs": "?", "const": _LATEST, "type": options.positive_int, "metavar": "STEP"}
+    add("--undo", help="take back that step, or the last that stands", **step)
+    add("--redo", help="restore that step, or the last that was undone", **step)
     add, about = parser.add_argument, "join a class to another, or rename it; repeatable"
     add("--merge", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help=about)
-    parser.add_argument("--json", action="store_true", help="print what was done as JSON")
+    about = f"the least that --accept takes; default: {ACCEPTED_CONFIDENCE}"
+    add("--confidence", type=float, metavar="P", help=about)
+    options.add_unknown_rate_flag(parser)
+    add("--json", action="store_true", help="print what was done as JSON")
+    options.add_filter_flags(parser, "For --accept and --confirm. ")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from one_jax.collection.labels.typed import label_photos
+    _check(arguments)
+    if arguments.history:
+        _list(arguments)
+        return
+    in_history = arguments.undo is not None or arguments.redo is not None
+    fields, line = (_accept if arguments.accept else _undo if in_history else _label)(arguments)
+    print(json.dumps(fields) if arguments.json else printable(line))
 
-    files, sheet = arguments.files, arguments.sheet
-    by_hand = arguments.label is not None or arguments.remove
-    if bool(files) != by_hand or not (files or sheet or arguments.merge):
-        raise InputError("give files with --as or --remove, or else --from FILE.csv or --merge")
-    named = [path for file in files for path in (read_list() if file == "-" else [file])]
-    labels = sheet or dict.fromkeys(named, arguments.label)
-    changed = label_photos(arguments.index, labels, merge=dict(arguments.merge))
-    print(json.dumps({"relabelled": changed}) if arguments.json else f"{changed:,} relabelled")
+
+def _check(arguments: argparse.Namespace) -> None:
+    by_hand = arguments.given is not None or arguments.remove
+    alone = arguments.accept or arguments.confirm or arguments.history
+    alone |= arguments.undo is not None or arguments.redo is not None
+    if bool(arguments.files) != by_hand and not arguments.confirm:
+        raise InputError(
+            "give files with --as or --remove; --accept takes filters, such as --under"
+        )
+    if not (by_hand or alone or arguments.sheet or arguments.merge):
+        raise InputError("give files with --as or --remove, or else --from, --merge or --accept")
+    if alone and arguments.merge:
+        raise InputError("--merge goes only with --as, --remove or --from; run it by itself")
+    if Selection(**options.filters(arguments)) and not (arguments.accept or arguments.confirm):
+        raise InputError("the filters are for --accept and --confirm; to give a label, use --as")
+    if not arguments.accept and (arguments.confidence, arguments.unknown_rate) != (None, None):
+        raise InputError("--confidence and --unknown-rate are for --accept; leave them out")
+    if len(dict(arguments.merge)) < len(set(map(tuple, arguments.merge))):
+        raise InputError("a class is merged into two others; keep one of those")
+
+
+def _label(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from one_jax.collection.labels.typed import confirm, label_by_name
+
+    files = [own for f in arguments.files for own in (options.read_list() if f == "-" else [f])]
+    if arguments.confirm:
+        step, _ = confirm(arguments.index, files or None, Selection(**options.filters(arguments)))
+    else:
+        labels = arguments.sheet or dict.fromkeys(files, arguments.given)
+        step = label_by_name(arguments.index, labels, dict(arguments.merge), progress=True)
+    if step is None:
+        return {"relabelled": 0, "step": None}, "0 relabelled"
+    line = f"{step.relabelled:,} relabelled (step {step.number}: {step.summary})"
+    return {"relabelled": step.relabelled, "step": step.number}, line
+
+
+def _accept(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from one_jax.collection.photos import Collection
+
+    given = {name: getattr(arguments, name) for name in ("confidence", "unknown_rate")}
+    given = {name: value for name, value in given.items() if value is not None}
+    done = Collection(arguments.index).accept_predictions(**given, **options.filters(arguments))
+    left = {"unknown": done.unknown, "unsure": done.unsure, "with a label taken away": done.cleared}
+    rest = ", ".join(f"{count:,} {why}" for why, count in left.items() if count)
+    line = f"accepted {counted(done.relabelled, 'prediction')}"
+    line += f" (step {done.step})" * bool(done.step) + f"; left {rest}" * bool(rest)
+    return dataclasses.asdict(done), line
+
+
+def _undo(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from one_jax.collection.labels.history import redo_step, undo_step
+
+    mark = redo_step if arguments.undo is None else undo_step
+    step = mark(arguments.index, arguments.undo or arguments.redo or None)
+    done = f"{'undid' if step.undone else 'redid'} step {step.number}: {step.summary}"
+    fields = {"relabelled": step.relabelled, "step": step.number}
+    return fields, f"{step.relabelled:,} relabelled ({done})"
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    from one_jax.collection.labels.history import label_history
+
+    for step in label_history(arguments.index):
+        time = step.time[:16].replace("T", " ")
+        line = f"{step.number:>4}  {time:16}  {step.summary}{' (undone)' * step.undone}"
+        print(json.dumps(step._asdict()) if arguments.json else printable(line))

@@ -4,11 +4,22 @@ import argparse
 import io
 import sys
 
-from one_jax.cli import classify, demo, duplicates, evaluate, index, info, label, search, serve
+from one_jax.cli import (
+    classify,
+    demo,
+    duplicates,
+    evaluate,
+    export,
+    index,
+    info,
+    label,
+    search,
+    serve,
+)
 from one_jax.cli.running import run_command
 
 # Each imports the library only when it runs, so that help is instant.
-_COMMANDS = index, search, classify, label, duplicates, evaluate, serve, info, demo
+_COMMANDS = index, search, classify, label, export, duplicates, evaluate, serve, info, demo
 
 
 class _Version(argparse.Action):

@@ -11,7 +11,15 @@ import webencodings
 
 from one_jax.backbone_specs import BACKBONE_NAMES
 from one_jax.errors import InputError
-from one_jax.settings import DEFAULT_PRESET, MAX_PIXELS, PRESETS, Mode, NetworkPrecision, RootStep
+from one_jax.settings import (
+    DEFAULT_PRESET,
+    MAX_PIXELS,
+    PRESETS,
+    UNKNOWN_RATE,
+    Mode,
+    NetworkPrecision,
+    RootStep,
+)
 from one_jax.store.selection import Selection
 
 _MAX_NAMES_BYTES = 10**6
@@ -89,18 +97,30 @@ def add_max_pixels_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-pixels", type=_pixels, metavar="N", help=about)
 
 
+def add_unknown_rate_flag(parser: argparse.ArgumentParser) -> None:
+    about = (
+        f"the share of the classes' own photos that may be called unknown; default: {UNKNOWN_RATE}"
+    )
+    parser.add_argument("--unknown-rate", type=float, metavar="SHARE", help=about)
+
+
 def add_server_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, metavar="N", help="default: 8765, or else a free one")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
 
 def add_filter_flags(parser: argparse.ArgumentParser, about: str = "") -> None:
-    group = parser.add_argument_group("filters", f"{about}Dates are EXIF's, or else the file's.")
+    group = parser.add_argument_group(
+        "filters", f"{about}Dates are the photos' own, or else the files'."
+    )
     add = group.add_argument
     add("--under", action="append", metavar="FOLDER", help="only photos there; repeatable")
     add("--label", action="append", help="only photos with this label; repeatable")
     add("--after", metavar="DATE", help="only from this date on: 2019, 2019-07 or 2019-07-06")
     add("--before", metavar="DATE", help="only before this date")
+    add(
+        "--name", action="append", metavar="TEXT", help="only if the file's name has it; repeatable"
+    )
 
 
 def filters(arguments: argparse.Namespace) -> dict[str, Any]:

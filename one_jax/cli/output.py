@@ -64,10 +64,6 @@ def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 def _text(arguments: argparse.Namespace, result: Any, forms: Forms) -> str:
     if forms.paths and (arguments.paths or arguments.null):
         return "".join(_path(path, arguments.null) for path in forms.paths(result))

@@ -14,9 +14,10 @@ from PIL import Image
 from one_jax.collection.photos import Collection
 from one_jax.collection.snapshot import Snapshot
 from one_jax.model.ask import classify_stored
-from one_jax.model.fit import left_out_examples
+from one_jax.model.calibration import left_out_examples
 from one_jax.store.records import Entry
-from one_jax.store.selection import EPOCH, Selection
+from one_jax.store.selection import EPOCH, EXAMPLES, PREDICTIONS, Selection
+from one_jax.store.values import PREDICTED
 
 # A review looks for the least certain among this many unlabelled photos.
 REVIEWED_IMAGES = 2000
@@ -67,6 +68,7 @@ class BrowsedCollection(Collection):
         labels = np.asarray((model := self._labelled.model).index.labels)
         # In one order, so that the same photos stay under review as labels are given.
         order = np.random.default_rng(0).permutation(np.sort(snapshot.rows.newest_first))
+        selected = selected & ~snapshot.rows.mask(PREDICTIONS)
         unlabelled = order[selected[order] & (labels[order] < 0)]
         sample = unlabelled[:REVIEWED_IMAGES].tolist()
         predicted = zip(sample, self._predictions(sample), strict=True)
@@ -85,11 +87,13 @@ class BrowsedCollection(Collection):
         predictions = dict(zip(unlabelled, self._predictions(unlabelled), strict=False))
         for row, entry in entries.items():
             own = predictions.get(row, {})
-            guess = own["classes"][0] if own else None, own.get("confidence")
-            yield str(self._snapshot.roots.file(entry.path)), entry.label, *guess
+            known = own and not own["unknown"]
+            guess = (own["classes"][0], own["confidence"]) if known else (None, None)
+            file = str(self._snapshot.roots.file(entry.path))
+            yield file, entry.label, *guess, own.get("unknown"), entry.label and entry.origin
 
     def _can_classify(self) -> bool:
-        return len(self._snapshot.catalog.classes()) > 1 and len(self._labelled.names) > 1
+        return len(self._snapshot.catalog.classes(EXAMPLES)) > 1 and len(self._labelled.names) > 1
 
     def _predictions(self, rows: Sequence[int]) -> Iterator[dict[str, Any]]:
         """None at all, until there are two classes."""
@@ -104,7 +108,9 @@ class BrowsedCollection(Collection):
                     None if found.confidence is None else round(float(found.confidence[number]), 4)
                 )
                 lead = float(distances[1] - distances[0])
-                yield {"classes": [names[label] for label in ids], "lead": lead, "confidence": sure}
+                unknown = None if found.unknown is None else bool(found.unknown[number])
+                classes = [names[label] for label in ids]
+                yield {"classes": classes, "lead": lead, "confidence": sure, "unknown": unknown}
 
     def _details(self, row: int) -> dict[str, Any]:
         return self.details(self._snapshot.rows.entry(row))
@@ -116,9 +122,10 @@ class BrowsedCollection(Collection):
             "id": entry.id,
             "path": snapshot.roots.printed(entry.path),
             "label": entry.label,
+            "predicted": entry.origin == PREDICTED,
             "size": entry.size,
             "bytes": entry.stamp.size,
-            "date": taken or _local_time(entry.stamp.modified_ns),
+            "date": taken or entry.dated or _local_time(entry.stamp.modified_ns),
             "offline": snapshot.is_offline(entry),
         }
 

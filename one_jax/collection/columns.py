@@ -118,7 +118,7 @@ class Meanings(Descriptors):
 class Sketches(Column):
     """Tiny grey pictures, by which `duplicates` chooses the pairs to look at closely."""
 
-    name, side = "sketches", 32
+    name, side = "sketches", 128
 
     def make(self, picture: Image.Image) -> np.ndarray:
         from one_jax.pixels.sketches import sketch

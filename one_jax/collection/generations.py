@@ -56,8 +56,10 @@ def load_encoder(catalog: Catalog, state: State, generation: StoredModel) -> Enc
     return Encoder(recipe=state.recipe, **load_model(catalog, generation))
 
 
-def store_model(writer: Writer, role: str, model: dict[str, Any], covers: int) -> StoredModel:
-    return writer.add_model(role, *flatten_model(model), covers)
+def store_model(
+    writer: Writer, role: str, model: dict[str, Any], covers: int, **state: Any
+) -> StoredModel:
+    return writer.add_model(role, *flatten_model(model), covers, **state)
 
 
 def load_model(catalog: Catalog, model: StoredModel) -> dict[str, Any]:

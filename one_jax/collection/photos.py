@@ -10,12 +10,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from one_jax.backbones.backbone import Backbone
-from one_jax.collection.asking.classes import Labelled, class_results, labelled_model
+from one_jax.collection.asking.classes import class_results
 from one_jax.collection.asking.pictures import picture_results
 from one_jax.collection.asking.queries import Described, Pictures, in_batches, read_queries
 from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
 from one_jax.collection.asking.words import name_results, word_results
 from one_jax.collection.generations import stored_backbone
+from one_jax.collection.labels.accepting import Accepted, accept_predictions
+from one_jax.collection.labels.fits import Labelled, labelled_model
 from one_jax.collection.limits import DUPLICATE_THRESHOLD, EVALUATED_IMAGES
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
@@ -28,7 +30,7 @@ from one_jax.model.pictures import QUERY_SIDE
 from one_jax.model.rerank import stored_vectors
 from one_jax.model.words import WordEncoder
 from one_jax.report.results import Classification, Evaluation, Results, SearchResult
-from one_jax.settings import check_count
+from one_jax.settings import ACCEPTED_CONFIDENCE, UNKNOWN_RATE, check_count, check_rate, check_share
 from one_jax.store.selection import Selection
 
 if TYPE_CHECKING:
@@ -44,10 +46,11 @@ class Collection:
     of these. An indexed file is left out of its own results. Results draw themselves in a notebook.
 
     Every question takes the filters: `under` a folder or any of several, with a `label` or any of
-    several, and from the date `after` up to `before`, such as `2019-07`, by EXIF or else the file.
+    several, from the date `after` up to `before`, such as `2019-07`, and with some text in the
+    file's `name`.
 
     Args:
-        index: the index's folder. Only `duplicates` ever writes to it.
+        index: the index's folder. It may be read-only, except for `accept_predictions`.
         weights: the backbone's weights, if they are no longer where the index found them.
         progress: whether long jobs show progress on standard error.
         max_pixels: larger queries are refused; by default, the index's limit.
@@ -144,7 +147,8 @@ class Collection:
     ) -> Iterator[Classification]:
         """Yield each query's `top_k` classes, 3 by default. The filters choose the examples.
 
-        Each class comes with a photo like the query, unless `examples` is false.
+        Each class comes with a photo like the query, unless `examples` is false. `unknown_rate`
+        is the share of the classes' own photos that may be called `unknown`; 0.05 by default.
         """
         request = ClassifyRequest.of(queries=queries, examples=examples, **options)
         return self.answer_classify(request)
@@ -161,6 +165,27 @@ class Collection:
         No example is used. With `unlabelled`, photos that have a label are passed over.
         """
         return self.answer_classify(ClassifyRequest.of(classes=classes, queries=queries, **options))
+
+    def accept_predictions(
+        self,
+        confidence: float = ACCEPTED_CONFIDENCE,
+        *,
+        unknown_rate: float = UNKNOWN_RATE,
+        **filters: Any,
+    ) -> Accepted:
+        """Label each unlabelled photo that passes the filters, if its class is at least that sure.
+
+        An `unknown` photo gets no label. It is one step of the history. The labels are marked as
+        predicted, and are no examples until `confirm_labels`. The collection is refreshed.
+        """
+        check_share("confidence", confidence)
+        check_rate(unknown_rate)
+        snapshot, selection = self.refresh()._snapshot, Selection(**filters)
+        snapshot.mask(selection)  # A slip in a filter need not wait for a fit.
+        options = selection, confidence, unknown_rate, self._progress
+        outcome = accept_predictions(snapshot, self._labelled, *options)
+        self.refresh()
+        return outcome
 
     def duplicates(
         self,

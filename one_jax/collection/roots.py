@@ -1,5 +1,6 @@
 """An index's folders of photos: where each is now, and which of them a run names."""
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -11,8 +12,9 @@ from pathlib import Path
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing, find_images
 from one_jax.store.catalog import Catalog
-from one_jax.store.selection import within
+from one_jax.store.selection import Condition, Selection, compiled, labelled, within
 from one_jax.store.state import Root
+from one_jax.store.values import tidy_label
 
 
 class Roots:
@@ -51,6 +53,18 @@ class Roots:
                 return found
         raise InputError(f"no indexed photo is in {folder}; check the path in {option(argument)}")
 
+    def condition(self, selection: Selection) -> Condition:
+        """A folder or a label that no photo has is an error."""
+        labels = [
+            own if self._catalog.has(labelled([own])) else tidy_label(own)
+            for own in selection.label
+        ]
+        for label in labels:
+            if not self._catalog.has(labelled([label])):
+                raise InputError(f"no photo has the label {label!r}; check how it is spelt")
+        under = [own for name in selection.under for own in self.indexed_folders(name)]
+        return compiled(dataclasses.replace(selection, under=under, label=labels))
+
     def _spellings(self, folder: str) -> list[str]:
         """Those that hold photos. Each of its names may have its accents composed or apart."""
         above, _, name = folder.rpartition("/")
@@ -64,6 +78,12 @@ class Roots:
     def named(self, path: str) -> str:
         """Within its root if there is only one, and otherwise in full."""
         return path.partition("/")[2] if len(self.roots) == 1 else str(self.file(path))
+
+    def last_named(self, path: str | None) -> str:
+        """The same for a file that has gone, perhaps with its root."""
+        if path is None:
+            return "a photo that has gone"
+        return self.named(path) if root_of(path) in self.folders else path.partition("/")[2]
 
     def walk(self, excluded: Callable[[Path, str], bool], avoid: Sequence[Path]) -> Listing:
         """All the roots as one listing. One that is offline hides its paths."""

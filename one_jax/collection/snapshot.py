@@ -1,7 +1,6 @@
 """One committed state of an index, whose photos stay whole whatever a writer does next."""
 
 import copy
-import dataclasses
 import functools
 import hashlib
 import logging
@@ -28,7 +27,7 @@ from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.columns import StoredColumn, Subset
 from one_jax.store.family import Family
 from one_jax.store.records import Entry
-from one_jax.store.selection import EVERYTHING, Condition, Selection, compiled, labelled
+from one_jax.store.selection import EVERY_IMAGE, EVERYTHING, EXAMPLES, Condition, Selection
 from one_jax.store.values import as_bytes
 
 log = logging.getLogger(__name__)
@@ -36,8 +35,16 @@ log = logging.getLogger(__name__)
 _UNMAPPED = FileNotFoundError, ValueError, EOFError
 
 
+class NoExamplesError(InputError):
+    pass
+
+
 class Snapshot:
-    """A picture is known by its row in `rows`, which is its number in the `Model` too."""
+    """A picture is known by its row in `rows`, which is its number in the `Model` too.
+
+    Attributes:
+        last_fit: holds the `parts` of the latest whole fit to labels, for later snapshots too.
+    """
 
     _dated = False
     _last_mask: tuple[Any, Any]
@@ -54,6 +61,7 @@ class Snapshot:
         self.catalog, self.encoder = catalog, load_encoder(catalog, state, state.generation)
         self.rows = Family(catalog, catalog.segments(state.generation.folder), held=True)
         self._families = {f: Family(catalog, catalog.segments(f), held=True) for f in state.columns}
+        self.last_fit: dict[str, Any] = {}
         self._read_state()
 
     @classmethod
@@ -120,6 +128,10 @@ class Snapshot:
             )
         return column[:], column.present
 
+    @functools.cached_property
+    def has_all_meanings(self) -> bool:
+        return not self.catalog.lacking(Meanings.family())
+
     def mask(self, selection: Selection) -> Bool[np.ndarray, " rows"]:
         """The last is kept, since one selection often serves many questions."""
         if (last := self._last_mask)[0] != selection:
@@ -130,12 +142,12 @@ class Snapshot:
     def entries(self, selection: Selection = EVERYTHING) -> dict[int, Entry]:
         return self.rows.entries(self.condition(selection))
 
-    def labels(self, selection: Selection) -> tuple[Int[np.ndarray, " rows"], list[str], Any]:
-        """Each row's class number, the name of each class, and any stored fit to just these."""
-        if not (found := self.rows.labels(self.condition(selection))):
-            if selection and self.catalog.classes():
-                raise InputError("no labelled photo passes the filters; widen them")
-            raise InputError(
+    def labels(self, selection: Selection) -> tuple[Int[np.ndarray, " rows"], list[str]]:
+        """Each example's class number, and the name of each class. A prediction is no example."""
+        if not (found := self.rows.examples(self.condition(selection))):
+            if selection and self.catalog.has(EXAMPLES):
+                raise NoExamplesError("no labelled photo passes the filters; widen them")
+            raise NoExamplesError(
                 f"the index in {self.catalog.folder} has no labels; index the photos again with "
                 f"{option('labels', 'FILE.csv')}, or with {option('labels', 'folders')} and a "
                 "subfolder for each class"
@@ -144,19 +156,13 @@ class Snapshot:
         numbers = {name: number for number, name in enumerate(names)}
         labels = np.full(len(self.rows), UNLABELLED, np.int32)
         labels[list(found)] = [numbers[name] for name in found.values()]
-        # A later snapshot may have moved the catalog on.
-        current = not selection and self.catalog.state() == self.state
-        return labels, names, self._label_model if current else None
+        return labels, names
 
     def condition(self, selection: Selection) -> Condition:
-        for label in selection.label:
-            if not self.catalog.has(labelled([label])):
-                raise InputError(f"no photo has the label {label!r}; check how it is spelt")
         if (selection.after or selection.before) and not self._dated:
             self.catalog.note_dates({path: self.date_in(path) for path in self.catalog.undated()})
             self._dated = not self.roots.offline
-        under = [own for name in selection.under for own in self.roots.indexed_folders(name)]
-        return compiled(dataclasses.replace(selection, under=under))
+        return self.roots.condition(selection) if selection else EVERY_IMAGE
 
     def date_in(self, path: str) -> str | None:
         with suppress(UnreadableImageError):
@@ -211,7 +217,9 @@ class Snapshot:
         state = self.catalog.state()
         assert state
         self.state, self._last_mask = state, (None, None)
-        self._label_model = state.label_model and load_model(self.catalog, state.label_model)
+        if state.label_model and self.last_fit.get("folder") != state.label_model.folder:
+            parts = load_model(self.catalog, state.label_model)
+            self.last_fit.update(parts=parts, folder=state.label_model.folder)
 
 
 def _damaged(folder: Path, reason: str) -> InputError:

@@ -9,6 +9,7 @@ from one_jax.collection.roots import Roots
 from one_jax.engine.native.build import native_build
 from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.files import damaged_files
+from one_jax.store.history import waiting_labels
 from one_jax.store.selection import within
 
 
@@ -20,6 +21,7 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
     segments = catalog.segments(state.generation.folder) if state.generation else []
     classes, roots = catalog.classes(), Roots(catalog, state.roots)
     counts = {number: catalog.count(within(str(number))) for number in roots.folders}
+    typed, predicted = catalog.count_by_origin()
     summary = {
         "images": catalog.count(),
         "format_version": catalog.format_version,
@@ -29,7 +31,12 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
             for n, folder in roots.folders.items()
         ],
         "labelled": sum(classes.values()),
-        "typed_labels": catalog.count_typed(),
+        "typed_labels": typed,
+        "predicted_labels": predicted,
+        "waiting_labels": [
+            {"path": roots.last_named(path), "label": label}
+            for path, label in waiting_labels(catalog)
+        ],
         "classes": classes,
         "labels": state.labels,
         "exclude": state.exclude,

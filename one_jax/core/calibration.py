@@ -10,32 +10,31 @@ from one_jax.arrays import Tensor
 
 # Farther classes are not counted, so a confidence does not depend on how many were asked for.
 RIVALS = 10
+# The shares of members called unknown for which a threshold is kept. Others are interpolated.
+RATES = 0.001, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5
 
-# Under 5%, to leave room for the noise in the quantile.
-_FALSE_ALARMS = 0.04
 _TEMPERATURES = 1e-3, 3.0, 200
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Calibration:
-    """The temperature of a softmax, and the distance beyond which no class is believed."""
+    """The temperature of a softmax, and how strange a picture may be by each of some tests.
+
+    A checkpoint of format 1 has one threshold, for the distance to the nearest class.
+    """
 
     temperature: Float[Tensor, ""]
-    threshold: Float[Tensor, ""]
+    threshold: Float[Tensor, "rates tests"] | Float[Tensor, ""]
 
 
 @jax.jit
-def fit_calibration(
+def fit_temperature(
     distances: Float[Tensor, "examples ranked"],
     right: Bool[Tensor, " examples"],
     real: Bool[Tensor, " examples"],
-    caution: float = 0,
-) -> Calibration:
-    """Fit to the `real` ones of some leave-one-out rankings, and to whether each began rightly.
-
-    `caution` is how many deviations, divided by the number of examples, join the threshold.
-    """
+) -> Float[Array, ""]:
+    """Fit to the `real` ones of some leave-one-out rankings, and to whether each began rightly."""
     hits, count = (right & real).sum(), real.sum()
     # Platt's targets: a run without mistakes does not prove that there are none.
     targets = jnp.where(right, (hits + 1) / (hits + 2), 1 / (count - hits + 2))
@@ -45,20 +44,21 @@ def fit_calibration(
         return -(targets * jnp.log(chances) + (1 - targets) * jnp.log1p(-chances)).sum(where=real)
 
     temperatures = jnp.geomspace(*_TEMPERATURES)
-    # Of n distances, the k-th is above a new one k times in n + 1.
-    ordered = jnp.sort(jnp.where(real, distances[:, 0], distances[:, 0].max(where=real, initial=0)))
-    place = (1 - _FALSE_ALARMS) * (count + 1) - 1
-    threshold = jnp.interp(place, jnp.arange(len(ordered), dtype=ordered.dtype), ordered)
-    threshold += caution * jnp.std(distances[:, 0], where=real) / count
-    return Calibration(temperatures[jax.vmap(loss)(temperatures).argmin()], threshold)
+    return temperatures[jax.vmap(loss)(temperatures).argmin()]
 
 
 @jax.jit
 def calibrate(
-    calibration: Calibration, distances: Float[Tensor, "queries ranked"]
+    calibration: Calibration,
+    rate: Float[Tensor, ""] | float,
+    distances: Float[Tensor, "queries ranked"],
+    strangeness: Float[Tensor, "queries tests"],
 ) -> tuple[Float[Array, " queries"], Bool[Array, " queries"]]:
-    """The chance that each ranking's first class is right, and whether even that is too far."""
-    unknown = jnp.greater(distances[:, 0], calibration.threshold)
+    """The chance that each ranking's first class is right, and whether the picture is of none."""
+    limits = jnp.asarray(calibration.threshold)
+    if limits.ndim:
+        limits = jax.vmap(jnp.interp, (None, None, 1))(rate, jnp.array(RATES), limits)
+    unknown = jnp.greater(strangeness, limits).any(axis=1) & (rate > 0)
     return _first_share(distances, calibration.temperature), unknown
 
 

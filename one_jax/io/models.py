@@ -27,6 +27,8 @@ _KINDS = {
     "kernel_slem": "one_jax.core.kernel_slem.KernelSlem",
     "class_slem": "one_jax.core.class_slem.ClassSlem",
     "gist_classifier": "one_jax.model.classifier.GistClassifier",
+    "unlabelled_evidence": "one_jax.model.classifier.UnlabelledEvidence",
+    "neighbourhood": "one_jax.core.neighbourhood.Neighbourhood",
     "word_cue": "one_jax.core.cues.WordCue",
     "calibration": "one_jax.core.calibration.Calibration",
     "gaussian_kernel": "one_jax.core.kernels.GaussianKernel",

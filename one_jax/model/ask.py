@@ -18,11 +18,12 @@ from one_jax.engine.checks import require_finite
 from one_jax.engine.queries import checked_leave_out, findable_classes, make_request
 from one_jax.engine.search import classify, match_regions, search
 from one_jax.errors import InputError
-from one_jax.model.classifier import checked_meanings, make_gists, rank_by_gists
+from one_jax.model.class_ranking import Judgement, by_distance, judge_gists
+from one_jax.model.classifier import checked_meanings, make_gists
 from one_jax.model.model import Model
 from one_jax.model.recipes import query_weights, recipe_regions, search_recipe
 from one_jax.progress import track
-from one_jax.settings import check_count
+from one_jax.settings import UNKNOWN_RATE, check_count, check_rate
 
 _IMAGES_PER_STEP = 128
 
@@ -112,12 +113,14 @@ def classify_model(
     leave_out: Int[Tensor, "*queries"] | None = None,
     exhaustive: bool = False,
     meanings: Float[Tensor, "*queries dim"] | None = None,
+    unknown_rate: float = UNKNOWN_RATE,
 ) -> Prediction:
     """Rank classes by class SLEM or, if the model has none, by ONE.
 
     The arguments are those of `search_model`. Only ONE reads `weights`. A query with an image to
     `leave_out` is taken to be that image, and is classified by all the others. If the gallery
-    has `meanings`, class SLEM needs the queries' too.
+    has `meanings`, class SLEM needs the queries' too. `unknown_rate` is the share of a class's
+    members that may be called `unknown`, up to 0.5; a higher one catches more strangers.
 
     >>> from one_jax import fit_model
     >>> gallery = np.random.default_rng(0).normal(size=(6, 56, 12))
@@ -131,15 +134,15 @@ def classify_model(
         if weights is None:
             weights = query_weights(model.recipe, regions, model.recipe.classify_global_weight)
         options: dict[str, Any] = {"leave_out": leave_out, "exhaustive": exhaustive}
-        ranking = classify(model.index, rows, top_k=depth, weights=weights, **options)
+        judged = by_distance(classify(model.index, rows, top_k=depth, weights=weights, **options))
     else:
         depth = findable_classes(model.index, make_request(model.index, rows), depth)
         hidden = checked_leave_out(leave_out, len(rows), len(model))
         gists = make_gists(model.recipe, regions, rows)
         require_finite(gists, "the queries' descriptors")
         own = checked_meanings(meanings, len(rows)) if model.classifier.words else None
-        ranking = rank_by_gists(model.classifier, gists, own, model.index.labels, hidden, depth)
-    return _as_asked(queries, _prediction(model, ranking, top_k))
+        judged = judge_gists(model.classifier, gists, own, model.index.labels, hidden, depth)
+    return _as_asked(queries, _prediction(model, judged, top_k, unknown_rate))
 
 
 def classify_stored(
@@ -149,19 +152,28 @@ def classify_stored(
     *,
     top_k: int = RIVALS,
     action: str = "",
+    unknown_rate: float = UNKNOWN_RATE,
 ) -> Prediction:
     """Classify some of the gallery's images, each by all the others.
 
     ONE asks with the gallery's `descriptors`, or else with its rows. `action` names its progress.
     """
-    depth = max(top_k, RIVALS)
+    judged = judge_stored(model, images, descriptors, max(top_k, RIVALS), action)
+    return _prediction(model, judged, top_k, unknown_rate)
+
+
+def judge_stored(
+    model: Model,
+    images: np.ndarray,
+    descriptors: Rows | None = None,
+    depth: int = RIVALS,
+    action: str = "",
+) -> Judgement:
     if model.classifier is not None and model.gists is not None:
         depth = min(depth, int(np.count_nonzero(model.classifier.sizes)))
         gists = on_host(model.gists)[images]
         meanings = None if model.meanings is None else on_host(model.meanings)[images]
-        labels = model.index.labels
-        ranking = rank_by_gists(model.classifier, gists, meanings, labels, images, depth)
-        return _prediction(model, ranking, top_k)
+        return judge_gists(model.classifier, gists, meanings, model.index.labels, images, depth)
     asked, quantizer = dataclasses.replace(model, calibration=None), model.index.quantizer
     if descriptors is None:
         asked = dataclasses.replace(asked, index=dataclasses.replace(model.index, projection=None))
@@ -176,18 +188,26 @@ def classify_stored(
     steps = np.split(images, range(_IMAGES_PER_STEP, len(images), _IMAGES_PER_STEP))
     show = bool(action and steps[1:])
     shown = track(map(rank, steps), len(steps), action, show=show, unit="batch")
-    return _prediction(model, join_rankings(shown), top_k)
+    return by_distance(join_rankings(shown))
 
 
 def join_rankings(parts: Iterable[tuple[Tensor, Tensor]]) -> Ranking:
     return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _prediction(model: Model, ranking: Ranking, top_k: int) -> Prediction:
-    confidence = unknown = None
+def _prediction(model: Model, judged: Judgement, top_k: int, rate: float) -> Prediction:
+    check_rate(rate)
+    (ids, distances), confidence, unknown = judged.ranking, None, None
     if model.calibration:
-        confidence, unknown = map_rows(calibrate, model.calibration, ranking[1], _IMAGES_PER_STEP)
-    return Prediction(ranking.ids[:, :top_k], ranking.distances[:, :top_k], confidence, unknown)
+        if rate not in (0, UNKNOWN_RATE) and not model.calibration.threshold.ndim:
+            raise InputError("this fit has one threshold; to set a rate, update the index or run fit_labels")
+        confidence, unknown = map_rows(
+            lambda own, rows: calibrate(*own, *rows),
+            (model.calibration, np.float32(rate)),
+            (distances, judged.strangeness),
+            _IMAGES_PER_STEP,
+        )
+    return Prediction(ids[:, :top_k], distances[:, :top_k], confidence, unknown)
 
 
 def searched_regions(model: Model) -> Regions:

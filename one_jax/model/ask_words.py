@@ -12,6 +12,8 @@ from one_jax.model.model import Model
 
 # All texts have much in common, so taking the whole of one from another would leave mostly noise.
 _AVOIDANCE = 0.6
+# A picture's cosine with a name that fits it is about 0.1 or more, and with any other about 0.04.
+_FITTING_COSINE = 0.08
 _SAMPLED_IMAGES = 1024
 
 
@@ -59,10 +61,14 @@ def search_words(
 def classify_by_names(
     names: Float[Tensor, "classes dim"], meanings: Float[Tensor, "queries dim"], *, top_k: int = 1
 ) -> Prediction:
-    """Rank classes by their names alone. With no examples, there is no calibration.
+    """Rank classes by their names alone. With no examples, there is no `confidence`.
+
+    A picture is `unknown` if no name fits it.
 
     >>> classify_by_names(np.eye(3), np.array([[0.0, 0.6, 0.8]])).ids
     array([[2]], dtype=int32)
     """
     model = plain_model(np.asarray(names, np.float32), np.arange(len(names)))
-    return classify_model(model, np.asarray(meanings, np.float32)[:, None], top_k=top_k)
+    found = classify_model(model, np.asarray(meanings, np.float32)[:, None], top_k=top_k)
+    cosines = (np.asarray(names)[found.ids[:, 0]] * np.asarray(meanings, np.float32)).sum(axis=1)
+    return found._replace(unknown=cosines < _FITTING_COSINE)

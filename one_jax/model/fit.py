@@ -10,27 +10,21 @@ from jaxtyping import Float, Int
 from one_jax.arrays import Rows, Tensor
 from one_jax.backbone_specs import OWN
 from one_jax.backbones.backbone import Backbone
-from one_jax.core.calibration import Calibration, fit_calibration
 from one_jax.core.pca import Projection
 from one_jax.core.pq import Quantizer
 from one_jax.core.regions import Regions
-from one_jax.engine.blocks import pad_rows
 from one_jax.engine.grid import unplaced_regions
 from one_jax.engine.index import build_index, check_not_empty, with_labels
 from one_jax.errors import InputError
-from one_jax.model.ask import classify_stored
-from one_jax.model.classifier import MAX_CLASSES, checked_meanings, fit_gist_classifier
+from one_jax.model.calibration import fit_calibration
+from one_jax.model.class_fitting import MAX_CLASSES, fit_gist_classifier
+from one_jax.model.classifier import checked_meanings
 from one_jax.model.details import Details
 from one_jax.model.encoder import fit_encoder
 from one_jax.model.model import Model
 from one_jax.model.recipes import naming_backbone, recipe_regions
 from one_jax.model.rerank import Reranker
 from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
-
-# The threshold is a 96% quantile, which fewer examples than this say little about.
-MIN_CALIBRATED, MAX_CALIBRATED = 20, 1000
-# Class SLEM's cues were chosen on these same examples, which flatters a few of them.
-_CAUTION = 10
 
 
 def fit_model(
@@ -55,6 +49,7 @@ def fit_model(
     Args:
         descriptors: `[images, regions, dim]`, as `describe` returns them.
         labels: class numbers from 0, for `classify_model`; -1 leaves an image unlabelled.
+            Class SLEM learns from those too, by how they lie among the others.
         recipe: by default, the default preset. Its sizes shrink to fit a small gallery.
         backbone: the network that described them, for the model's recipe to name. Without it,
             the recipe's is named only if its descriptors are as wide as these, and else `custom`.
@@ -125,12 +120,13 @@ def fit_labels(
             "classes, and the gallery's meanings="
         )
     if model.gists is not None and 0 < index.classes <= MAX_CLASSES:
-        numbers = np.asarray(index.labels)
-        classifier = fit_gist_classifier(model.recipe, model.gists, numbers, model.meanings, names)
+        numbers, live = np.asarray(index.labels), np.asarray(index.mask.any(axis=1))
+        images = model.gists, numbers, live, model.meanings
+        classifier = fit_gist_classifier(model.recipe, *images, names)
         model = dataclasses.replace(model, classifier=classifier)
     if not calibrate:
         return model
-    return dataclasses.replace(model, calibration=_calibration(model, descriptors, progress))
+    return dataclasses.replace(model, calibration=fit_calibration(model, descriptors, progress))
 
 
 def plain_model(
@@ -140,30 +136,6 @@ def plain_model(
     index = build_index(vectors[:, None], labels=labels)
     recipe = Recipe(backbone=OWN, layers=1, rotated_layers=0)
     return Model(recipe, unplaced_regions(np.ones(1, bool)), index)
-
-
-def testable_images(labels: np.ndarray, count: int) -> np.ndarray:
-    """A sample of the labelled images whose class has another."""
-    labelled = np.flatnonzero(labels >= 0)
-    _, classes, sizes = np.unique(labels[labelled], return_inverse=True, return_counts=True)
-    return np.sort(np.random.default_rng(0).permutation(labelled[sizes[classes] > 1])[:count])
-
-
-def left_out_examples(model: Model) -> Int[np.ndarray, " images"]:
-    """Those to test. A second file of one picture is no example, and the first would answer it."""
-    examples = model.classifier.slem.leverages > 0 if model.classifier else True
-    return testable_images(np.where(examples, model.index.labels, -1), MAX_CALIBRATED)
-
-
-def _calibration(model: Model, descriptors: Rows | None, progress: bool) -> Calibration | None:
-    labels, images = np.asarray(model.index.labels), left_out_examples(model)
-    if len(images) < MIN_CALIBRATED or len(np.unique(labels[labels >= 0])) < 2:
-        return None
-    action = "calibrating" * progress
-    ids, distances, *_ = classify_stored(model, images, descriptors, action=action)
-    parts = distances, ids[:, 0] == labels[images], np.ones(len(images), bool)
-    distances, right, real = (pad_rows(part, MAX_CALIBRATED) for part in parts)
-    return fit_calibration(distances, right, real, _CAUTION if model.classifier else 0)
 
 
 def _check_gallery(descriptors: Rows, regions: Regions) -> None:

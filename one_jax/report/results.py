@@ -1,4 +1,4 @@
-"""What a collection answers. Each result has a JSON form, and draws itself in a notebook."""
+"""What a collection answers. Each result has a JSON form and flat records, and draws itself."""
 
 import dataclasses
 import itertools
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 Corners = tuple[int, int, int, int]
 Outline = tuple[tuple[int, int], ...]
+Record = dict[str, Any]
 
 KEEP, IDENTICAL, COPY = "keep", "identical", "copy"
 VARIANT, CROP, SIMILAR = "variant", "crop", "similar"
@@ -55,6 +56,7 @@ class Match:
         outline: that part's four corners in the photo, if so.
         query_outline: the same corners in the query.
         size: the photo's upright width and height.
+        predicted: whether its label is an accepted prediction, which no person has confirmed.
     """
 
     path: str
@@ -68,6 +70,7 @@ class Match:
     outline: Outline | None = None
     query_outline: Outline | None = None
     size: tuple[int, int] | None = None
+    predicted: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,17 @@ class SearchResult(Drawable):
         verdict |= {"verdict": self.verdict, **dataclasses.asdict(self.scope)}
         return {"query": self.query.name, **verdict, "matches": matches}
 
+    def records(self) -> list[Record]:
+        """One for each match, from rank 1; or one without a rank, if there is no match."""
+        query = {"query": self.query.name, "found": self.found, "verdict": self.verdict}
+        names = "path", "id", "distance", "label", "predicted", "verified", "offline"
+        return [
+            query
+            | {"rank": rank, **{name: getattr(match, name) for name in names}}
+            | dict(zip(("x0", "y0", "x1", "y1"), match.box, strict=True))
+            for rank, match in enumerate(self.matches, 1)
+        ] or [dict(query)]
+
 
 @dataclass(frozen=True)
 class ClassMatch:
@@ -148,7 +162,8 @@ class Classification(Drawable):
         confidence: the chance that the first class is right, if any class is.
         unknown: whether the picture seems to be of none of the classes.
 
-    Both are None where there are too few labelled photos to calibrate them.
+    Both are None where there are too few labelled photos to calibrate them. Names alone give only
+    `unknown`.
     """
 
     query: Query
@@ -160,6 +175,19 @@ class Classification(Drawable):
         classes = [{"label": c.label, "distance": c.distance} for c in self.classes]
         verdict = {"confidence": self.confidence, "unknown": self.unknown}
         return {"query": self.query.name, "classes": classes, **verdict}
+
+    def records(self) -> list[Record]:
+        """One, whose `label` is None if the picture is unknown. `nearest` is the first class."""
+        label, distance = next(((c.label, c.distance) for c in self.classes), (None, None))
+        found = {"label": None if self.unknown else label, "nearest": label, "distance": distance}
+        return [
+            {
+                "query": self.query.name,
+                **found,
+                "confidence": self.confidence,
+                "unknown": self.unknown,
+            }
+        ]
 
 
 @dataclass(frozen=True)
@@ -218,6 +246,18 @@ class Copies(Drawable):
     def as_json(self) -> dict[str, Any]:
         advice = {"kind": self.kind, "keep": self.paths[0], "spares": self.spares}
         return dataclasses.asdict(self) | advice | {"remarks": self.remarks}
+
+    def records(self) -> list[Record]:
+        """One for each file. `keep` is the same throughout a group."""
+        files = zip(
+            self.paths, self.ids, self.kinds, self.sizes, self.bytes, self.remarks, strict=True
+        )
+        return [
+            {"keep": self.paths[0], "path": path, "id": id, "kind": kind}
+            | {"spare": kind in (IDENTICAL, COPY), "width": size[0], "height": size[1]}
+            | {"bytes": length, "remark": remark}
+            for path, id, kind, size, length, remark in files
+        ]
 
 
 @dataclass(frozen=True)
@@ -278,12 +318,21 @@ class Evaluation(Drawable):
             fields["classes"][label]["accuracy"] = score.accuracy
         return totals | fields
 
+    def records(self) -> list[Record]:
+        """One for each class."""
+        scores = self.classes.items()
+        return [{"label": label, **vars(own), "accuracy": own.accuracy} for label, own in scores]
+
 
 Row = TypeVar("Row", SearchResult, Classification, Copies)
 
 
 class Results(list[Row], Drawable):
     """A list of results that draws them together."""
+
+    def records(self) -> list[Record]:
+        """Those of all the results, as `pandas.DataFrame` takes them."""
+        return [record for result in self for record in result.records()]
 
     def _rows(self) -> list[Any]:
         return self

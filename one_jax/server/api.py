@@ -1,6 +1,7 @@
 """The routes. Their replies are the command line's JSON."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request
@@ -10,6 +11,8 @@ from starlette.responses import Response
 from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
 from one_jax.collection.browsing import BrowsedCollection
 from one_jax.collection.duplicates.decisions import take_back, tell_apart, told_apart
+from one_jax.collection.labels.accepting import Accepted
+from one_jax.collection.labels.history import redo_step, undo_step
 from one_jax.collection.labels.typed import label_by_id, merge_classes
 from one_jax.collection.summary import summarise
 from one_jax.errors import InputError
@@ -18,8 +21,10 @@ from one_jax.report.tables import csv_line
 from one_jax.server.library import Library
 from one_jax.server.replies import Reply
 from one_jax.server.thumbnails import LARGE, as_jpeg, thumbnail
+from one_jax.settings import ACCEPTED_CONFIDENCE, UNKNOWN_RATE
+from one_jax.store.history import Step, steps
 from one_jax.store.selection import Selection
-from one_jax.store.values import tidy
+from one_jax.store.values import tidy_label
 
 router = APIRouter(prefix="/api", default_response_class=Reply)
 
@@ -50,8 +55,9 @@ def _selection(
     label: Annotated[list[str] | None, Query()] = None,
     after: str | None = None,
     before: str | None = None,
+    name: Annotated[list[str] | None, Query()] = None,
 ) -> Selection:
-    return Selection(under, label, after, before)
+    return Selection(under, label, after, before, name)
 
 
 Held = Annotated[Library, Depends(_library)]
@@ -88,7 +94,7 @@ async def images(
     def page() -> dict[str, Any]:
         return library.photos().page(selection, offset, limit, predict)
 
-    return Reply(await (library.questions if predict else library.pictures).run(page))
+    return Reply(await (library.predictions if predict else library.pictures).run(page))
 
 
 @router.get("/images/{id}")
@@ -160,6 +166,7 @@ async def classify(
     top: Count = 3,
     classes: str | None = None,
     exhaustive: bool = False,
+    unknown_rate: float | None = None,
 ) -> Any:
     """As `one-jax classify --json`."""
 
@@ -168,12 +175,13 @@ async def classify(
             queries=_query(photos := library.photos(), picture, id),
             classes=None if classes is None else classes.split(","),
             top_k=top,
+            unknown_rate=unknown_rate,
             exhaustive=exhaustive,
             selection=selection,
         )
         return next(photos.answer_classify(request)).as_json()
 
-    return Reply(await library.questions.run(verdict))
+    return Reply(await library.predictions.run(verdict))
 
 
 @router.put("/images/{id}/label", openapi_extra=_TAKES_A_LABEL)
@@ -186,34 +194,69 @@ async def put_label(library: Held, id: Id, request: Request) -> Any:
         raise InputError(
             'the body is no label; send {"label": "name"} or {"label": null}'
         ) from error
-    previous = await library.write(lambda: label_by_id(library.index, {id: label}))
-    return Reply({"id": id, "label": label and tidy(label), "previous": previous[id]})
+    saved = _saved(*await library.write(lambda: label_by_id(library.index, {id: label})))
+    own = {"id": id, "label": label and tidy_label(label), "previous": saved["previous"][id]}
+    return Reply(saved | own)
 
 
 @router.put("/labels")
 async def put_labels(library: Held, labels: Annotated[dict[int, str | None], Body()]) -> Any:
-    """A label or null for each id, in one commit. Putting `previous` back undoes it."""
-    return Reply({"previous": await library.write(lambda: label_by_id(library.index, labels))})
+    """A label or null for each id, as one `step` of the history."""
+    return Reply(_saved(*await library.write(lambda: label_by_id(library.index, labels))))
 
 
 @router.post("/classes/merge")
 async def merge(library: Held, old: Annotated[str, Body()], new: Annotated[str, Body()]) -> Any:
     """Join a class to another, or rename it."""
-    return Reply({"previous": await library.write(lambda: merge_classes(library.index, old, new))})
+    return Reply(_saved(*await library.write(lambda: merge_classes(library.index, old, new))))
+
+
+@router.post("/accept")
+async def accept(
+    library: Held,
+    selection: Selected,
+    confidence: float = ACCEPTED_CONFIDENCE,
+    unknown_rate: float = UNKNOWN_RATE,
+) -> Any:
+    """As `one-jax label --accept --json`."""
+
+    def accepted() -> Accepted:
+        photos = copy.copy(library.photos())
+        return photos.accept_predictions(confidence, unknown_rate=unknown_rate, **vars(selection))
+
+    return Reply(vars(await library.write(accepted, library.predictions)))
+
+
+@router.get("/history")
+def history(library: Held) -> Any:
+    """The lines of `one-jax label --history --json`, as a list."""
+    return Reply([step._asdict() for step in steps(library.catalog())])
+
+
+@router.post("/undo")
+async def undo(library: Held, step: int | None = None) -> Any:
+    """Take back that step, or the last that stands. The reply is that step."""
+    return Reply((await library.write(lambda: undo_step(library.index, step)))._asdict())
+
+
+@router.post("/redo")
+async def redo(library: Held, step: int | None = None) -> Any:
+    """Restore that step, or the last that was undone."""
+    return Reply((await library.write(lambda: redo_step(library.index, step)))._asdict())
 
 
 @router.get("/review")
 async def review(library: Held, selection: Selected, limit: Count = 24) -> Any:
     """The least certain predictions, and the examples' leave-one-out accuracy."""
-    return Reply(await library.questions.run(lambda: library.photos().review(selection, limit)))
+    return Reply(await library.predictions.run(lambda: library.photos().review(selection, limit)))
 
 
 @router.get("/labels.csv", response_class=Response)
 async def labels_csv(library: Held, selection: Selected) -> Response:
-    """Each photo's label or, if it has none, its predicted class."""
+    """Each photo's label or, if it has none and is not unknown, its predicted class."""
 
     def lines() -> Iterator[str]:
-        yield csv_line(["path", "label", "predicted", "confidence"])
+        yield csv_line(["path", "label", "predicted", "confidence", "unknown", "origin"])
         yield from map(csv_line, library.photos().labels_and_predictions(selection))
 
     text = await library.scans.run(lambda: "\r\n".join([*lines(), ""]))
@@ -263,6 +306,11 @@ async def start_update(library: Held) -> Any:
     """As `one-jax index` with the index's own folders."""
     library.start_update()
     return Reply(library.update, 202)
+
+
+def _saved(step: Step | None, previous: Mapping[int, str | None]) -> dict[str, Any]:
+    """`step` is null if the labels were so already."""
+    return {"previous": previous, "step": step and step.number}
 
 
 def _query(photos: BrowsedCollection, picture: bytes, id: int | None) -> Any:

@@ -51,6 +51,8 @@ class Library:
         self.thumbnails.sweep(self._photos.snapshot.catalog)
         # One question at a time already takes every core. Finding copies can take minutes.
         self.questions, self.scans = Queue(1, 32), Queue(1, 2)
+        # A fit to many labels takes a while, and searches go on meanwhile.
+        self.predictions = Queue(1, 32)
         self.pictures, self.writes = Queue(min(os.cpu_count() or 1, 4), 96), Queue(1, 32)
         self.update: dict[str, Any] = {"running": False}
 
@@ -74,9 +76,9 @@ class Library:
         held = self.photos().snapshot.catalog
         return Catalog.copy_of(self.index) if self._is_stale else held
 
-    async def write(self, change: Callable[[], Result]) -> Result:
+    async def write(self, change: Callable[[], Result], queue: Queue | None = None) -> Result:
         try:
-            return await self.writes.run(change)
+            return await (queue or self.writes).run(change)
         finally:
             self._seen = None  # Two commits may fall within one tick of the file's clock.
 
@@ -93,8 +95,7 @@ class Library:
         outcome: dict[str, Any] = {"error": "the update failed; the server's log says why"}
         try:
             with listening(note):
-                folders = list(self.photos().snapshot.roots.folders.values())
-                update = index_folder(folders, self.index, progress=False)
+                update = index_folder(None, self.index, progress=False)
             outcome = {"result": dataclasses.asdict(update)}
         except (InputError, OSError) as error:
             outcome = {"error": str(error)}

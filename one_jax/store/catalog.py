@@ -12,10 +12,10 @@ from typing import Any
 from one_jax.errors import InputError, NoSuchPhotoError, index_command
 from one_jax.settings import DESCRIPTOR_VERSION
 from one_jax.store.records import ENTRY_COLUMNS, Entry, Segment, StoredFile
-from one_jax.store.schema import FORMAT_VERSION, transaction, upgrade
-from one_jax.store.selection import EVERY_IMAGE, Condition, within
+from one_jax.store.schema import FORMAT_VERSION, STANDS, transaction, upgrade
+from one_jax.store.selection import EVERY_IMAGE, Condition, is_named, within
 from one_jax.store.state import State
-from one_jax.store.values import as_bytes, as_text
+from one_jax.store.values import PREDICTED, TYPED, as_bytes, as_text
 
 CATALOG = "catalog.sqlite"
 
@@ -32,6 +32,7 @@ class Catalog:
         self.folder, self.connection = folder, connection
         # From Python 3.12, threads that run one query on a connection take each other's rows.
         self._turn, self._checked = threading.RLock(), False
+        connection.create_function("is_named", 2, is_named, deterministic=True)
         self.format_version = self.value("PRAGMA user_version")
         if self.format_version > FORMAT_VERSION:
             raise InputError(
@@ -75,23 +76,42 @@ class Catalog:
             run("ATTACH ? AS disk", (_address(self.folder, "rw"),))
             try:
                 with transaction(self.connection, "DEFERRED"):
-                    same = "SELECT layout IN (SELECT layout FROM main.state) FROM disk.state"
-                    if self.value("PRAGMA disk.user_version") != FORMAT_VERSION or not self.value(
-                        same
-                    ):
+                    if not self._is_behind_disk():
                         return False
-                    typed = "SELECT image, label FROM {}.typed_labels"
-                    own, new = typed.format("main"), typed.format("disk")
-                    run(f"""UPDATE main.images AS own
-                        SET label = (SELECT label FROM disk.images WHERE id = own.id)
-                        WHERE id IN (SELECT image FROM ({new} EXCEPT {own})
-                            UNION SELECT image FROM ({own} EXCEPT {new}))""")
-                    for table in "typed_labels", "heirs", "told_apart", "files", "state":
+                    run(
+                        """UPDATE main.images AS own
+                        SET (label, origin, revised) = (new.label, new.origin, new.revised)
+                        FROM (SELECT * FROM disk.images WHERE revised > ? AND revised > 0) AS new
+                        WHERE own.id = new.id""",
+                        (self.revision(),),
+                    )
+                    for table in "anchors", "label_changes", "merges", "told_apart", "revisions":
+                        last = self.value(f"SELECT max(rowid) FROM main.{table}") or 0
+                        new = f"SELECT * FROM disk.{table} WHERE rowid > {last}"
+                        run(f"INSERT INTO main.{table} {new}")
+                    for table in "steps", "heirs", "files", "state":
                         run(f"DELETE FROM main.{table}")
                         run(f"INSERT INTO main.{table} SELECT * FROM disk.{table}")
                     return True
             finally:
                 run("DETACH disk")
+
+    def _is_behind_disk(self) -> bool:
+        """Whether the file has the same images and rows, and all of this copy's history."""
+        last = "SELECT * FROM main.revisions ORDER BY number DESC LIMIT 1"
+        same = f"""SELECT layout IN (SELECT layout FROM main.state) AND NOT EXISTS (
+            SELECT * FROM ({last}) AS own
+            WHERE token IS NOT (SELECT token FROM disk.revisions WHERE number = own.number)
+        ) FROM disk.state"""
+        return bool(self.value("PRAGMA disk.user_version") == FORMAT_VERSION and self.value(same))
+
+    def layout(self) -> bytes:
+        """A token that changes with the images and their rows."""
+        return bytes(self.value("SELECT layout FROM state") or b"")
+
+    def revision(self) -> int:
+        """It rises whenever a person changes a label."""
+        return int(self.value("SELECT max(number) FROM revisions") or 0)
 
     def check(self) -> None:
         if not self._checked and (found := self.value("PRAGMA quick_check(1)")) != "ok":
@@ -128,7 +148,7 @@ class Catalog:
         return state
 
     def entries(self, condition: Condition = EVERY_IMAGE) -> dict[str, Entry]:
-        found = self._of_images(f"{ENTRY_COLUMNS}, id", condition)
+        found = self._of_images(ENTRY_COLUMNS, condition)
         return {entry.path: entry for entry in map(Entry.from_fields, found)}
 
     def entry(self, id: int) -> Entry:
@@ -138,6 +158,10 @@ class Catalog:
 
     def paths(self, condition: Condition = EVERY_IMAGE) -> list[str]:
         return [as_text(path) for (path,) in self._of_images("path", condition)]
+
+    def ids(self) -> dict[str, int]:
+        """By path."""
+        return {as_text(path): id for path, id in self._of_images("path, id", EVERY_IMAGE)}
 
     def lacking(self, family: str) -> list[str]:
         """The paths of the images that have no rows in it."""
@@ -158,18 +182,27 @@ class Catalog:
         found = self._of_images("path, size", within(str(root)), "LIMIT 64")
         return {as_text(path).partition("/")[2]: size for path, size in found}
 
-    def classes(self) -> dict[str, int]:
+    def classes(self, condition: Condition = EVERY_IMAGE) -> dict[str, int]:
         """How many images have each label."""
-        found = self._of_images("label, count(*)", Condition("label NOT NULL"), "GROUP BY label")
+        labelled = condition._replace(sql=f"label NOT NULL AND ({condition.sql})")
+        found = self._of_images("label, count(*)", labelled, "GROUP BY label")
         return {as_text(label): count for label, count in found}
 
     def typed_labels(self) -> dict[str, str | None]:
         """By path. None is a label that was taken away."""
-        query = "SELECT path, typed_labels.label FROM typed_labels JOIN images ON image = id"
-        return {as_text(path): label and as_text(label) for path, label in self.select(query)}
+        found = self._of_images("path, label", Condition("origin = ?", (TYPED,)))
+        return {as_text(path): label and as_text(label) for path, label in found}
 
-    def count_typed(self) -> int:
-        return int(self.value("SELECT count(image) FROM typed_labels"))
+    def count_by_origin(self) -> tuple[int, int]:
+        """How many labels are typed, and how many predicted."""
+        counts = dict(
+            self._of_images("origin, count(*)", Condition("label NOT NULL"), "GROUP BY 1")
+        )
+        return counts.get(TYPED, 0), counts.get(PREDICTED, 0)
+
+    def arrivals(self, since: int) -> dict[str, Entry]:
+        """The images that were added or changed once `State.changes` had passed that value."""
+        return self.entries(Condition("arrived > ?", (since,)))
 
     def heirs(self) -> dict[str, int]:
         """By its content, the image that a spare's typed label passes to once the spare is gone."""
@@ -177,15 +210,15 @@ class Catalog:
 
     def promised_labels(self) -> dict[int, str]:
         """By id, the label that is to pass to each heir."""
-        query = (
-            "SELECT heir, label FROM heirs JOIN typed_labels USING (content) WHERE label NOT NULL"
-        )
-        return {heir: as_text(label) for heir, label in self.select(query)}
+        query = """SELECT heir, label FROM images CROSS JOIN heirs USING (content)
+            WHERE label NOT NULL AND origin = ?"""
+        return {heir: as_text(label) for heir, label in self.select(query, TYPED)}
 
     def told_apart(self) -> dict[int, list[tuple[str, int | None]]]:
         """By the number of each decision, the content and id that each of its files had."""
         found: dict[int, list[tuple[str, int | None]]] = {}
-        for decision, content, id in self.select("SELECT * FROM told_apart ORDER BY rowid"):
+        query = f"SELECT * FROM told_apart WHERE {STANDS} ORDER BY rowid"
+        for decision, content, id in self.select(query):
             found.setdefault(decision, []).append((content.hex(), id))
         return found
 
@@ -242,7 +275,8 @@ def sqlite_uri(path: PurePath) -> str:
 
 
 def no_index(folder: Path) -> InputError:
-    return InputError(f"there is no index in {folder}; make one with: {index_command(folder)}")
+    remedy = index_command(folder, "FOLDER")
+    return InputError(f"there is no index in {folder}; make one with: {remedy}")
 
 
 @contextmanager

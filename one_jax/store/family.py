@@ -11,7 +11,7 @@ from one_jax.store.catalog import Catalog
 from one_jax.store.columns import StoredColumn, Subset
 from one_jax.store.files import map_column
 from one_jax.store.records import ENTRY_COLUMNS, Entry, Segment
-from one_jax.store.selection import EVERY_IMAGE, Condition
+from one_jax.store.selection import EVERY_IMAGE, EXAMPLES, Condition
 from one_jax.store.values import as_bytes, as_text
 
 _OWNED = "FROM owners JOIN images ON image = id"
@@ -93,7 +93,7 @@ class Family:
 
     def entry(self, row: int | np.integer) -> Entry:
         number = int(np.searchsorted(self._starts, row, side="right")) - 1
-        query = f"""SELECT {ENTRY_COLUMNS}, id, time, page, own_width, own_height {_OWNED}
+        query = f"""SELECT {ENTRY_COLUMNS}, time, page, own_width, own_height {_OWNED}
             LEFT JOIN pictures USING (image, picture) WHERE segment = ? AND row = ?"""
         where = self.segments[number].id, int(row - self._starts[number])
         [(*fields, time, page, width, height)] = self.catalog.select(query, *where)
@@ -102,22 +102,22 @@ class Family:
 
     def entries(self, condition: Condition = EVERY_IMAGE) -> dict[int, Entry]:
         """Of files, by the row of their first picture."""
-        found = self._of_files(f", {ENTRY_COLUMNS}, id", condition)
+        found = self._of_files(f", {ENTRY_COLUMNS}", condition)
         return {row: Entry.from_fields(fields) for row, fields in found.items()}
 
     def entries_with(self, column: str, value: str | int) -> dict[int, Entry]:
         stored = as_bytes(value) if isinstance(value, str) else value
         return self.entries(Condition(f"{column} = ?", (stored,)))
 
-    def labels(self, condition: Condition) -> dict[int, str]:
-        """Of the files that have one, by the row of their first picture."""
-        labelled = condition._replace(sql=f"label NOT NULL AND {condition.sql}")
-        return {row: as_text(own) for row, (own,) in self._of_files(", label", labelled).items()}
+    def examples(self, condition: Condition) -> dict[int, str]:
+        """The labels that were not predicted, by the row of each file's first picture."""
+        own = condition._replace(sql=f"{EXAMPLES.sql} AND {condition.sql}")
+        return {row: as_text(label) for row, (label,) in self._of_files(", label", own).items()}
 
     @functools.cached_property
     def newest_first(self) -> Int[np.ndarray, " files"]:
-        """By EXIF's date, or else the file's."""
-        date = "coalesce(taken, datetime(modified_ns / 1e9, 'unixepoch', 'localtime'))"
+        """By the photo's date, or else the file's."""
+        date = "coalesce(taken, dated, datetime(modified_ns / 1e9, 'unixepoch', 'localtime'))"
         return np.array(list(self._of_files("", EVERY_IMAGE, f"ORDER BY {date} DESC, path")), int)
 
     def _of_files(self, columns: str, condition: Condition, order: str = "") -> dict[int, list]:

@@ -7,7 +7,10 @@ from one_jax.io.pictures import Place
 from one_jax.settings import READING_VERSION
 from one_jax.store.values import as_bytes, as_number, as_text
 
-ENTRY_COLUMNS = "path, size, modified_ns, content, width, height, label, taken, reading"
+# An update writes these. The rest are the id, and what `history.relabel` works out.
+FILE_COLUMNS = "path, size, modified_ns, content, width, height, given, taken, reading"
+FILE_COLUMNS += ", named_as, dated, beside"
+ENTRY_COLUMNS = f"{FILE_COLUMNS}, id, label, origin"
 
 
 class Entry(NamedTuple):
@@ -18,10 +21,15 @@ class Entry(NamedTuple):
         stamp: the file's, when it was last looked at.
         content: SHA-256.
         size: upright width and height.
-        label: typed, or else from the index's source of labels.
+        given: the label that the index's source of labels gives it.
         taken: its EXIF date, if it has one.
         reading: the `READING_VERSION` that its rows and its date agree with.
+        named_as: the path that a CSV knows it by, if it has been renamed since.
+        dated: a date from its XMP, a sidecar or its name, if it has none in EXIF.
+        beside: a checksum of its name and its sidecars' stamps, when those were last read.
         id: the file's, which lasts while its rows move; 0 until it is stored.
+        label: typed, or else `given` and perhaps merged, or else predicted.
+        origin: of the label: `TYPED`, `PREDICTED` or None.
         place: the picture's, in the file.
     """
 
@@ -29,24 +37,31 @@ class Entry(NamedTuple):
     stamp: Stamp
     content: str
     size: tuple[int, int]
-    label: str | None
+    given: str | None
     taken: str | None = None
     reading: int = READING_VERSION
+    named_as: str | None = None
+    dated: str | None = None
+    beside: int | None = None
     id: int = 0
+    label: str | None = None
+    origin: str | None = None
     place: Place = Place()
 
     def to_fields(self) -> tuple[Any, ...]:
-        """Those of `ENTRY_COLUMNS`."""
+        """Those of `FILE_COLUMNS`."""
         stamp = self.stamp.size, as_number(self.stamp.modified_ns)
-        content, label = bytes.fromhex(self.content), self.label and as_bytes(self.label)
-        return as_bytes(self.path), *stamp, content, *self.size, label, self.taken, self.reading
+        given, named_as = (text and as_bytes(text) for text in (self.given, self.named_as))
+        file = as_bytes(self.path), *stamp, bytes.fromhex(self.content), *self.size
+        return *file, given, self.taken, self.reading, named_as, self.dated, self.beside
 
     @classmethod
     def from_fields(cls, fields: Any) -> "Entry":
-        """Those of `ENTRY_COLUMNS`, and the id."""
-        path, size, time, content, width, height, label, *rest = fields
-        stamp, label = Stamp(size, int(time)), label and as_text(label)
-        return cls(as_text(path), stamp, content.hex(), (width, height), label, *rest)
+        """Those of `ENTRY_COLUMNS`."""
+        path, size, time, content, width, height, *rest = fields
+        file = as_text(path), Stamp(size, int(time)), content.hex(), (width, height)
+        texts: list[Any] = [as_text(own) if type(own) is bytes else own for own in rest]
+        return cls(*file, *texts)
 
 
 class Segment(NamedTuple):

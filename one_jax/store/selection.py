@@ -1,6 +1,8 @@
 """Which photos a question is about, as one value, and the SQL that finds them."""
 
 import datetime
+import fnmatch
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from one_jax.errors import InputError, option
-from one_jax.store.values import as_bytes, as_number, tidy
+from one_jax.store.values import PREDICTED, as_bytes, as_number, as_text, tidy
 
 _DATE = re.compile(
     r"(\d{4})(?:[-/:.](\d\d?)(?:[-/:.](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d))?)?)?)?"
@@ -25,14 +27,16 @@ class Selection:
     Attributes:
         under: a folder, or any of several.
         label: a label, or any of several.
-        after: from this date on, such as `2019-07`: by EXIF, or else the file's.
+        after: from this date on, such as `2019-07`: the photo's, or else the file's.
         before: up to that date.
+        name: a part of the file's name, in either case, or any of several.
     """
 
     under: Any = None
     label: Any = None
     after: Any = None
     before: Any = None
+    name: Any = None
 
     def __post_init__(self) -> None:
         start, stop = _moment("after", self.after), _moment("before", self.before)
@@ -42,16 +46,20 @@ class Selection:
         label = [tidy(str(own)) for own in listed(self.label)]
         if "" in under:  # As from a shell variable that is not set.
             raise InputError(f"a folder in {option('under')} is empty text; give its path")
-        vars(self).update(under=tuple(under), label=tuple(label), after=start, before=stop)
-        if len(self.under) + len(self.label) > _MAX_VALUES:
-            raise InputError(f"a filter takes up to {_MAX_VALUES:,} folders and labels; give fewer")
+        name = tuple(tidy(str(own)).casefold() for own in _given(self.name))
+        if "" in name:
+            raise InputError(f"{option('name')} is empty text; give a part of a file's name")
+        checked = {"under": tuple(under), "label": tuple(label), "name": name}
+        vars(self).update(checked, after=start, before=stop)
+        if sum(map(len, checked.values())) > _MAX_VALUES:
+            raise InputError(f"the filters take up to {_MAX_VALUES:,} values; give fewer")
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
 
 class Condition(NamedTuple):
-    """On the table `images`. Each filter has an index there."""
+    """On the table `images`. Each filter but the name has an index there."""
 
     sql: str = "TRUE"
     parameters: tuple[Any, ...] = ()
@@ -67,9 +75,30 @@ def compiled(selection: Selection) -> Condition:
     if selection.after or selection.before:
         start, stop = selection.after, selection.before
         times = _nanoseconds(start) if start else -1e99, _nanoseconds(stop) if stop else 1e99
-        sql = "taken >= ? AND taken < ? OR taken IS NULL AND modified_ns >= ? AND modified_ns < ?"
+        date = "coalesce(taken, dated)"
+        sql = (
+            f"{date} >= ? AND {date} < ? OR {date} IS NULL AND modified_ns >= ? AND modified_ns < ?"
+        )
         parts.append(Condition(sql, (str(start or ""), str(stop or "~"), *times)))
+    if selection.name:
+        named = [Condition("is_named(path, ?)", (as_bytes(own),)) for own in selection.name]
+        parts.append(_joined("OR", named))
     return _joined("AND", parts)
+
+
+def is_named(path: bytes, part: bytes) -> bool:
+    """A function of the catalog's. A part with `*` or `?` may also match the whole name.
+
+    >>> [is_named(b"1/trip/IMG_07.JPG", part) for part in (b"img_0", b"*.jpg", b"trip")]
+    [True, True, False]
+    """
+    name, text = tidy(as_text(path.rpartition(b"/")[2])).casefold(), as_text(part)
+    return text in name or (("*" in text or "?" in text) and fnmatch.fnmatchcase(name, text))
+
+
+def among(column: str, numbers: Iterable[int]) -> Condition:
+    """As one parameter, since SQLite limits their number."""
+    return Condition(f"{column} IN (SELECT value FROM json_each(?))", (json.dumps([*numbers]),))
 
 
 def within(folder: str) -> Condition:
@@ -85,6 +114,10 @@ def listed(values: Any) -> list[Any]:
     if isinstance(values, Iterable) and not isinstance(values, str):
         return list(values)
     return [] if values in (None, "") else [values]
+
+
+def _given(values: Any) -> list[Any]:
+    return [values] if values == "" else listed(values)
 
 
 def _joined(word: str, conditions: list[Condition]) -> Condition:
@@ -118,3 +151,5 @@ def _nanoseconds(local: datetime.datetime) -> float:
 
 
 EVERYTHING, EVERY_IMAGE = Selection(), Condition()
+EXAMPLES = Condition(f"label NOT NULL AND origin IS NOT '{PREDICTED}'")
+PREDICTIONS = Condition("origin = ?", (PREDICTED,))

@@ -46,8 +46,7 @@ class State:
         weights: where the user's own weights were last found; None for the published ones.
         weights_hash: SHA-256 of the weights file.
         roots: the photos' folders.
-        labels: `folders`, the path of a CSV file, or None.
-        merged: the class that each merged class's photos now belong to.
+        labels: their source: `folders`, `xmp`, the path of a CSV file, or None.
         max_pixels: larger pictures are skipped.
         exclude: globs of what is not indexed.
         details: whether it keeps local features; None until its first update says.
@@ -56,9 +55,11 @@ class State:
         text_hash: SHA-256 of those weights.
         columns: the family of each column that is kept beside the generation's.
         changes: how many images have ever been added or dropped.
+        sought: the value of `changes` up to which new images were compared with waiting labels.
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
-        label_model: what was fitted to the labels; None once they have changed.
+        label_model: what was fitted to the labels; None once an update has changed them.
+        label_revision: the revision of the typed labels that it was fitted to.
     """
 
     preset: str
@@ -68,7 +69,6 @@ class State:
     weights_hash: str | None = None
     roots: list[Root] = field(default_factory=list)
     labels: str | None = None
-    merged: dict[str, str] = field(default_factory=dict)
     max_pixels: int = MAX_PIXELS
     exclude: list[str] = field(default_factory=list)
     details: bool | None = None
@@ -77,9 +77,11 @@ class State:
     text_hash: str | None = None
     columns: list[str] = field(default_factory=list)
     changes: int = 0
+    sought: int = 0
     generation: StoredModel | None = None
     next_generation: StoredModel | None = None
     label_model: StoredModel | None = None
+    label_revision: int = 0
 
     @property
     def models(self) -> dict[str, StoredModel]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from one_jax import Collection, index_folder
 from one_jax.collection.summary import summarise
+from one_jax.store.catalog import Catalog
 from tests.tiny import photo, save_photo
 
 TINY = {"backbone": "tiny", "segments": 4, "codewords": 16}
@@ -49,3 +50,11 @@ class Album:
 
     def files(self):
         return {self.relative(path) for path in self.photos.rglob("*.png")}
+
+    def labels(self):
+        """By relative path, of the photos that have one."""
+        entries = Catalog.copy_of(self.index).entries()
+        return {path[2:]: entry.label for path, entry in entries.items() if entry.label}
+
+    def waiting(self):
+        return sorted(own["label"] for own in self.info()["waiting_labels"])

@@ -33,6 +33,7 @@ from one_jax.core import (
     linear_slem,
     metrics,
     nbnn,
+    neighbourhood,
     pca,
     pool,
     pq,
@@ -112,7 +113,9 @@ def classes(x):
     blocks = x.reshape(2, 6, 4), LABELS.reshape(2, 6)
     model = class_slem.fit_class_slem(oj.GaussianKernel(0.2), *blocks, 0.3, classes=3, landmarks=8)
     scores = class_slem.class_slem_scores(model, x)
-    return class_slem.left_out_scores(scores, LABELS, model.leverages)
+    revised = class_slem.revise_class_slem(model, x[:2] / 2, scores[2:4], jnp.ones(2))
+    leverages = class_slem.revised_leverages(revised, x, LABELS, model.leverages)
+    return class_slem.left_out_scores(scores, LABELS, leverages), revised.coefficients
 
 
 def mixed_cues(x):
@@ -128,7 +131,17 @@ def hinge(x):
 
 def confidence(x):
     distances = jnp.sort(x, axis=1) / 9 + 1
-    return calibration.calibrate(calibration.fit_calibration(distances, LABELS > 0, ALL), distances)
+    temperature = calibration.fit_temperature(distances, LABELS > 0, ALL)
+    fitted = calibration.Calibration(temperature, jnp.ones((len(calibration.RATES), 2)))
+    return calibration.calibrate(fitted, 0.05, distances, distances[:, :2])
+
+
+def neighbours(x):
+    nodes = cues.unit_length(jnp.vstack([x, x[:, ::-1] + 1]))
+    found = neighbourhood.find_neighbours(
+        neighbourhood.fit_neighbourhood(nodes, ALL.repeat(2)), nodes
+    )
+    return neighbourhood.smoothed(nodes, found, 0.5), neighbourhood.reach(nodes, found)
 
 
 def scores(x):
@@ -192,7 +205,7 @@ def exported_describe(x):
 CASES = [
     *(nearest_region_distance, asymmetric_distance, ranks, principal_components, clusters),
     *(quantisation, linear, kernel, classes, mixed_cues, hinge, confidence, scores),
-    *(geometry, votes, algebra),
+    *(geometry, votes, algebra, neighbours),
     *(exported_search, exported_slem, exported_describe),
 ]
 

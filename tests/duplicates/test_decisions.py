@@ -6,13 +6,14 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import one_jax as oj
 from one_jax.cli.main import main
 from one_jax.store.catalog import Catalog
-from one_jax.store.locking import locked_catalog
+from one_jax.store.history import History
 from tests.collection.albums import Album
 from tests.duplicates.families import decoded, jpeg, scaled, video, with_segment, write
 from tests.tiny import scenery
@@ -93,10 +94,11 @@ def test_a_typed_label_passes_to_the_kept_file(album, tmp_path, spare, moved):
     )
 
 
-def test_a_label_that_cannot_pass_keeps_its_file(album):
+def test_a_label_that_cannot_pass_keeps_its_file(album, monkeypatch):
     groups(album, {"a.jpg": LARGE, "b.jpg": MIDDLING, "c.jpg": SMALL})
     oj.label_photos(album.index, {album.photos / "b.jpg": "Gran", album.photos / "c.jpg": "Mum"})
-    with locked_catalog(album.index):
+    with monkeypatch.context() as read_only:
+        read_only.setattr(History, "name_heirs", mock.Mock(side_effect=PermissionError))
         assert [path for group in album.open().duplicates() for path in group.spares] == []
     [group] = album.open().duplicates()
     assert (group.kinds, group.has[2]) == (["keep", "copy", "variant"], ["label"])

@@ -98,6 +98,26 @@ def test_words_and_copies_are_found_before_and_after_an_update(tmp_path, name, v
         assert (update.described, update.described_for_text, update.repaired) == (0, 0, 0)
 
 
+@pytest.mark.usefixtures("colours")
+def test_format_3_keeps_its_history_and_a_label_that_waits(tmp_path):
+    stored = shutil.copytree(STORED.with_name("format-3"), tmp_path / "copy")
+    assert [step.undone for step in oj.label_history(stored / "index")] == [False, False, True]
+    oj.redo_step(stored / "index")
+    photo(5).convert("L").save(stored / "photos" / "edited.png")
+    oj.index_folder(None, stored / "index", progress=False)
+    assert summarise(stored / "index")["classes"] == {"away": 1, "blue": 1, "navy": 1, "red": 3}
+
+
+def test_what_was_typed_before_the_history_cannot_be_undone_by_a_slip(tmp_path):
+    stored = shutil.copytree(STORED.with_name("format-2"), tmp_path / "copy")
+    before = summarise(stored / "index")["classes"]
+    oj.label_photos(stored / "index", merge={"typed": "merged"})
+    oj.undo_step(stored / "index")
+    with pytest.raises(oj.InputError, match="no step to undo"):
+        oj.undo_step(stored / "index")
+    assert summarise(stored / "index")["classes"] == before
+
+
 def test_a_checkpoint_answers(stored):
     assert checkpoint_answers(stored) == known("checkpoint")
 

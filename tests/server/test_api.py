@@ -113,8 +113,15 @@ def test_labels_and_ids_outlast_an_update_which_appears_without_a_restart(client
     assert candidate["id"] == before["scene0/1.png"]
     assert candidate["classes"][0] in ("=mine", "scene0")
     with locked_catalog(album.index):
-        refused = client.put("/api/images/1/label", json={"label": "late"})
-        assert (refused.status_code, "updating" in refused.text) == (409, True)
+        saved = client.put("/api/images/1/label", json={"label": "late"}).json()
+        assert client.get("/api/images/1").json()["label"] == "late"
+        assert client.post("/api/undo").json()["number"] == saved["step"] == 3
+        assert [step["undone"] for step in client.get("/api/history").json()] == [
+            False,
+            False,
+            True,
+        ]
+        assert client.get("/api/images/1").json()["label"] == saved["previous"]
         assert client.post("/api/search?id=1").json()["matches"]
 
 

@@ -1,54 +1,27 @@
 """Classifies by a collection's labels, and gives the result in names."""
 
-import dataclasses
 import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from one_jax.collection.asking.pictures import nearest_matches
 from one_jax.collection.asking.queries import Described, stored_queries
 from one_jax.collection.asking.requests import ClassifyRequest
-from one_jax.collection.columns import Meanings
+from one_jax.collection.labels.fits import Labelled
 from one_jax.collection.snapshot import Snapshot
-from one_jax.engine.index import with_labels
 from one_jax.model.ask import Prediction, classify_model, classify_stored, search_model
-from one_jax.model.fit import MIN_CALIBRATED, fit_labels
+from one_jax.model.calibration import MIN_CALIBRATED
 from one_jax.model.model import Model
-from one_jax.model.words import WordEncoder
 from one_jax.report.results import Classification, ClassMatch, Match, Query
-from one_jax.store.selection import EVERYTHING, Selection
 
 log = logging.getLogger(__name__)
 
 _EXAMPLES_COMPARED = 256
 _IMAGES_PER_STEP = 256
-
-
-class Labelled(NamedTuple):
-    """A model that has been fitted to labels, and the name of each of its classes."""
-
-    model: Model
-    names: list[str]
-
-
-def labelled_model(
-    snapshot: Snapshot, words: WordEncoder, progress: bool, examples: Selection = EVERYTHING
-) -> Labelled:
-    """With the stored fit to the labels, if there is one."""
-    labels, names, fitted = snapshot.labels(examples)
-    model, state = snapshot.model, snapshot.state
-    if state.text and state.recipe.class_slem and not snapshot.catalog.lacking(Meanings.family()):
-        model = dataclasses.replace(model, meanings=snapshot.meanings[0])
-    if fitted:
-        index = with_labels(model.index, labels)
-        return Labelled(dataclasses.replace(model, index=index, **fitted), names)
-    vectors, stored = None if model.meanings is None else words.names(names), snapshot.descriptors
-    model = fit_labels(model, labels, descriptors=stored, names=vectors, progress=progress)
-    return Labelled(model, names)
 
 
 def class_results(
@@ -64,7 +37,8 @@ def class_results(
         )
     for batch in batches:
         options: Any = {"leave_out": batch.leave_out, "meanings": batch.meanings, "top_k": top_k}
-        found = classify_model(model, batch.descriptors, exhaustive=request.exhaustive, **options)
+        options |= {"exhaustive": request.exhaustive, "unknown_rate": request.rate}
+        found = classify_model(model, batch.descriptors, **options)
         example = functools.partial(_example, snapshot, model, batch) if request.examples else None
         yield from named_classes(found, batch.queries, names, example)
     stored = stored_queries(snapshot, request.selection, True) if request.unlabelled else {}
@@ -74,7 +48,7 @@ def class_results(
         if request.examples and descriptors is not None:
             batch = Described(queries, descriptors[rows], rows)
             example = functools.partial(_example, snapshot, model, batch)
-        found = classify_stored(model, rows, descriptors, top_k=top_k)
+        found = classify_stored(model, rows, descriptors, top_k=top_k, unknown_rate=request.rate)
         yield from named_classes(found, queries, names, example)
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from one_jax.arrays import Tensor
-from one_jax.collection.asking.classes import Labelled
 from one_jax.collection.asking.queries import Described
 from one_jax.collection.duplicates.files import by_content
 from one_jax.collection.duplicates.linking import linked_sets
 from one_jax.collection.duplicates.sources import indexed_files
+from one_jax.collection.labels.fits import Labelled
 from one_jax.collection.limits import DUPLICATE_THRESHOLD
 from one_jax.collection.snapshot import Snapshot
 from one_jax.core.calibration import RIVALS
@@ -23,10 +23,12 @@ from one_jax.errors import InputError
 from one_jax.io.folders import find_images
 from one_jax.io.images import UnreadableImageError, content_hash
 from one_jax.model.ask import classify_model, classify_stored, join_rankings
-from one_jax.model.fit import fit_labels, testable_images
+from one_jax.model.calibration import testable_images
+from one_jax.model.fit import fit_labels
 from one_jax.report.results import ClassScore, Evaluation, Suspect
-from one_jax.store.selection import Selection
-from one_jax.store.values import tidy
+from one_jax.store.history import Merges
+from one_jax.store.selection import EXAMPLES, Selection
+from one_jax.store.values import tidy_label
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +72,10 @@ def evaluate_on_folder(
 ) -> Evaluation:
     model, names = labelled
     listing = find_images(folder, avoid=[snapshot.catalog.folder]).images if folder.is_dir() else {}
-    classes = {str(folder / name): tidy(posixpath.dirname(name)) for name in listing if "/" in name}
-    truth = {path: snapshot.state.merged.get(label, label) for path, label in classes.items()}
-    unselected = snapshot.catalog.classes().keys() - names
+    folders = {str(folder / name): posixpath.dirname(name) for name in listing if "/" in name}
+    merges = Merges(snapshot.catalog, snapshot.state.labels)
+    truth = {path: merges.of_source(tidy_label(name)) for path, name in folders.items()}
+    unselected = snapshot.catalog.classes(EXAMPLES).keys() - names
     truth = {path: label for path, label in truth.items() if label not in unselected}
     if not set(truth.values()) & set(names):
         raise InputError(

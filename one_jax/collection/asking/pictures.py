@@ -20,6 +20,7 @@ from one_jax.model.pictures import PictureSearch
 from one_jax.model.rerank import SlemReranker, fit_slem, gallery_negatives
 from one_jax.pixels.details import is_featureless
 from one_jax.report.results import Corners, Match, Outline, Query, Scope, SearchResult
+from one_jax.store.values import PREDICTED
 
 
 def picture_results(
@@ -98,7 +99,9 @@ def match(
     path, boxes = snapshot.roots.printed(entry.path), (_bounds(outline), _bounds(own))
     found = Match(path, float(distance), entry.label, *boxes, snapshot.is_offline(entry), entry.id)
     shown: Any = {"outline": outline, "query_outline": own} if verified else {}
-    return dataclasses.replace(found, size=entry.size, verified=verified, **shown)
+    return dataclasses.replace(
+        found, size=entry.size, predicted=entry.origin == PREDICTED, verified=verified, **shown
+    )
 
 
 def _pixels(fractions: np.ndarray, frame: Box) -> Outline:

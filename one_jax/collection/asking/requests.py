@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from one_jax.errors import InputError, option, spelt
-from one_jax.settings import SLEM_KINDS, check_choice, check_count, check_words
+from one_jax.settings import (
+    SLEM_KINDS,
+    UNKNOWN_RATE,
+    check_choice,
+    check_count,
+    check_rate,
+    check_words,
+)
 from one_jax.store.selection import EVERYTHING, Selection, listed
 from one_jax.store.values import tidy
 
@@ -67,8 +74,18 @@ class ClassifyRequest(Question):
     unlabelled: bool = False
     top_k: int = 3
     examples: bool = False
+    unknown_rate: float | None = None
+
+    @property
+    def rate(self) -> float:
+        return UNKNOWN_RATE if self.unknown_rate is None else self.unknown_rate
 
     def __post_init__(self) -> None:
+        check_rate(self.rate)
+        if self.classes is not None and self.unknown_rate:
+            raise InputError(
+                f"a rate takes examples; with names, give {option('unknown_rate', 0)} or none"
+            )
         check_count("top_k", self.top_k)
         stored, named = self.queries is None, self.classes is not None
         if stored != self.unlabelled and not (stored and named):

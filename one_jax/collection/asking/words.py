@@ -47,6 +47,7 @@ def name_results(
 ) -> Iterator[Classification]:
     def classified(queries: list[Query], meanings: np.ndarray) -> Iterator[Classification]:
         found = classify_by_names(encoder.names(request.classes), meanings, top_k=request.top_k)
+        found = found._replace(unknown=np.asarray(found.unknown) & (request.rate > 0))
         return named_classes(found, queries, request.classes, None)
 
     if pictures is not None:

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from one_jax.collection.roots import Roots
-from one_jax.errors import InputError, spelt
+from one_jax.errors import InputError, counted, spelt
 from one_jax.store.catalog import Catalog, no_index
+from one_jax.store.history import recording
 from one_jax.store.selection import listed
-from one_jax.store.writer import writing
 
 if TYPE_CHECKING:
     from one_jax.collection.duplicates.files import File
 
 
 def tell_apart(index: str | os.PathLike[str], photos: Iterable[Any]) -> int:
-    """Say that no two of some indexed photos are duplicates. Returns the decision's number.
+    """Say that no two of some indexed photos are duplicates. Returns the step's number.
 
     The photos are paths or ids. The decision follows their contents through renames and copies.
 
@@ -26,24 +26,27 @@ def tell_apart(index: str | os.PathLike[str], photos: Iterable[Any]) -> int:
     >>> tell_apart("photos.index", ["photos/cup/0.jpg", "photos/cup/1.jpg"])
     1
     """
-    with writing(index) as writer:
-        catalog, entries = writer.catalog, {}
-        roots, by_path = Roots(catalog, writer.state.roots), None
+    with recording(index) as history:
+        catalog, entries = history.catalog, {}
+        roots, by_path = Roots(catalog, history.state.roots), None
         for photo in listed(photos):
             if isinstance(photo, str | os.PathLike):
-                by_path = by_path or catalog.entries()
+                by_path = by_path or catalog.ids()
                 paths = (own for own in roots.paths_of(os.path.expanduser(photo)) if own in by_path)
                 if (path := next(paths, None)) is None:
                     raise InputError(
                         f"{photo} is no photo of the index; check its path, or index it"
                     )
-                entry = by_path[path]
+                entry = catalog.entry(by_path[path])
             else:
                 entry = catalog.entry(int(photo))
             entries[entry.id] = entry
         if len(entries) < 2:
             raise InputError("it takes two photos to tell apart; name another")
-        return writer.tell_apart(entries.values())
+        first, others = next(iter(entries.values())), counted(len(entries) - 1, "other photo")
+        return history.tell_apart(
+            f"told {roots.named(first.path)} and {others} apart", entries.values()
+        )
 
 
 def told_apart(index: str | os.PathLike[str]) -> dict[int, list[str]]:
@@ -76,12 +79,12 @@ def take_back(index: str | os.PathLike[str], decisions: int | Iterable[int]) -> 
     >>> told_apart("photos.index")
     {}
     """
-    with writing(index) as writer:
+    with recording(index) as history:
         numbers = listed(decisions)
-        if unknown := set(numbers) - writer.catalog.told_apart().keys():
+        if unknown := set(numbers) - history.catalog.told_apart().keys():
             lister = spelt("told_apart", "--told-apart")
             raise InputError(f"no decision has the number {min(unknown)}; {lister} lists them")
-        writer.take_back(numbers)
+        history.mark(numbers, undone=True)
 
 
 def mark(files: Sequence["File"], catalog: Catalog) -> None:

@@ -18,8 +18,8 @@ from one_jax.collection.duplicates.sources import (
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError, index_command, option
 from one_jax.settings import check_share
+from one_jax.store.history import recording
 from one_jax.store.selection import Selection, listed
-from one_jax.store.writer import writing
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ def _name_heirs(snapshot: Snapshot, groups: Iterable[Group]) -> bool:
     }
     if not heirs.items() <= stored.items():
         try:
-            with writing(snapshot.catalog.folder) as writer:
-                writer.name_heirs(heirs)
+            with recording(snapshot.catalog.folder) as history:
+                history.name_heirs(heirs)
         except (InputError, OSError) as error:
             log.warning("labelled photos are no spares, as their labels cannot pass on: %s", error)
             return False

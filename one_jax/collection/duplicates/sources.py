@@ -13,7 +13,8 @@ from one_jax.errors import InputError, index_command, option
 from one_jax.io.folders import MOVES_RECORD, Listing, find_images
 from one_jax.store.locking import is_index
 from one_jax.store.records import Entry
-from one_jax.store.selection import Selection, listed
+from one_jax.store.selection import Selection, is_named, listed
+from one_jax.store.values import as_bytes
 
 if TYPE_CHECKING:  # It takes JAX, which a plain folder does not wait for.
     from one_jax.collection.snapshot import Snapshot
@@ -96,7 +97,9 @@ def unindexed_files(snapshot: "Snapshot", selection: Selection) -> Iterator[File
     listing, skipped = roots.walk(excluded, exclusions.folders), snapshot.catalog.skipped()
     stamps = listing.others | {p: listing.images[p] for p in skipped.keys() & listing.images}
     for path, stamp in stamps.items():
-        if stamp.size and path.startswith(under or "") and not path.endswith(MOVES_RECORD):
+        named = [is_named(as_bytes(path), as_bytes(part)) for part in selection.name] or [True]
+        passes = any(named) and path.startswith(under or "")
+        if stamp.size and passes and not path.endswith(MOVES_RECORD):
             yield File(roots.folders[root_of(path)], roots.file(path), stamp, False)
 
 

@@ -1,1 +1,1 @@
-"""Labels from folders and spreadsheets, and those that a person typed."""
+"""Labels: from folders, keywords and spreadsheets, typed or accepted, and on their way out."""

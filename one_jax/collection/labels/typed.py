@@ -1,23 +1,35 @@
 """What a person says by hand. Such labels outrank the index's source of labels for good."""
 
+import logging
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 
-from one_jax.collection.labels.sources import PhotoFinder, read_labels
+from one_jax.collection.labels.names import checked_label, warn_of_case
+from one_jax.collection.labels.sheets import PhotoFinder, read_sheet
 from one_jax.collection.roots import Roots
-from one_jax.errors import InputError
-from one_jax.store.selection import labelled
-from one_jax.store.values import tidy
-from one_jax.store.writer import Writer, writing
+from one_jax.errors import InputError, NoSuchPhotoError, counted, index_command
+from one_jax.io.folders import Stamp
+from one_jax.io.images import UnreadableImageError, content_hash
+from one_jax.progress import track
+from one_jax.store.catalog import Catalog, no_index
+from one_jax.store.history import History, Step, recording
+from one_jax.store.locking import shared_catalog
+from one_jax.store.records import Entry
+from one_jax.store.selection import Selection, among, labelled, listed
+from one_jax.store.values import PREDICTED, TYPED, tidy, tidy_label
 
-_MAX_CHARACTERS = 1000
+log = logging.getLogger(__name__)
+
+Name: TypeAlias = str | os.PathLike[str]
+Labels: TypeAlias = Name | Mapping[Name, str | None] | None
 
 
 def label_photos(
-    index: str | os.PathLike[str],
-    labels: str | os.PathLike[str] | Mapping[str | os.PathLike[str], str | None] | None = None,
+    index: Name,
+    labels: Labels = None,
     *,
     merge: Mapping[str, str] | None = None,
     progress: bool = True,
@@ -27,90 +39,180 @@ def label_photos(
     Args:
         index: the index's folder.
         labels: a CSV file with the columns `path` and `label`, or a label for each of some indexed
-            files or folders. None for a photo takes its label away.
+            files or folders. None for a photo, or an empty cell, takes its label away.
         merge: for each of some classes, the class to join it to, or its new name.
         progress: whether to show progress on standard error.
 
-    These labels follow a photo through renames and edits, and no update changes them.
+    It is one step of the history, and may be taken while the index is being updated. These labels
+    follow a picture through renames and edits, and no update changes them.
 
     >>> from one_jax import index_folder
     >>> _ = index_folder("photos", "photos.index", labels="folders", progress=False)
     >>> label_photos("photos.index", {"photos/cat/0.jpg": "kitten"}, merge={"cup": "coffee"})
     4
     """
-    with writing(index) as writer:
-        catalog = writer.catalog
-        roots, before = Roots(catalog, writer.state.roots), catalog.entries()
+    step = label_by_name(index, labels, merge or {}, progress)
+    return step.relabelled if step else 0
+
+
+def label_by_name(
+    index: Name, labels: Labels, merge: Mapping[str, str], progress: bool
+) -> Step | None:
+    """None if there was nothing to change. Names are looked up before anything is locked."""
+    with shared_catalog(Path(index).expanduser()) as catalog:
+        roots, ids = _roots(catalog), catalog.ids() if labels else {}
         if isinstance(labels, str | os.PathLike):
-            typed: Mapping[str, str | None] = read_labels(os.path.abspath(labels), roots, before)
+            sheet = read_sheet(file := Path(os.path.abspath(Path(labels).expanduser())), roots, ids)
+            typed, origin = sheet.labels, f" from {file.name}"
         else:
-            typed = _named(labels or {}, roots, list(before))
-        joined = {tidy(old): _checked(new) for old, new in (merge or {}).items()}
-        known = {entry.label for entry in before.values()} | set(typed.values())
-        if unknown := sorted(joined.keys() - known):
-            raise InputError(f"no photo has the label {unknown[0]!r}; check how it is spelt")
-        if typed:
-            writer.type_labels(typed)
-        for old, new in joined.items():
-            writer.merge_class(old, new)
-        store_label_model(writer, progress)
-        return sum(entry.label != before[path].label for path, entry in catalog.entries().items())
+            sheet, typed, origin = None, _named(labels or {}, roots, ids), ""
+        entries = catalog.entries(among("id", map(ids.__getitem__, typed)))
+    _refuse_changed(roots, entries.values(), index, progress)
+    if sheet:
+        # An empty cell says nothing of a photo that has no label, nor a prediction of itself.
+        idle = {p for p, own in entries.items() if typed[p] == own.label and not own.label}
+        idle |= {p for p in sheet.predicted & entries.keys() if typed[p] == entries[p].label}
+        entries = {path: entry for path, entry in entries.items() if path not in idle}
+    with recording(index) as history:
+        return _record(history, {e.id: typed[path] for path, e in entries.items()}, merge, origin)
 
 
-def label_by_id(index: Path, labels: Mapping[int, str | None]) -> dict[int, str | None]:
-    """Returns the labels that they had. Nothing is fitted, which is left to whoever classifies."""
-    checked = {id: None if label is None else _checked(label) for id, label in labels.items()}
-    with writing(index) as writer:
-        entries = {id: writer.catalog.entry(id) for id in labels}
-        writer.type_labels({entries[id].path: label for id, label in checked.items()})
-    return {id: entry.label for id, entry in entries.items()}
+def label_by_id(
+    index: Path, labels: Mapping[int, str | None]
+) -> tuple[Step | None, dict[int, str | None]]:
+    """And the labels that they had."""
+    checked = {id: None if label is None else checked_label(label) for id, label in labels.items()}
+    with recording(index) as history:
+        previous = {id: history.catalog.entry(id).label for id in labels}
+        return _record(history, checked, {}), previous
 
 
-def merge_classes(index: Path, old: str, new: str) -> dict[int, str]:
+def merge_classes(index: Path, old: str, new: str) -> tuple[Step | None, dict[int, str]]:
     """Like `label_by_id`, for all the photos of a class."""
-    with writing(index) as writer:
-        members = writer.catalog.entries(labelled([old]))
-        if not members:
-            raise InputError(f"no photo has the label {old!r}; check how it is spelt")
-        writer.merge_class(old, _checked(new))
-    return {entry.id: old for entry in members.values()}
+    with recording(index) as history:
+        members = history.catalog.entries(labelled([old])).values()
+        return _record(history, {}, {old: new}), {entry.id: old for entry in members}
 
 
-def store_label_model(writer: Writer, progress: bool) -> None:
-    """Fit to the labels, if there are any and they have changed."""
-    if not writer.state.label_model and writer.catalog.classes():
-        from one_jax.collection.asking.classes import labelled_model
-        from one_jax.collection.generations import store_model
-        from one_jax.collection.snapshot import Snapshot
-        from one_jax.model.words import WordEncoder
+def confirm_labels(index: Name, photos: Any = None, **filters: Any) -> int:
+    """Make predicted labels a person's own, and so examples. Returns how many there were.
 
-        words = WordEncoder(writer.state.text_weights)
-        model, _ = labelled_model(Snapshot.open(writer.folder, writer.catalog), words, progress)
-        fitted = {"classifier": model.classifier, "calibration": model.calibration}
-        store_model(writer, "label_model", fitted, writer.state.changes)
+    They are those of some indexed files or folders, or else all; and only if they pass the filters.
+
+    >>> from one_jax import index_folder
+    >>> _ = index_folder("photos", "photos.index", labels="folders", progress=False)
+    >>> confirm_labels("photos.index", "photos/cat")
+    0
+    """
+    return confirm(index, None if photos is None else listed(photos), Selection(**filters))[1]
+
+
+def confirm(
+    index: Name, names: Collection[Name] | None, selection: Selection
+) -> tuple[Step | None, int]:
+    with recording(index) as history:
+        catalog, roots = history.catalog, _roots(history.catalog)
+        entries = catalog.entries(roots.condition(selection))
+        named = entries if names is None else _named(dict.fromkeys(names), roots, catalog.ids())
+        chosen = (entries[path] for path in named if path in entries)
+        labels = {entry.id: entry.label for entry in chosen if entry.origin == PREDICTED}
+        summary = f"confirmed {counted(len(labels), 'prediction')}"
+        return history.add_labels(summary, labels) if labels else None, len(labels)
+
+
+def _record(
+    history: History, labels: Mapping[int, str | None], merge: Mapping[str, str], origin: str = ""
+) -> Step | None:
+    catalog = history.catalog
+    entries = {entry.id: entry for entry in catalog.entries(among("id", labels)).values()}
+    for gone in labels.keys() - entries.keys():
+        raise NoSuchPhotoError(gone)
+    said = {id: (entry.label, entry.origin) for id, entry in entries.items()}
+    new = {id: label for id, label in labels.items() if said[id] != (label, TYPED)}
+    names, classes = dict.fromkeys(filter(None, labels.values())), catalog.classes()
+    merges = _at_once(merge, {*classes, *names})
+    if not new and not merges:
+        return None
+    kept = [merges.get(name, name) for name in (*names, *merges)]
+    warn_of_case(kept, classes.keys() - merges.keys())
+    staying = classes.keys() - merges.keys()
+    parts = [
+        f"merged {old!r} into {to!r}" if to in staying else f"renamed {old!r} to {to!r}"
+        for old, to in merges.items()
+    ]
+    if new:
+        parts.insert(0, _summary(_roots(catalog), new, entries) + origin)
+    return history.add_labels("; ".join(parts), new, merges)
+
+
+def _summary(roots: Roots, labels: Mapping[int, str | None], entries: Mapping[int, Entry]) -> str:
+    def photos(ids: list[int]) -> str:
+        return roots.named(entries[ids[0]].path) if len(ids) == 1 else counted(len(ids), "photo")
+
+    names, parts = set(labels.values()) - {None}, []
+    if given := [id for id, label in labels.items() if label]:
+        parts.append(f"labelled {photos(given)}{f' as {names.pop()!r}' if len(names) == 1 else ''}")
+    if cleared := [id for id, label in labels.items() if not label]:
+        parts.append(f"took the label of {photos(cleared)} away")
+    return " and ".join(parts)
+
+
+def _at_once(merge: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
+    """Merges take place in their order, but classes that are each given the next's name swap."""
+    asked: dict[str, str] = {}
+    for old, new in merge.items():
+        spellings = (str(old), tidy(str(old)), tidy_label(str(old)))
+        if (name := next((own for own in spellings if own in known), None)) is None:
+            raise InputError(f"no photo has the label {spellings[-1]!r}; check how it is spelt")
+        asked[name] = checked_label(new)
+    places, outcome = {name: place for place, name in enumerate(asked)}, {}
+    for old, new in asked.items():
+        ahead, seen = new, {old}
+        while ahead in asked and ahead not in seen:
+            seen.add(ahead)
+            ahead = asked[ahead]
+        last = old
+        while ahead != old and places.get(new, -1) > places[last]:
+            last, new = new, asked[new]
+        outcome[old] = new
+    return {old: new for old, new in outcome.items() if old != new}
 
 
 def _named(
-    labels: Mapping[str | os.PathLike[str], str | None], roots: Roots, paths: list[str]
+    labels: Mapping[Name, str | None], roots: Roots, paths: Collection[str]
 ) -> dict[str, str | None]:
     finder, typed = PhotoFinder(roots, Path(), paths), dict[str, str | None]()
     for name, label in labels.items():
+        if not os.fspath(name):  # As from a shell variable that is not set.
+            raise InputError("a photo's path is empty text; give its path")
         found = finder.find(os.path.abspath(os.path.expanduser(name))) or finder.find(str(name))
         if len(found) > 1:
             first, second = map(roots.named, found[:2])
             raise InputError(f"{name} could be {first} or {second}; write its exact path")
         if not found:
-            within = tuple(f"{folder}/" for folder in roots.paths_of(name))
+            within = tuple(f"{folder}/" for folder in roots.paths_of(os.path.expanduser(name)))
             found = [path for path in paths if path.startswith(within)]
         if not found:
             raise InputError(f"{name} is not in the index; check its path, or index it first")
-        typed |= dict.fromkeys(found, None if label is None else _checked(label))
+        typed |= dict.fromkeys(found, None if label is None else checked_label(label))
     return typed
 
 
-def _checked(label: str) -> str:
-    if not isinstance(label, str) or not tidy(label) or len(tidy(label).splitlines()) > 1:
-        raise InputError(f"{label!r} is no label; give one line of text")
-    if len(label) > _MAX_CHARACTERS or re.search("[\ud800-\udc7f\udd00-\udfff]", label):
-        raise InputError(f"a label is text of up to {_MAX_CHARACTERS:,} characters; shorten it")
-    return tidy(label)
+def _refuse_changed(roots: Roots, entries: Collection[Entry], index: Name, progress: bool) -> None:
+    """The label would go to the picture that the index knows, and not to the one that was meant."""
+    for entry in track(
+        iter(entries), len(entries), "checking", show=progress and len(entries) > 1e5
+    ):
+        with suppress(OSError, UnreadableImageError):
+            file = roots.file(entry.path)
+            if Stamp.of(file.stat()) != entry.stamp and content_hash(file) != entry.content:
+                raise InputError(
+                    f"{roots.printed(entry.path)} has changed since it was indexed, so nothing was "
+                    f"labelled; first run {index_command(index)}"
+                )
+
+
+def _roots(catalog: Catalog) -> Roots:
+    if (state := catalog.state()) is None:
+        raise no_index(catalog.folder)
+    return Roots(catalog, state.roots)

@@ -45,7 +45,7 @@ class Chunks:
     listing: Listing
     queue: WorkQueue
     skip: Callable[[str, str], None]
-    labels: Mapping[str, str] = field(default_factory=dict)
+    annotated: Callable[[Entry], Entry]
     described: Counter[str] = field(default_factory=Counter)
 
     def describe(
@@ -117,5 +117,6 @@ class Chunks:
                     self.commit(chunk, {})
 
     def _entries(self, path: str, pictures: Sequence[Facts]) -> list[Entry]:
-        stamp, label = self.listing.images[path], self.labels.get(path)
-        return [Entry(path, stamp, label=label, **facts._asdict()) for facts in pictures]
+        stamp = self.listing.images[path]
+        first, *rest = (Entry(path, stamp, given=None, **facts._asdict()) for facts in pictures)
+        return [self.annotated(first), *rest]

@@ -2,25 +2,30 @@
 
 import dataclasses
 import logging
-import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from one_jax.collection.columns import Descriptors, LocalFeatures, Meanings, inverted_families
-from one_jax.collection.labels.sources import FOLDERS, read_labels
-from one_jax.collection.labels.typed import store_label_model
+from one_jax.collection.labels.names import warn_of_case
+from one_jax.collection.labels.sources import FOLDERS, XMP, sheet_labels
 from one_jax.collection.roots import Roots, no_folder, root_of
+from one_jax.collection.updating.annotator import Annotator
 from one_jax.collection.updating.chunks import Chunks
 from one_jax.collection.updating.exclusions import Exclusions
+from one_jax.collection.updating.following import follow_pictures
 from one_jax.collection.updating.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.updating.sharing import WorkQueue
-from one_jax.errors import InputError, option
+from one_jax.errors import InputError, counted, option
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.progress import track
 from one_jax.store.compaction import compact
 from one_jax.store.files import damaged_files, restamped
+from one_jax.store.history import Merges, waiting_labels
 from one_jax.store.records import Entry
+from one_jax.store.selection import EXAMPLES
 from one_jax.store.state import State
 from one_jax.store.writer import Writer
 
@@ -47,6 +52,7 @@ class Update:
         offline: folders that are absent, and have kept their photos.
         described_for_text: pictures that were added to the column for words.
         given_details: images that were indexed already, and gained their details.
+        labels_waiting: typed labels whose pictures are in no indexed file. They are kept.
     """
 
     images: int = 0
@@ -61,6 +67,7 @@ class Update:
     offline: list[str] = field(default_factory=list)
     described_for_text: int = 0
     given_details: int = 0
+    labels_waiting: int = 0
 
 
 class IndexRun:
@@ -88,7 +95,8 @@ class IndexRun:
             unsupported=dict(self.listing.unsupported.most_common()),
             offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
         )
-        self.chunks = Chunks(writer, roots, self.listing, queue, self._skip)
+        self.annotator = Annotator(roots, self.listing, state.labels)
+        self.chunks = Chunks(writer, roots, self.listing, queue, self._skip, self.annotator)
         self.skipped: dict[str, str] = {}
         self.wanted: list[str] = []
         for folder in self.update.offline:
@@ -108,24 +116,25 @@ class IndexRun:
         places = {(root.number, place) for root in self.writer.state.roots for place in root[1:]}
         stayed = {r.number for r in self.state.roots if places & {(r.number, p) for p in r[1:]}}
         self._allow_loss(plan.dropped | {p for p in plan.replaced if root_of(p) not in stayed})
-        self.chunks.labels = self._read_labels(plan, entries, labels_given)
+        self.classes, self.waiting = catalog.classes(), waiting_labels(catalog)
+        self._read_sheet(plan, entries, labels_given)
         if self.state.weights_hash and self.state.weights != self.writer.state.weights:
             from one_jax.collection.generations import stored_backbone
 
             stored_backbone(self.state)
-        labels = {old: self.chunks.labels.get(e.path) for old, e in plan.kept.items()}
-        labels |= catalog.typed_labels()
-        kept = {old: entry._replace(label=labels[old]) for old, entry in plan.kept.items()}
-        edited = {old: entry for old, entry in kept.items() if entry != entries[old]}
-        self.update.renamed = sum(entry.path != old for old, entry in edited.items())
-        self.update.relabelled = sum(e.label != entries[old].label for old, e in edited.items())
+        edited = {old: e for old, e in self._annotated(plan, rehash) if e != entries[old]}
+        moved = [old for old, entry in edited.items() if entry.path != old]
+        self.update.renamed = len(moved)
         self.update.dropped = len(plan.dropped)
         sources = {name: getattr(self.state, name) for name in _SOURCES + _TEXT_SOURCES}
-        if self.update.relabelled or self.state.text != self.writer.state.text:
+        if self.state.text != self.writer.state.text:
             sources["label_model"] = None
         skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
         if edited or plan.dropped or self.state != catalog.state():
-            self.writer.edit(plan.dropped, edited.values(), skipped=skipped, **sources)
+            vacated = set(moved).intersection(plan.wanted)
+            changes = plan.dropped, edited.values(), skipped, vacated
+            self.update.relabelled = self.writer.edit(*changes, **sources)
+        self._explain_merges(edited, entries, labels_given)
         lost_rows = self._forget_damage(rehash)
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
@@ -152,7 +161,9 @@ class IndexRun:
         self.update.given_details = self.chunks.described[LocalFeatures.name] - before
         self.update.described = self.chunks.described[Descriptors.name]
         self.update.described_for_text = self.chunks.described[Meanings.name]
-        store_label_model(self.writer, self.progress)
+        follow_pictures(self.writer, self.roots, self.progress)
+        self._report_labels()
+        self._store_label_model()
         self.update.images = catalog.count()
         self.update.reused = max(self.update.images - self.update.described, 0)
         return self.update
@@ -180,17 +191,68 @@ class IndexRun:
             self._skip(path, error.reason)
             return False
 
-    def _read_labels(self, plan: Plan, entries: dict[str, Entry], given: bool) -> dict[str, str]:
-        source, paths = self.state.labels, {*(e.path for e in plan.kept.values()), *plan.wanted}
-        if source is None or not paths:
-            return {}
-        if source == FOLDERS or given or os.path.exists(source):
-            labels = read_labels(source, self.roots, paths)
-            return {path: self.state.merged.get(label, label) for path, label in labels.items()}
-        remedy = f"give {option('labels')} again"
-        log.warning("the labels stay as they are, since %s is gone; %s", source, remedy)
-        known = [*plan.kept.values(), *(entries[path] for path in plan.replaced)]
-        return {entry.path: entry.label for entry in known if entry.label}
+    def _read_sheet(self, plan: Plan, entries: dict[str, Entry], given: bool) -> None:
+        if (source := self.state.labels) in (None, FOLDERS, XMP):
+            return
+        photos = dict.fromkeys(plan.wanted) | {path: entries[path] for path in plan.replaced}
+        photos |= {entry.path: entries[old] for old, entry in plan.kept.items()}
+        if photos:
+            known = photos if source == self.writer.state.labels else dict.fromkeys(photos)
+            self.annotator.rows = sheet_labels(Path(source), self.roots, known, given)
+
+    def _annotated(self, plan: Plan, rehash: bool) -> Iterator[tuple[str, Entry]]:
+        """The kept entries, by their old paths."""
+        new_source = self.state.labels != self.writer.state.labels
+        show = self.progress and new_source and self.state.labels == XMP
+        for old in track(iter(plan.kept), len(plan.kept), "reading keywords", show=show):
+            entry = plan.kept[old]._replace(beside=None) if rehash else plan.kept[old]
+            entry = entry._replace(given=None, named_as=None) if new_source else entry
+            yield old, self.annotator(entry)
+
+    def _explain_merges(
+        self, edited: dict[str, Entry], entries: dict[str, Entry], labels_given: bool
+    ) -> None:
+        """A source that has just been given or changed may name a class that has been merged."""
+        merges, source = Merges(self.writer.catalog, self.state.labels), self.state.labels
+        names = {entry.given for old, entry in edited.items() if entry.given != entries[old].given}
+        rows = self.annotator.rows
+        names |= {
+            rows[path][0] for path in (rows if labels_given else self.plan.wanted) if path in rows
+        }
+        elsewhere = merges.of_other_sources()
+        for name in sorted(filter(None, names)):
+            if (merged := merges.of_source(name)) != name:
+                log.warning(
+                    "%r in %s is stored as %r, until that merge is undone", name, source, merged
+                )
+            elif name in elsewhere and name not in self.classes:
+                log.warning(
+                    "%r is a class again; it was merged into %r before the labels came from %s",
+                    *(name, elsewhere[name], source),
+                )
+
+    def _report_labels(self) -> None:
+        warn_of_case(self.writer.catalog.classes(), self.classes)
+        if several := self.annotator.several:
+            some, first = counted(len(several), "photo"), self.roots.printed(several[0])
+            log.warning("the first of several keywords labels %s, such as %s", some, first)
+        self.update.labels_waiting = len(waiting := waiting_labels(self.writer.catalog))
+        if new := sorted(set(waiting) - set(self.waiting), key=str):
+            (path, label), some = new[0], counted(len(new), "typed label")
+            log.warning(
+                "no picture was found for %s, such as %r of %s; each is kept, and returns with "
+                "its picture",
+                *(some, label, self.roots.last_named(path)),
+            )
+
+    def _store_label_model(self) -> None:
+        """So that the first question need not wait for a fit."""
+        catalog, state = self.writer.catalog, self.writer.state
+        is_current = state.label_model and state.label_revision == catalog.revision()
+        if not is_current and catalog.has(EXAMPLES):
+            from one_jax.collection.labels.fits import store_fit
+
+            store_fit(self.writer, self.progress)
 
     def _forget_damage(self, rehash: bool) -> list[str]:
         """Drop whatever fails its checksum, and return the images that are left with no rows."""

@@ -1,12 +1,12 @@
 """Compares a folder with its index, and decides what has to change."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from one_jax.collection import limits
 from one_jax.collection.roots import Roots, count_by_root
+from one_jax.collection.updating.renames import Sighting, paired
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash, is_jpeg_or_raw, read_notes
@@ -65,13 +65,11 @@ def make_plan(
         elif contents[path] == loose[path].content:
             kept[path] = loose.pop(path)._replace(stamp=found[path])
             del contents[path]
-    by_content = defaultdict(list)
-    for entry in loose.values():
-        by_content[entry.content].append(entry)
-    for path, content in contents.items():
-        if by_content[content]:
-            entry = loose.pop(by_content[content].pop().path)
-            kept[entry.path] = entry._replace(path=path, stamp=found[path])
+    gone = [Sighting(e.path, e.content, e.stamp.modified_ns) for e in loose.values()]
+    come = [Sighting(path, content, found[path].modified_ns) for path, content in contents.items()]
+    for old, new in paired(gone, come).items():
+        entry, path = loose.pop(gone[old].path), come[new].path
+        kept[entry.path] = entry._replace(path=path, stamp=found[path])
 
     stale, undecodable = _revise(roots, listing, kept, progress)
     settled = {entry.path for entry in kept.values()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.collection.columns import kept_columns
-from one_jax.collection.labels.sources import FOLDERS, NO_LABELS
+from one_jax.collection.labels.sources import FOLDERS, NO_LABELS, XMP
 from one_jax.errors import InputError, option
 from one_jax.settings import DEFAULT_PRESET, adjusted, check_count, preset
 from one_jax.store.state import State
@@ -47,7 +47,7 @@ def with_sources(
         check_count("max_pixels", max_pixels)
         changes["max_pixels"] = int(max_pixels)
     if labels is not None:
-        named = {NO_LABELS: None, FOLDERS: FOLDERS}
+        named = {NO_LABELS: None, FOLDERS: FOLDERS, XMP: XMP}
         changes["labels"] = named.get(os.fspath(labels), os.path.abspath(labels))
     if weights is not None:
         changes["weights"] = _remembered(weights)

@@ -13,7 +13,7 @@ from one_jax.collection.updating.index_run import IndexRun, Update
 from one_jax.collection.updating.sharing import WorkQueue
 from one_jax.collection.updating.terms import agreed_recipe, with_sources
 from one_jax.errors import InputError, option
-from one_jax.store.catalog import CATALOG
+from one_jax.store.catalog import CATALOG, no_index
 from one_jax.store.selection import listed
 from one_jax.store.thumbnails import Thumbnails
 from one_jax.store.writer import Writer
@@ -22,7 +22,7 @@ Folder: TypeAlias = str | os.PathLike[str]
 
 
 def index_folder(
-    folder: Folder | Sequence[Folder],
+    folder: Folder | Sequence[Folder] | None,
     index: Folder,
     *,
     preset: str | None = None,
@@ -45,10 +45,10 @@ def index_folder(
 
     Args:
         folder: the photos, which are only read. Of several folders, one that is absent keeps its
-            photos while the others are updated.
+            photos while the others are updated. None is for those that the index remembers.
         index: the folder to keep the index in. Open it with `Collection`.
         preset: the recipe of a new index.
-        labels: `folders`, `none`, or a CSV file with the columns `path` and `label`.
+        labels: `folders`, `xmp`, `none`, or a CSV file with the columns `path` and `label`.
         exclude: globs of names or paths to leave out, besides those given before.
         unexclude: globs that were given before, to take back.
         prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
@@ -71,7 +71,7 @@ def index_folder(
     6
     """
     named, store = _listed(folder), Path(index).expanduser()
-    _check_folders(named, store)
+    _check_folders(named, store, remembered=folder is None)
     if not (store / CATALOG).exists():
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
     sources: dict[str, Any] = {"labels": labels, "weights": weights, "max_pixels": max_pixels}
@@ -108,12 +108,14 @@ def _helped(queue: WorkQueue, images: int) -> Update:
     return Update(images, own, reused=max(images - own, 0), described_for_text=for_text)
 
 
-def _listed(folders: Folder | Sequence[Folder]) -> list[Path]:
+def _listed(folders: Folder | Sequence[Folder] | None) -> list[Path]:
     return [Path(folder).expanduser() for folder in listed(folders)]
 
 
-def _check_folders(named: list[Path], store: Path) -> None:
-    if not named:
+def _check_folders(named: list[Path], store: Path, remembered: bool) -> None:
+    if remembered and not (store / CATALOG).exists():
+        raise no_index(store)
+    if not (named or remembered):
         raise InputError("there are no folders to index; give at least one")
     for root in named:
         # A folder that the index knows may be offline.

@@ -41,13 +41,9 @@ export async function label(state, info, signal) {
     showReview();
   }
 
-  const putLabels = async (labels) => (await api("PUT", "labels", {}, labels)).previous;
-  const merge = async (old, to) => (await api("POST", "classes/merge", {}, { old, new: to })).previous;
-
-  async function give(ids, text) {
-    const previous = await putLabels(Object.fromEntries(ids.map((id) => [id, text])));
-    return () => putLabels(previous);
-  }
+  // A change that changed nothing has no step.
+  const undoer = ({ step }) => () => step && api("POST", "undo", { step });
+  const give = async (ids, text) => undoer(await api("PUT", "labels", {}, Object.fromEntries(ids.map((id) => [id, text]))));
 
   function accept(photo, text) {
     grid.selected.delete(photo.id);
@@ -70,9 +66,9 @@ export async function label(state, info, signal) {
     change(async () => {
       // An earlier change may have made the class since the list was drawn.
       const merges = Object.hasOwn((await api("GET", "info")).classes, to);
-      const previous = await merge(old, to);
+      const saved = await api("POST", "classes/merge", {}, { old, new: to });
       toast(merges ? `Merged ${old} into ${to}.` : `Renamed ${old} to ${to}.`);
-      return () => (merges ? putLabels(previous) : merge(to, old));
+      return undoer(saved);
     });
   }
 
