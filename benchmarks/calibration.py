@@ -1,4 +1,4 @@
-"""Measure how a preset copes with few examples, unequal classes and pictures of no class.
+"""Measure how a preset copes with few examples and unequal classes.
 
     python -m benchmarks.calibration --data DIR [--preset NAME] [--sets NAME ...] [--json]
 
@@ -15,7 +15,6 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks import timing
 from benchmarks.photographs import add_data_flag, required_data
@@ -32,7 +31,6 @@ from one_jax.model.fit import fit_labels, plain_model
 from one_jax.settings import Recipe, preset
 
 _DRAWS, _FEW, _MANY = 10, 5, 80
-_FALSE_ALARMS = 0.05
 _SETS = "landuse21", "flowers102"
 
 
@@ -67,18 +65,10 @@ class Trial:
             "accuracy": right[known].mean(),
             "nearest_accuracy": (nearest == truth)[known].mean(),
         }
-        if found.confidence is None or found.unknown is None:
+        if found.confidence is None:
             return scores
         scores["ece"] = float(calibration_error(found.confidence[known], right[known]))
-        if known.all():
-            return scores
-        alarms, caught, _ = roc_curve(~known, found.distances[:, 0])
-        return scores | {
-            "auroc": roc_auc_score(~known, found.distances[:, 0]),
-            "caught_at_5_percent": caught[alarms <= _FALSE_ALARMS].max(),
-            "flagged_strangers": found.unknown[~known].mean(),
-            "flagged_members": found.unknown[known].mean(),
-        }
+        return scores
 
     def averaged(self, pool: np.ndarray, sizes: Callable[[np.ndarray], Any]) -> dict[str, Any]:
         """`sizes` says how many of each class train, given a random order of the classes."""
@@ -126,8 +116,6 @@ def _flowers(recipe: Recipe, folder: Path, tested: int | None) -> dict[str, Any]
         "flowers_5_each": plants.averaged(training, lambda _: _FEW),
         "flowers_20_each": plants.run(training, ~training),
         "flowers_5_or_20": plants.averaged(training, lambda order: np.where(order % 2, 20, _FEW)),
-        "flowers_5_or_none": plants.averaged(training, lambda order: _FEW * (order % 5 > 0)),
-        "flowers_20_or_none": plants.averaged(training, lambda order: 20 * (order % 5 > 0)),
     }
 
 

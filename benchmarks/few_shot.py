@@ -3,6 +3,7 @@
     python -m benchmarks.few_shot --data DIR [--sets NAME ...] [--no-words] [--json]
 
 Every method sees the same seeded draws, and each figure is a mean over them with its 95% margin.
+The images to classify lie unlabelled in class SLEM's gallery, as they do in an index.
 Our settings were chosen on Birds and LandUse; Flowers and NEU had no part in that. The probe and
 Tip-Adapter are given more: each takes the setting that is the best on the test images themselves.
 """
@@ -15,17 +16,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import timing
 from benchmarks.photographs import add_data_flag, add_preset_flag, required_data
 from experiments.harness.catalogue import find_benchmark
 from experiments.harness.datasets import LabelledImages, Split
 from experiments.harness.intervals import margin
-from experiments.harness.splits import fewer_images, place_in_class, random_splits
+from experiments.harness.splits import fewer_images, random_splits
 from experiments.harness.workspace import Workspace
 from one_jax.baselines.global_vectors import class_means, linear_probe
-from one_jax.model.ask import Prediction, classify_stored
+from one_jax.model.ask import Prediction, classify_model, classify_stored
 from one_jax.model.ask_words import classify_by_names, search_words
 from one_jax.model.fit import fit_labels
 from one_jax.model.model import Model
@@ -39,7 +39,7 @@ _SETS = {
     "flowers102": ("flower102", 20, 8),
     "neu": ("folder", 50, 50),
 }
-_SHOTS, _WORD_SHOTS, _USUAL_SHOTS = (1, 2, 5, 16), (1, 5), 5
+_SHOTS, _WORD_SHOTS = (1, 2, 5, 16), (1, 5)
 _PENALTIES = 10.0, 100.0, 1000.0
 # Tip-Adapter's weight of its cache, and its sharpness.
 _TIP_SETTINGS = list(itertools.product((0.3, 1, 2, 4, 8, 16), (1, 2.5, 5.5, 10, 20)))
@@ -52,7 +52,7 @@ class Trial:
 
     def __init__(self, data: LabelledImages, recipe: Recipe) -> None:
         self.data, self.workspace = data, Workspace(recipe)
-        described = self.workspace.describe(data.images, data.names)
+        self.described = described = self.workspace.describe(data.images, data.names)
         # Class SLEM does not read the projection.
         self.model = self.workspace.model(described, described.subset(np.arange(32)))
         self.plain, self.labels = described.global_vectors(), data.labels
@@ -71,30 +71,19 @@ class Trial:
     def examples_alone(self, shots: int) -> dict[str, Any]:
         runs = [self._simple(split) for split in self.draws(shots)]
         for run, split in zip(runs, self.draws(shots), strict=True):
-            found = self.classified(self.model, split)
+            found = self.classified(self.model, split, calibrate=False)
             run["class_slem"] = self.accuracy(found.ids[:, 0], split)
-            if found.unknown is not None:
-                run["members_unknown"] = 100 * float(np.mean(found.unknown))
+            own = self.described.subset(split.train)
+            alone = fit_labels(
+                self.workspace.model(own, own), self.labels[split.train], calibrate=False
+            )
+            queries = self.described.subset(split.test).descriptors
+            run["without_unlabelled"] = self.accuracy(
+                classify_model(alone, queries).ids[:, 0], split
+            )
         runs = _with_best(runs, "linear_probe", [f"probe {c}" for c in _PENALTIES])
         rival = max(("nearest", "class_mean", "linear_probe"), key=lambda n: _mean(runs, n))
         return _summary([run | {"lead": run["class_slem"] - run[rival]} for run in runs])
-
-    def strangers(self) -> dict[str, Any]:
-        """A fifth of the classes have no examples. They are of the same kind as the rest."""
-        runs = []
-        for number, split in enumerate(self.draws(_USUAL_SHOTS)):
-            known = place_in_class(np.zeros(self.data.classes, int), np.random.default_rng(number))
-            known = (known >= self.data.classes // 5)[self.labels]
-            found = self.classified(self.model, Split(split.train[known[split.train]], split.test))
-            members, unknown = known[split.test], np.asarray(found.unknown)
-            runs.append(
-                {
-                    "auroc": 100 * roc_auc_score(~members, found.distances[:, 0]),
-                    "members_unknown": 100 * unknown[members].mean(),
-                    "strangers_unknown": 100 * unknown[~members].mean(),
-                }
-            )
-        return _summary(runs)
 
     def with_words(self, encoder: WordEncoder) -> dict[str, Any]:
         folder, classes = self.workspace.checkpoints, self.data.classes
@@ -159,7 +148,6 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         assert isinstance(data, LabelledImages)
         trial = Trial(fewer_images(data, None, plainly), recipe)
         found[name] = {f"{shots}_examples": trial.examples_alone(shots) for shots in options.shots}
-        found[name]["strangers"] = trial.strangers()
         if options.words:
             trial = Trial(fewer_images(data, None, with_words), recipe)
             found[name]["words"] = trial.with_words(encoder)

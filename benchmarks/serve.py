@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from one_jax.model.recipes import recipe_backbone
 from one_jax.settings import preset
 
 _ONE_JAX = sys.executable, "-m", "one_jax"
-_EXAMPLES, _CLASSES, _ROUNDS = 1000, 20, 15
+_EXAMPLES, _CLASSES, _ROUNDS = (100, 700, 10_000), 20, 15
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
                 address, _, token = server.stdout.readline().split()[-1].partition("?token=")
                 bearer = {"Authorization": f"Bearer {token or os.environ['ONE_JAX_TOKEN']}"}
                 with httpx.Client(
-                    base_url=address, headers=bearer, trust_env=False, timeout=120
+                    base_url=address, headers=bearer, trust_env=False, timeout=300
                 ) as client:
                     found = _timed(
                         client, source, index, psutil.Process(server.pid), options.queries
@@ -67,8 +68,8 @@ def _timed(
     def ask(method: str, path: str, **options: Any) -> None:
         client.request(method, f"/api/{path}", **options).raise_for_status()
 
-    def relabel(number: int) -> None:
-        ask("PUT", f"images/{_EXAMPLES + 1 + number}/label", json={"label": "0"})
+    def relabel(id: int) -> None:
+        ask("PUT", f"images/{id}/label", json={"label": "0"})
         ask("GET", "review")
 
     cuts, backbone, files = details(source.uncropped(), 0), recipe_backbone(source.recipe), []
@@ -76,7 +77,6 @@ def _timed(
         cut.save(file := io.BytesIO(), "JPEG")
         files.append(file.getvalue())
     (query := index.with_name("query.jpg")).write_bytes(files[0])
-    ask("PUT", "labels", json={n + 1: str(n * _CLASSES // _EXAMPLES) for n in range(_EXAMPLES)})
     runs: dict[str, Callable[[int], Any]] = {
         "one_pass": lambda n: describe(backbone, [files[n]], source.generation.regions),
         "unverified": lambda n: ask("POST", "search?no_verify=true", content=files[n]),
@@ -87,9 +87,16 @@ def _timed(
         [timing.seconds(functools.partial(run, n)) for run in runs.values()] for n in range(_ROUNDS)
     ]
     seconds = dict(zip(runs, np.median(times, axis=0), strict=True))
-    seconds["label_and_review"] = np.median(
-        [timing.seconds(functools.partial(relabel, n)) for n in range(7)]
-    )
+    for count in _EXAMPLES:
+        ask("PUT", "labels", json={n + 1: str(n % _CLASSES) for n in range(count)})
+        with ThreadPoolExecutor(1) as pool:
+            fit = pool.submit(timing.seconds, functools.partial(ask, "GET", "review"))
+            meanwhile = [timing.seconds(functools.partial(runs["unverified"], n)) for n in range(3)]
+        relabelled = [timing.seconds(functools.partial(relabel, count + n)) for n in range(1, 8)]
+        seconds[f"label_and_review_{count}"] = np.median(relabelled)
+        seconds[f"first_label_and_review_{count}"] = relabelled[0]
+        seconds[f"first_fit_{count}"] = fit.result()
+        seconds[f"unverified_during_that_fit_{count}"] = np.median(meanwhile)
     command = [*_ONE_JAX, "search", str(index), str(query)]
     whole = {"whole_command": lambda: subprocess.check_output(command) and None}
     memory = []

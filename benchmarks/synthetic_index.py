@@ -28,7 +28,7 @@ _FILLER = "filler.jpg"
 def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool = False) -> None:
     """Write an index as `one-jax index` does. Only its first entry has a file, an empty one.
 
-    If it is to be `usable`, every real image has its file, and every image a real one's gist.
+    If it is to be `usable`, every real image has its file, and every image a gist of its own.
     A gallery that is small enough to keep vectors has its codes decoded.
     """
     shutil.rmtree(folder, ignore_errors=True)
@@ -65,7 +65,7 @@ def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool 
                 if models.planes is None
                 else sign_images(models.planes, rows, models.quantizer)
             )
-            gists = source.gists[np.remainder(numbers, len(source.gists))] if usable else None
+            gists = _gists(source.gists, np.array(numbers)) if usable else None
             columns = encoded_columns(models, Encoded(rows, bits, gists))
             sketches = np.zeros((len(numbers), SKETCH_SIDE, SKETCH_SIDE), np.uint8)
             entries = [_entry(number) for number in numbers]
@@ -74,6 +74,12 @@ def store_synthetic_index(source: Source, folder: Path, size: int, usable: bool 
                 Sketches.family(): {Sketches.name: [sketches]},
             }
             writer.add_rows({e.path: 1 for e in entries}, families, [[e] for e in entries])
+
+
+def _gists(real: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Mixtures of two real ones, since equal gists would count as one example."""
+    laps, own = np.divmod(numbers, len(real))
+    return 0.7 * real[own] + 0.3 * real[(own + laps) % len(real)]
 
 
 def _entry(number: int) -> Entry:

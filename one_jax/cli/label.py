@@ -7,6 +7,7 @@ not named keep the labels that they have. Each command is one step of the histor
 import argparse
 import dataclasses
 import json
+import logging
 from typing import Any
 
 from one_jax.cli import options
@@ -14,6 +15,8 @@ from one_jax.errors import InputError, counted
 from one_jax.report.tables import printable
 from one_jax.settings import ACCEPTED_CONFIDENCE
 from one_jax.store.selection import Selection
+
+log = logging.getLogger(__name__)
 
 _LATEST = 0
 
@@ -84,8 +87,8 @@ def _label(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
         step = label_by_name(arguments.index, labels, dict(arguments.merge), progress=True)
     if step is None:
         return {"relabelled": 0, "step": None}, "0 relabelled"
-    line = f"{step.relabelled:,} relabelled (step {step.number}: {step.summary})"
-    return {"relabelled": step.relabelled, "step": step.number}, line
+    log.info("step %d: %s", step.number, step.summary)
+    return {"relabelled": step.relabelled, "step": step.number}, f"{step.relabelled:,} relabelled"
 
 
 def _accept(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:

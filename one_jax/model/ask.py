@@ -200,7 +200,9 @@ def _prediction(model: Model, judged: Judgement, top_k: int, rate: float) -> Pre
     (ids, distances), confidence, unknown = judged.ranking, None, None
     if model.calibration:
         if rate not in (0, UNKNOWN_RATE) and not model.calibration.threshold.ndim:
-            raise InputError("this fit has one threshold; to set a rate, update the index or run fit_labels")
+            raise InputError(
+                "this fit has one threshold; to set a rate, update the index or run fit_labels"
+            )
         confidence, unknown = map_rows(
             lambda own, rows: calibrate(*own, *rows),
             (model.calibration, np.float32(rate)),

@@ -38,8 +38,7 @@ _TABLES = {
     "label_changes": "(step INTEGER, anchor INTEGER, label BLOB, predicted INTEGER)",
     "merges": "(step INTEGER, old BLOB, new BLOB, source BLOB)",
     "anchors": """(
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL)""",
+        id INTEGER PRIMARY KEY, image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL)""",
     "traces": """(
         anchor INTEGER, path BLOB, size INTEGER, modified_ns INTEGER, content BLOB, width INTEGER,
         height INTEGER, taken TEXT, sketch BLOB)""",

@@ -80,7 +80,9 @@ def _edits(
     """A label goes to the edit under its own path, or else to the likeliest, and to one only."""
     # A file that has only been renamed may have left an edit under its old path.
     paths = {entry.path for entry in arrivals}
+    dates = {own.anchor: own.taken for own in reversed(known) if own.taken}
     known = [own for own in known if own.sketch and (own.waits or own.path in paths)]
+    known = [own._replace(taken=dates.get(own.anchor)) for own in known]
     if not known or not (sketches := sketches_of(writer.catalog, [own.id for own in arrivals])):
         return
     arrivals = [entry for entry in arrivals if entry.id in sketches]
