@@ -63,11 +63,15 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         if meant is not None:
             members = encoder.pictures(images[: len(used) : len(used) // _NAMED_IMAGES])
             names = encoder.names(data.class_names)
-            shares = [np.mean(classify_by_names(names, own).unknown) for own in (members, meant)]
+            shares = [
+                np.asarray(classify_by_names(names, own).unknown).mean() for own in (members, meant)
+            ]
             found[name]["names_alone"] = {"members": 100 * shares[0], "other_sets": 100 * shares[1]}
     if meant is not None:
         unknown = classify_by_names(encoder.names(["screenshot", "document"]), meant).unknown
-        found["holidays_as_screenshot_or_document"] = 100 * np.mean(unknown[:_STRANGERS_A_SET])
+        found["holidays_as_screenshot_or_document"] = (
+            100 * np.asarray(unknown)[:_STRANGERS_A_SET].mean()
+        )
     return found
 
 

@@ -201,7 +201,7 @@ def _prediction(model: Model, judged: Judgement, top_k: int, rate: float) -> Pre
     if model.calibration:
         if rate not in (0, UNKNOWN_RATE) and not model.calibration.threshold.ndim:
             raise InputError(
-                "this fit has one threshold; to set a rate, update the index or run fit_labels"
+                "this fit has one threshold; for a rate, update the index or run fit_labels"
             )
         confidence, unknown = map_rows(
             lambda own, rows: calibrate(*own, *rows),
