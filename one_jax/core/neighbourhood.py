@@ -103,7 +103,9 @@ def reach(
 
 def _nearest(nodes: Tensor, real: Tensor, vectors: Tensor) -> tuple[Array, Array]:
     similarities = matmul(vectors, nodes.T)
-    return jax.lax.top_k(jnp.where(real & (similarities < _SAME), similarities, -1), AVERAGED)
+    found = jax.lax.top_k(jnp.where(real & (similarities < _SAME), similarities, -1), AVERAGED)
+    # If XLA sees these sliced again, it sorts whole rows, which takes ten times as long.
+    return jax.lax.optimization_barrier(found[0]), jax.lax.optimization_barrier(found[1])
 
 
 def _link_weights() -> Array:
