@@ -183,7 +183,7 @@ class Collection:
         snapshot, selection = self.refresh()._snapshot, Selection(**filters)
         snapshot.mask(selection)  # A slip in a filter need not wait for a fit.
         options = selection, confidence, unknown_rate, self._progress
-        outcome = accept_predictions(snapshot, self._labelled, *options)
+        outcome = accept_predictions(snapshot, lambda: self._labelled, *options)
         self.refresh()
         return outcome
 

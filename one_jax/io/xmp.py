@@ -18,7 +18,7 @@ _SPACES = {
     "onejax": "urn:one-jax:xmp:1/",
 }
 _DATES = "exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate"
-_OWN = "onejax:Label", "onejax:Predicted", "onejax:Added"
+_OWN = "onejax:Label", "onejax:Predicted", "onejax:Added", "onejax:Source"
 _BLANK = '<x:xmpmeta xmlns:x="{x}">\n <rdf:RDF xmlns:rdf="{rdf}">\n </rdf:RDF>\n</x:xmpmeta>'
 
 
@@ -33,12 +33,14 @@ class Xmp(NamedTuple):
         dates: as written, the likeliest to be that of the shot first.
         label: the keyword that an export wrote, if it is still there.
         predicted: whether no person had confirmed that one.
+        source: the keyword that the exporting index had read as its label.
     """
 
     keywords: list[str] | None = None
     dates: Sequence[str] = ()
     label: str | None = None
     predicted: bool = False
+    source: str | None = None
 
 
 def read_xmp(packet: bytes) -> Xmp:
@@ -50,22 +52,28 @@ def read_xmp(packet: bytes) -> Xmp:
         list(filter(None, (_value(rdf, name) for name in _DATES))),
         label if label in (keywords or ()) else None,
         _value(rdf, "onejax:Predicted") == "True",
+        _value(rdf, "onejax:Source"),
     )
 
 
 def with_label(
-    packet: bytes | None, label: str | None, predicted: bool, embedded: Sequence[str] = ()
+    packet: bytes | None,
+    label: str | None,
+    predicted: bool = False,
+    hidden: Sequence[str] = (),
+    source: str | None = None,
 ) -> bytes | None:
     """The packet, or a new one, with this label in place of an earlier one. None if it has it.
 
-    A sidecar's keywords hide the photo's own, so a new list starts with the `embedded` ones.
+    A sidecar's keywords hide the photo's other ones, so a new list starts with the `hidden`.
     """
     rdf = _rdf(_BLANK.format(**_SPACES).encode() if packet is None else packet)
     old, present = _value(rdf, "onejax:Label"), list(map(_text, _keywords(rdf)))
-    was_predicted = _value(rdf, "onejax:Predicted") == "True"
-    if old == label and (not label or (label in present and was_predicted == predicted)):
+    was_predicted, was_added = (_value(rdf, name) == "True" for name in _OWN[1:3])
+    is_marked = was_predicted == (predicted and was_added)
+    if old == label and (not label or (label in present and is_marked)):
         return None
-    if _value(rdf, "onejax:Added") == "True":
+    if was_added:
         for item in [own for own in _keywords(rdf) if _text(own) == old]:
             item.getparent().remove(item)
     for name in _OWN:
@@ -77,11 +85,11 @@ def with_label(
         if set(hollow.attrib) <= {_tag("rdf:about")}:
             rdf.remove(hollow)
     if label:
-        _add(rdf, label, predicted, embedded)
+        _add(rdf, label, predicted, hidden, source)
     return bytes(etree.tostring(rdf.getroottree(), encoding="utf-8")) + b"\n"
 
 
-def _add(rdf: Any, label: str, predicted: bool, embedded: Sequence[str]) -> None:
+def _add(rdf: Any, label: str, predicted: bool, hidden: Sequence[str], source: str | None) -> None:
     about = rdf.xpath("string(rdf:Description/@rdf:about)", namespaces=_SPACES)
     own_spaces = {prefix: _SPACES[prefix] for prefix in ("dc", "onejax")}
     own = etree.SubElement(rdf, _tag("rdf:Description"), {_tag("rdf:about"): about}, own_spaces)
@@ -93,12 +101,13 @@ def _add(rdf: Any, label: str, predicted: bool, embedded: Sequence[str]) -> None
         raise MalformedXmpError("its keywords are not a list")
     else:
         subject = etree.SubElement(own, _tag("dc:subject"))
-        bag, new = etree.SubElement(subject, _tag("rdf:Bag")), list(embedded)
+        bag, new = etree.SubElement(subject, _tag("rdf:Bag")), list(hidden)
     added = label not in [*map(_text, _keywords(rdf)), *new]
     for keyword in new + [label] * added:
         etree.SubElement(bag, _tag("rdf:li")).text = keyword
-    for name, value in zip(_OWN, (label, predicted and added, added), strict=True):
-        own.set(_tag(name), str(value))
+    for name, value in zip(_OWN, (label, predicted and added, added, source), strict=True):
+        if value is not None:
+            own.set(_tag(name), str(value))
 
 
 def _rdf(packet: bytes) -> Any:

@@ -8,10 +8,16 @@ from jaxtyping import Float, Int
 
 from one_jax.arrays import Rows, Tensor
 from one_jax.core.class_slem import revise_class_slem
-from one_jax.engine.blocks import next_power_of_two, pad_rows
+from one_jax.engine.blocks import next_power_of_two, on_host, pad_rows
 from one_jax.engine.index import with_labels
 from one_jax.model.calibration import fit_calibration
-from one_jax.model.class_fitting import MAX_CLASSES, distinct_examples, solve, walks_to
+from one_jax.model.class_fitting import (
+    MAX_CLASSES,
+    MAX_EXAMPLES,
+    distinct_examples,
+    solve,
+    walks_to,
+)
 from one_jax.model.classifier import GistClassifier, read_stored
 from one_jax.model.model import Model
 
@@ -44,7 +50,10 @@ def update_labels(
         model = dataclasses.replace(model, classifier=_solved(model, classifier, labels, names))
         return dataclasses.replace(model, calibration=fit_calibration(model, descriptors, False))
     # Every example's prior depends on all the names.
-    if classifier.words and not np.array_equal(classifier.words.names, np.asarray(names)):
+    if classifier.words and not (
+        np.array_equal(classifier.words.names, np.asarray(names))
+        and np.array_equal(heirs, np.arange(len(heirs)))
+    ):
         return None
     revised = _revised(model, classifier, before, labels, heirs, changed)
     return dataclasses.replace(model, classifier=revised) if revised and model.calibration else None
@@ -79,6 +88,19 @@ def _solved(
     return solve(cues, float(classifier.regularization), examples, chosen, labels)
 
 
+def _examples(
+    gists: Rows, labels: np.ndarray, stay: np.ndarray, changed: np.ndarray, earlier: np.ndarray
+) -> np.ndarray:
+    """A mask. Of identical files in one class only one is an example, and it may have left."""
+    touched = np.isin(labels, np.r_[labels[changed], earlier[changed]]) & (labels >= 0)
+    # Of too many examples, the others were left out for that reason.
+    touched &= stay | changed | (np.count_nonzero(labels >= 0) <= MAX_EXAMPLES)
+    rows = np.flatnonzero(touched)
+    keys = list(zip(map(np.ndarray.tobytes, on_host(gists)[rows]), labels[rows], strict=True))
+    firsts = {keys[number]: rows[number] for number in np.argsort(stay[rows], kind="stable")}
+    return stay | np.isin(np.arange(len(labels)), list(firsts.values()))
+
+
 def _revised(
     model: Model,
     classifier: GistClassifier,
@@ -93,7 +115,8 @@ def _revised(
     # It turns a column for each old class into one for each new class.
     moved = (heirs[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
     was_example = np.asarray(slem.leverages) > 0
-    is_example = np.where(changed, labels >= 0, was_example)
+    is_example = _examples(model.gists, labels, was_example & ~changed, changed, heirs[before])
+    changed = changed | (is_example != was_example)
     sizes, old_sizes = (
         np.bincount(labels[is_example], minlength=moved.shape[1]),
         classifier.sizes @ moved,

@@ -309,7 +309,6 @@ async def start_update(library: Held) -> Any:
 
 
 def _saved(step: Step | None, previous: Mapping[int, str | None]) -> dict[str, Any]:
-    """`step` is null if the labels were so already."""
     return {"previous": previous, "step": step and step.number}
 
 

@@ -27,12 +27,16 @@ class Trace(NamedTuple):
     Attributes:
         waits: whether its anchor is on no file now.
         is_typed: whether its anchor has a label that a person gave.
+        was_named: whether a person has said anything of it, even in a step that is undone.
+        departed: the value of `State.changes` then.
         sketch: None if the index had none that could be read.
     """
 
     anchor: int
     waits: bool
     is_typed: bool
+    was_named: bool
+    departed: int
     path: str
     stamp: Stamp
     content: str
@@ -51,14 +55,16 @@ class Reunion(NamedTuple):
 
 def traces(catalog: Catalog) -> list[Trace]:
     """From the latest back."""
-    query = f"""SELECT traces.anchor, image IS NULL, label NOT NULL AND NOT predicted, path, size,
-        modified_ns, content, width, height, taken, sketch
+    query = f"""SELECT traces.anchor, image IS NULL, label NOT NULL AND NOT predicted,
+        EXISTS (SELECT * FROM label_changes AS own WHERE own.anchor = id AND NOT own.predicted),
+        departed, path, size, modified_ns, content, width, height, taken, sketch
         FROM traces JOIN anchors ON traces.anchor = id {LAST_WORD} ORDER BY traces.rowid DESC"""
     found = []
-    for anchor, waits, is_typed, *fields in catalog.select(query):
-        path, size, time, content, width, height, taken, sketch = fields
+    for *marks, departed, path, size, time, content, width, height, taken, sketch in catalog.select(
+        query
+    ):
         file = as_text(path or b""), Stamp(size, int(time or 0)), content.hex(), (width, height)
-        found.append(Trace(anchor, waits, is_typed, *file, taken, sketch))
+        found.append(Trace._make((*marks, departed or 0, *file, taken, sketch)))
     return found
 
 
@@ -69,7 +75,7 @@ def spoken_for(catalog: Catalog) -> set[int]:
     return {image for (image,) in catalog.select(query)}
 
 
-def leave_traces(catalog: Catalog, paths: Iterable[str], detach: bool = True) -> None:
+def leave_traces(catalog: Catalog, paths: Iterable[str], changes: int, detach: bool = True) -> None:
     """Of those of these files that have an anchor, while their rows are still there."""
     query = "SELECT image FROM anchors JOIN images ON image = images.id WHERE path = ?"
     if not catalog.value("SELECT 1 FROM anchors LIMIT 1"):
@@ -78,8 +84,8 @@ def leave_traces(catalog: Catalog, paths: Iterable[str], detach: bool = True) ->
     sketches = sketches_of(catalog, ids) if ids else {}
     catalog.connection.executemany(
         f"""INSERT INTO traces SELECT {_ANCHOR}, path, size, modified_ns, content, width, height,
-        taken, ? FROM images WHERE id = ?""",
-        ((id, sketches.get(id), id) for id in ids),
+        taken, ?, ? FROM images WHERE id = ?""",
+        ((id, sketches.get(id), changes, id) for id in ids),
     )
     if detach:
         catalog.connection.executemany("UPDATE anchors SET image = NULL WHERE image = ?", zip(ids))

@@ -49,11 +49,11 @@ class Merges:
     """The merges that stand. Those of one step take place at once, so two classes can swap."""
 
     def __init__(self, catalog: Catalog, source: str | None) -> None:
-        self._steps: dict[int, dict[bytes, bytes]] = defaultdict(dict)
+        self.steps: dict[int, dict[bytes, bytes]] = defaultdict(dict)
         self._of_source: set[int] = set()
         query = f"SELECT step, old, new, source FROM merges WHERE {STANDS} ORDER BY step"
         for step, old, new, own in catalog.select(query):
-            self._steps[step][old] = new
+            self.steps[step][old] = new
             if own == (source and as_bytes(source)):
                 self._of_source.add(step)
         self.applied = functools.cache(self._applied)
@@ -63,12 +63,12 @@ class Merges:
         return as_text(self.applied(as_bytes(label), None))
 
     def of_other_sources(self) -> dict[str, str]:
-        others = (own for step, own in self._steps.items() if step not in self._of_source)
+        others = (own for step, own in self.steps.items() if step not in self._of_source)
         return {as_text(old): as_text(new) for own in others for old, new in own.items()}
 
     def _applied(self, label: bytes, said_in: int | None) -> bytes:
         """A typed label takes part in later merges, and a source's in those made of that source."""
-        for step, names in self._steps.items():
+        for step, names in self.steps.items():
             if step in self._of_source if said_in is None else step >= said_in:
                 label = names.get(label, label)
         return label

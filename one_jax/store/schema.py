@@ -41,7 +41,7 @@ _TABLES = {
         id INTEGER PRIMARY KEY, image INTEGER UNIQUE REFERENCES images ON DELETE SET NULL)""",
     "traces": """(
         anchor INTEGER, path BLOB, size INTEGER, modified_ns INTEGER, content BLOB, width INTEGER,
-        height INTEGER, taken TEXT, sketch BLOB)""",
+        height INTEGER, taken TEXT, sketch BLOB, departed INTEGER)""",
     "revisions": "(number INTEGER PRIMARY KEY, token BLOB)",
     "heirs": "(content BLOB PRIMARY KEY, heir INTEGER REFERENCES images ON DELETE CASCADE)",
     "told_apart": "(step INTEGER, content BLOB, image INTEGER)",

@@ -73,7 +73,7 @@ class Writer:
         touched = among("images.id", ids) if source == self.state.labels else EVERY_IMAGE
         state |= {"label_model": None} if dropped else {}
         with self._commit(changes=self.state.changes + len(dropped), **state):
-            leave_traces(self.catalog, vacated, detach=False)
+            leave_traces(self.catalog, vacated, self.state.changes, detach=False)
             self._drop(dropped)
             # Two photos may have swapped names, so each first takes one that no file can have.
             self._execute_many("UPDATE images SET path = id WHERE id = ?", zip(ids))
@@ -177,7 +177,7 @@ class Writer:
         other = "SELECT 1 FROM images WHERE path = ? AND content != ?"
         contents = ((own[0].path, bytes.fromhex(own[0].content)) for own in images)
         changed = (p for p, content in contents if self.catalog.value(other, as_bytes(p), content))
-        leave_traces(self.catalog, changed)
+        leave_traces(self.catalog, changed, self.state.changes)
         for table in "owners", "pictures":
             self._execute_many(f"DELETE FROM {table} WHERE image = {_IMAGE}", _paths(paths))
         self._execute_many(
@@ -194,7 +194,7 @@ class Writer:
         self._relabel(self.state.labels, among("images.id", ids))
 
     def _drop(self, paths: Collection[str]) -> None:
-        leave_traces(self.catalog, paths)
+        leave_traces(self.catalog, paths, self.state.changes)
         self._execute_many("DELETE FROM images WHERE path = ?", _paths(paths))
 
     def _relabel(self, source: str | None, images: Condition) -> int:

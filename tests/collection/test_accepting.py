@@ -5,6 +5,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.cli.main import main
+from one_jax.collection.labels import accepting
 from tests.collection.albums import Album
 from tests.tiny import photo, save_photo
 
@@ -89,3 +90,14 @@ def test_records_are_flat(partly):
     assert scores.tested.sum() == 24
     for table in found, classes, copies, scores:
         assert table.map(pd.api.types.is_scalar).all(axis=None)
+
+
+def test_a_merge_during_the_predictions_brings_no_class_back(partly, monkeypatch):
+    def after_a_merge(*arguments, real=accepting.classify_stored, **options):
+        oj.label_photos(partly.index, merge={"scene0": "new"})
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(accepting, "classify_stored", after_a_merge)
+    with pytest.raises(oj.InputError, match="merged meanwhile"):
+        partly.open().accept_predictions(0.5)
+    assert len(partly.labels()) == 24

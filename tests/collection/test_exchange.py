@@ -11,7 +11,8 @@ from PIL import Image
 
 import one_jax as oj
 from one_jax.cli.main import main
-from one_jax.io.annotations import date_in_name
+from one_jax.io.annotations import date_in_name, sidecar_xmp
+from one_jax.io.xmp import with_label
 from tests.tiny import photo, save_photo
 
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
@@ -167,3 +168,42 @@ def test_an_update_needs_only_the_index(indexed, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["described"] == 1
     assert main(["index", "--index", str(tmp_path / "none")]) == 1
     assert not os.path.exists(tmp_path / "none")
+
+
+def test_an_export_of_merged_keywords_is_not_merged_again(album):
+    for scene in 0, 1:
+        album.path(scene, 0).with_suffix(".xmp").write_bytes(packet(f"word{scene}"))
+    album.update(labels="xmp")
+    oj.label_photos(album.index, merge={"word0": "word1", "word1": "word0"})
+    oj.export_xmp(album.index)
+    album.update()
+    assert album.labels() == {"scene0/0.png": "word1", "scene1/0.png": "word0"}
+    oj.undo_step(album.index)
+    assert album.labels() == {"scene0/0.png": "word0", "scene1/0.png": "word1"}
+
+
+def test_pictures_that_share_a_sidecar_get_their_own_once_they_differ(album):
+    first, second = (save_photo(album.photos / name, 7) for name in ("a.jpg", "a.tif"))
+    (shared := album.photos / "a.xmp").write_bytes(packet("holiday"))
+    album.update()
+    oj.label_photos(album.index, {first: "cat", second: "cat"})
+    oj.export_xmp(album.index)
+    assert sidecar_xmp(shared).keywords == ["holiday", "cat"]
+    oj.label_photos(album.index, {first: None, second: "dog"})
+    shared.chmod(0o444)
+    assert len(oj.export_xmp(album.index).skipped) == 2
+    shared.chmod(0o644)
+    oj.export_xmp(album.index)
+    assert sidecar_xmp(shared).keywords == ["holiday"]
+    assert sidecar_xmp(album.photos / "a.tif.xmp").keywords == ["holiday", "dog"]
+
+
+def test_an_exported_prediction_is_not_read_back_and_hides_no_keyword(album, tmp_path):
+    album.path(0, 0).with_suffix(".xmp").write_bytes(with_label(packet("gran"), "dog", True))
+    album.path(0, 1).with_suffix(".xmp").write_bytes(with_label(None, "dog", True))
+    album.update(labels="xmp")
+    assert album.labels() == {"scene0/0.png": "gran"}
+    rows = "path,label,origin\nscene0/0.png,gran,typed\nscene0/1.png,dog,predicted\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    album.update(labels=tmp_path / "labels.csv")
+    assert album.labels() == {"scene0/0.png": "gran"}

@@ -109,3 +109,24 @@ def test_a_file_that_has_changed_since_is_not_labelled_for_the_old_picture(famil
     scenery(9).save(family.photos / "a.jpg")
     with pytest.raises(oj.InputError, match=r"a\.jpg has changed since it was indexed"):
         oj.label_photos(family.index, {family.photos / "a.jpg": "new"})
+
+
+def test_a_clock_that_was_never_set_makes_no_edit_of_a_stranger(family):
+    (exif := Image.Exif())[306] = "2012:01:01 00:00:00"
+    for seed, expected in (1, {"b.jpg": "grandma"}), (9, {}):
+        scenery(seed).save(family.photos / "b.jpg", exif=exif)
+        family.update()
+        assert family.labels() == expected
+
+
+@pytest.mark.parametrize("edit", ["brighter", None])
+def test_a_label_that_was_taken_away_can_be_restored_after_its_file_has_gone(family, edit):
+    oj.label_photos(family.index, {family.photos / "b.jpg": None})
+    EDITS.get(edit, lambda own: own)(scenery(1)).save(family.photos / "new.jpg")
+    if not edit:
+        family.update()
+    (family.photos / "b.jpg").unlink()
+    family.update()
+    oj.undo_step(family.index)
+    family.update()
+    assert family.labels() == {"new.jpg": "grandma"}

@@ -39,6 +39,7 @@ def test_an_undone_first_label_pins_nothing(indexed):
     [
         ({"scene0": "scene1", "scene1": "scene0"}, ["scene1", "scene0", "scene2"]),
         ({"scene0": "scene1", "scene1": "scene2"}, ["scene2", "scene2", "scene2"]),
+        ({"scene0": "x", "scene1": "scene0", "x": "scene1"}, ["scene1", "scene0", "scene2"]),
         ({"scene1": "new", "scene0": "scene1"}, ["scene1", "new", "scene2"]),
         (
             {"scene2": "scene0", "scene0": "scene1", "scene1": "scene0"},
@@ -192,29 +193,27 @@ class Life:
 
     def label(self):
         self.update()
-        for picture in self.some():
-            label = self.rng.choice(["cat", "dog", "gran", None])
-            oj.label_photos(self.album.index, {self.file(picture): label})
-            if self.has_new_step():
-                picture.said[self.steps] = label
+        label = self.rng.choice(["cat", "dog", "gran", None])
+        named = self.rng.sample([own for own in self.pictures if own.path], 2)
+        oj.label_photos(self.album.index, dict.fromkeys(map(self.file, named), label))
+        self.steps += 1
+        for picture in named:
+            picture.said[self.steps] = label
 
     def merge(self):
         self.update()
         if classes := sorted(set(self.album.labels().values())):
-            merge = {self.rng.choice(classes): self.rng.choice(["cat", "dog", "gran", "lynx"])}
+            old = self.rng.choice(classes)
+            merge = {old: self.rng.choice(sorted({"cat", "dog", "gran", "lynx"} - {old}))}
             oj.label_photos(self.album.index, merge=merge)
-            if self.has_new_step():
-                self.merges[self.steps] = merge
+            self.steps += 1
+            self.merges[self.steps] = merge
 
     def undo(self):
         if self.steps:
             step = self.rng.randint(1, self.steps)
             (oj.redo_step if step in self.undone else oj.undo_step)(self.album.index, step)
             self.undone ^= {step}
-
-    def has_new_step(self):
-        before, self.steps = self.steps, len(oj.label_history(self.album.index))
-        return self.steps > before
 
     def expected(self, picture):
         label = picture.path and picture.path.partition("/")[0]

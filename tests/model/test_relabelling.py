@@ -1,5 +1,7 @@
 """An updated fit answers as kernel ridge regression on the new labels does."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.kernel_approximation import Nystroem
@@ -78,3 +80,14 @@ def test_examples_from_one_series_do_not_turn_their_class_away():
     )
     assert classify_stored(model, np.flatnonzero(~examples)).unknown.mean() < 0.08
     assert oj.classify_model(model, rng.normal(size=(40, 1, 48)).repeat(regions, 1)).unknown.all()
+
+
+def test_of_identical_files_one_is_always_an_example(gallery, monkeypatch):
+    monkeypatch.setattr(class_fitting, "RESOLVED_EXAMPLES", 10)
+    twins = dataclasses.replace(gallery, gists=gallery.gists[np.r_[:317, 4, 4, 4]])
+    before = np.where((TRUTH < 4) & (np.arange(320) < 160), TRUTH, -1)
+    before[[317, 318]] = 4
+    fitted = oj.fit_labels(twins, before)
+    for image, label in (317, -1), (318, -1), (319, 4):
+        labels = np.where(np.arange(320) == image, label, before)
+        assert update_labels(fitted, labels).classifier.sizes[4] == 1

@@ -1,5 +1,6 @@
 """Turns confident predictions into labels, which stay marked as predicted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from one_jax.errors import InputError, counted
 from one_jax.model.ask import classify_stored
 from one_jax.model.calibration import MIN_CALIBRATED
 from one_jax.progress import track
-from one_jax.store.history import recording
+from one_jax.store.history import Merges, recording
 from one_jax.store.selection import Selection, among
 
 _IMAGES_PER_STEP = 2048
@@ -37,13 +38,13 @@ class Accepted:
 
 def accept_predictions(
     snapshot: Snapshot,
-    labelled: Labelled,
+    fit: Callable[[], Labelled],
     selection: Selection,
     confidence: float,
     unknown_rate: float,
     progress: bool,
 ) -> Accepted:
-    model, names = labelled
+    merges, (model, names) = Merges(snapshot.catalog, None), fit()
     if model.calibration is None:
         raise InputError(
             "there are too few examples to tell a sure prediction; first label two classes, "
@@ -64,6 +65,8 @@ def accept_predictions(
         chosen = zip(some[known & sure], found.ids[known & sure, 0], strict=True)
         labels |= {entries[row].id: (entries[row].content, names[label]) for row, label in chosen}
     with recording(snapshot.catalog.folder) as history:
+        if Merges(history.catalog, None).steps != merges.steps:
+            raise InputError("classes were merged meanwhile, so nothing was accepted; try again")
         # Photos may have been labelled, changed or dropped meanwhile.
         now = history.catalog.entries(among("id", labels)).values()
         free = (own for own in now if not (own.label or own.origin))

@@ -10,14 +10,16 @@ import shutil
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from one_jax.collection.labels.sources import XMP
 from one_jax.collection.roots import Roots, printed
 from one_jax.errors import InputError, option
 from one_jax.io import xmp
-from one_jax.io.annotations import Sidecars, embedded_xmp, read_sidecar
+from one_jax.io.annotations import Sidecars, embedded_xmp, read_sidecar, sidecar_xmp
 from one_jax.io.files import replacing
 from one_jax.io.folders import IMAGE_SUFFIXES, Stamp
 from one_jax.io.images import UnreadableImageError, content_hash
@@ -61,7 +63,7 @@ def export_xmp(index: str | os.PathLike[str], *, progress: bool = True, **filter
     >>> export_xmp("photos.index", label="cat").written
     3
     """
-    roots, entries, labels = _selected(index, Selection(**filters))
+    roots, entries, labels, from_keywords = _selected(index, Selection(**filters))
     outcome, folders = Export(), defaultdict(list)
     for entry in entries:
         folders[roots.file(entry.path).parent].append(entry)
@@ -70,15 +72,14 @@ def export_xmp(index: str | os.PathLike[str], *, progress: bool = True, **filter
     for entry, beside in track(planned, len(entries), "exporting", show=show):
         photo = roots.file(entry.path)
         try:
-            sidecar = _sidecar(photo, entry, beside, labels)
-            if entry.label or sidecar.exists():
+            sidecar, shared = _sidecars(photo, entry, beside, labels)
+            if entry.label or any(own and _has_a_label(own) for own in (sidecar, shared)):
                 _check_unchanged(photo, entry)
-                changed = _write_sidecar(sidecar, photo, entry)
+                changed = _export(photo, entry, sidecar, shared, from_keywords)
                 outcome.written += changed
-                outcome.unchanged += bool(entry.label) and not changed
+                outcome.unchanged += not changed
         except (*_FAILURES, ValueError) as error:
-            if entry.label:
-                outcome.skipped[printed(photo)] = _reason(error)
+            outcome.skipped[printed(photo)] = _reason(error)
     return outcome
 
 
@@ -101,7 +102,7 @@ def export_folders(
     """
     if not os.fspath(folder):  # As from a shell variable that is not set.
         raise InputError("the folder to export to is empty text; give its path")
-    roots, entries, _ = _selected(index, Selection(**filters))
+    roots, entries, *_ = _selected(index, Selection(**filters))
     tree, outcome = Path(folder).expanduser().resolve(), Export()
     for own in *roots.folders.values(), Path(index).expanduser():
         if tree.is_relative_to(own.resolve()):
@@ -130,8 +131,8 @@ def export_folders(
 
 def _selected(
     index: str | os.PathLike[str], selection: Selection
-) -> tuple[Roots, list[Entry], dict[str, str | None]]:
-    """And every photo's label, by its path."""
+) -> tuple[Roots, list[Entry], dict[str, str | None], bool]:
+    """And every photo's label, by its path, and whether the index reads keywords."""
     catalog = Catalog.copy_of(Path(index).expanduser())
     if (state := catalog.state()) is None:
         raise no_index(catalog.folder)
@@ -139,7 +140,8 @@ def _selected(
     entries = catalog.entries(roots.condition(selection)) if selection else every
     if not any(entry.label for entry in entries.values()):
         log.warning("no %sphoto has a label", "selected " * bool(selection))
-    return roots, sorted(entries.values()), {path: entry.label for path, entry in every.items()}
+    labels = {path: entry.label for path, entry in every.items()}
+    return roots, sorted(entries.values()), labels, state.labels == XMP
 
 
 def _listed(folder: Path, entries: list[Entry]) -> Iterator[tuple[Entry, Any]]:
@@ -157,28 +159,41 @@ def _listed(folder: Path, entries: list[Entry]) -> Iterator[tuple[Entry, Any]]:
     return ((entry, beside) for entry in entries)
 
 
-def _sidecar(photo: Path, entry: Entry, beside: Any, labels: dict[str, str | None]) -> Path:
-    """`a.jpg.xmp`, as darktable and digiKam have it, or Adobe's `a.xmp` if it exists or for a RAW.
-
-    The second is of every picture of that name, so it serves only if they all have one label.
-    """
+def _sidecars(
+    photo: Path, entry: Entry, beside: Any, labels: dict[str, str | None]
+) -> tuple[Path, Path | None]:
+    """The one to write, and any `a.xmp` that cannot serve, as the pictures named `a` differ."""
     sidecars, namesakes = beside
     found, folder = sidecars.of(photo.name), posixpath.dirname(entry.path)
-    if found and len(found[0]) > len(photo.stem) + len(".xmp"):
-        return photo.with_name(found[0])
-    agreed = all(
-        labels.get(f"{folder}/{own}") == entry.label for own in namesakes[photo.stem.lower()]
-    )
-    if agreed and (found or photo.suffix.lower() in RAW_SUFFIXES):
-        return photo.with_name(found[0] if found else f"{photo.stem}.xmp")
-    return photo.with_name(f"{photo.name}.xmp")
+    own = [photo.with_name(name) for name in found if len(name) > len(f"{photo.stem}.xmp")]
+    shared = photo.with_name(found[-1]) if len(found) > len(own) else None
+    names = namesakes[photo.stem.lower()]
+    agreed = all(labels.get(f"{folder}/{name}") == entry.label for name in names)
+    if agreed and not own and (shared or photo.suffix.lower() in RAW_SUFFIXES):
+        return shared or photo.with_suffix(".xmp"), None
+    return own[0] if own else photo.with_name(f"{photo.name}.xmp"), shared
 
 
-def _write_sidecar(sidecar: Path, photo: Path, entry: Entry) -> bool:
-    """Whether it has changed."""
+def _has_a_label(sidecar: Path) -> bool:
+    with suppress(*_FAILURES):
+        return bool(sidecar_xmp(sidecar).label)
+    return False
+
+
+def _export(
+    photo: Path, entry: Entry, sidecar: Path, shared: Path | None, from_keywords: bool
+) -> bool:
+    """Whether any file has changed."""
+    changed = bool(shared and _has_a_label(shared) and _write(shared, photo, None))
+    keywords = sidecar_xmp(shared).keywords if shared else None
+    keywords = embedded_xmp(photo).keywords if keywords is None else keywords
+    marks = entry.origin == PREDICTED, keywords or [], entry.given if from_keywords else None
+    return _write(sidecar, photo, entry.label, *marks) or changed
+
+
+def _write(sidecar: Path, photo: Path, label: str | None, *marks: Any) -> bool:
     old = read_sidecar(sidecar) if os.path.lexists(sidecar) else None
-    embedded = embedded_xmp(photo).keywords or []
-    if (new := xmp.with_label(old, entry.label, entry.origin == PREDICTED, embedded)) is None:
+    if (new := xmp.with_label(old, label, *marks)) is None:
         return False
     target = sidecar.resolve()
     if old is not None and not target.stat().st_mode & stat.S_IWUSR:

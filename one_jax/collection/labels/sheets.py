@@ -1,5 +1,6 @@
 """Reads a spreadsheet of labels, and finds the photos that its paths mean."""
 
+import bisect
 import csv
 import functools
 import io
@@ -99,10 +100,18 @@ class PhotoFinder:
                 return loose
         return []
 
+    def within(self, folder: str) -> list[str]:
+        start, stop = (bisect.bisect_left(self._sorted, folder + end) for end in "/0")
+        return self._sorted[start:stop]
+
+    @functools.cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._exact)
+
     @functools.cached_property
     def _loose(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for path in sorted(self._exact):
+        for path in self._sorted:
             found[_folded(path)].append(path)
         return found
 

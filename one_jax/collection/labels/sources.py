@@ -25,14 +25,17 @@ def folder_label(path: str) -> str | None:
     return tidy_label(posixpath.dirname(path).partition("/")[2]) or None
 
 
-def keyword_label(packets: Sequence[Xmp]) -> str | None:
-    """Of the first packet with a list: the keyword that an export wrote, or else its first."""
+def keyword_label(packets: Sequence[Xmp], before: str | None) -> str | None:
+    """Of the first packet with a list: the keyword that an export wrote, or else its first.
+
+    If this index made that export, it keeps what it read `before`, or merges would apply twice.
+    """
     packet = next((own for own in packets if own.keywords is not None), Xmp())
-    if packet.label:
-        # A prediction must not come back as an example.
-        keywords = [] if packet.predicted else [packet.label]
-    else:
-        keywords = packet.keywords or []
+    if packet.label and before and packet.source == before:
+        return before
+    # A prediction must not come back as an example.
+    keywords = [own for own in packet.keywords or () if own != packet.label]
+    keywords = [packet.label] if packet.label and not packet.predicted else keywords
     for keyword in keywords:
         with suppress(InputError):
             return checked_label(keyword)
@@ -84,8 +87,8 @@ def sheet_labels(
 
 
 def _whole_rows(file: Path, sheet: Sheet, known: Mapping[str, Entry]) -> dict[str, str | None]:
-    """Without a last row that was cut off within its label."""
-    rows = dict(sheet.labels)
+    """Without predictions, or a last row that was cut off within its label."""
+    rows = sheet.labels | dict.fromkeys(sheet.predicted)
     if sheet.unended and sheet.unended in known:
         now, before = rows[sheet.unended] or "", known[sheet.unended].given or ""
         if (

@@ -19,7 +19,7 @@ from one_jax.store.history import History, Step, recording
 from one_jax.store.locking import shared_catalog
 from one_jax.store.records import Entry
 from one_jax.store.selection import Selection, among, labelled, listed
-from one_jax.store.values import PREDICTED, TYPED, tidy, tidy_label
+from one_jax.store.values import PREDICTED, tidy, tidy_label
 
 log = logging.getLogger(__name__)
 
@@ -66,15 +66,18 @@ def label_by_name(
             typed, origin = sheet.labels, f" from {file.name}"
         else:
             sheet, typed, origin = None, _named(labels or {}, roots, ids), ""
-        entries = catalog.entries(among("id", map(ids.__getitem__, typed)))
-    _refuse_changed(roots, entries.values(), index, progress)
+        # By id from here on, since an update may rename a photo meanwhile.
+        named = {ids[path]: label for path, label in typed.items()}
+        entries = catalog.entries(among("id", named)).values()
+    _refuse_changed(roots, entries, index, progress)
     if sheet:
         # An empty cell says nothing of a photo that has no label, nor a prediction of itself.
-        idle = {p for p, own in entries.items() if typed[p] == own.label and not own.label}
-        idle |= {p for p in sheet.predicted & entries.keys() if typed[p] == entries[p].label}
-        entries = {path: entry for path, entry in entries.items() if path not in idle}
+        predicted = {ids[path] for path in sheet.predicted}
+        for own in entries:
+            if named[own.id] == own.label and (not own.label or own.id in predicted):
+                del named[own.id]
     with recording(index) as history:
-        return _record(history, {e.id: typed[path] for path, e in entries.items()}, merge, origin)
+        return _record(history, named, merge, origin)
 
 
 def label_by_id(
@@ -127,11 +130,9 @@ def _record(
     entries = {entry.id: entry for entry in catalog.entries(among("id", labels)).values()}
     for gone in labels.keys() - entries.keys():
         raise NoSuchPhotoError(gone)
-    said = {id: (entry.label, entry.origin) for id, entry in entries.items()}
-    new = {id: label for id, label in labels.items() if said[id] != (label, TYPED)}
     names, classes = dict.fromkeys(filter(None, labels.values())), catalog.classes()
     merges = _at_once(merge, {*classes, *names})
-    if not new and not merges:
+    if not labels and not merges:
         return None
     kept = [merges.get(name, name) for name in (*names, *merges)]
     warn_of_case(kept, classes.keys() - merges.keys())
@@ -140,9 +141,10 @@ def _record(
         f"merged {old!r} into {to!r}" if to in staying else f"renamed {old!r} to {to!r}"
         for old, to in merges.items()
     ]
-    if new:
-        parts.insert(0, _summary(_roots(catalog), new, entries) + origin)
-    return history.add_labels("; ".join(parts), new, merges)
+    if labels:
+        parts.insert(0, _summary(_roots(catalog), labels, entries) + origin)
+    # Even a label that a photo has already is recorded, so that it outlasts an earlier step's undo.
+    return history.add_labels("; ".join(parts), labels, merges)
 
 
 def _summary(roots: Roots, labels: Mapping[int, str | None], entries: Mapping[int, Entry]) -> str:
@@ -162,20 +164,21 @@ def _at_once(merge: Mapping[str, str], known: Collection[str]) -> dict[str, str]
     asked: dict[str, str] = {}
     for old, new in merge.items():
         spellings = (str(old), tidy(str(old)), tidy_label(str(old)))
-        if (name := next((own for own in spellings if own in known), None)) is None:
+        found = (own for own in spellings if own in known or own in asked.values())
+        if (name := next(found, None)) is None:
             raise InputError(f"no photo has the label {spellings[-1]!r}; check how it is spelt")
         asked[name] = checked_label(new)
     places, outcome = {name: place for place, name in enumerate(asked)}, {}
     for old, new in asked.items():
         ahead, seen = new, {old}
-        while ahead in asked and ahead not in seen:
+        while ahead in asked and ahead in known and ahead not in seen:
             seen.add(ahead)
             ahead = asked[ahead]
         last = old
         while ahead != old and places.get(new, -1) > places[last]:
             last, new = new, asked[new]
         outcome[old] = new
-    return {old: new for old, new in outcome.items() if old != new}
+    return {old: new for old, new in outcome.items() if old != new and old in known}
 
 
 def _named(
@@ -190,8 +193,8 @@ def _named(
             first, second = map(roots.named, found[:2])
             raise InputError(f"{name} could be {first} or {second}; write its exact path")
         if not found:
-            within = tuple(f"{folder}/" for folder in roots.paths_of(os.path.expanduser(name)))
-            found = [path for path in paths if path.startswith(within)]
+            folders = roots.paths_of(os.path.expanduser(name))
+            found = [path for folder in folders for path in finder.within(folder)]
         if not found:
             raise InputError(f"{name} is not in the index; check its path, or index it first")
         typed |= dict.fromkeys(found, None if label is None else checked_label(label))

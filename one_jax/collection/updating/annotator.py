@@ -66,7 +66,7 @@ class Annotator:
         # What was read before stands, until all can be read again.
         dated = (not beside and entry.dated) or noted_date(photo, packets, takeout)
         if self.source == XMP and beside:
-            entry = entry._replace(given=keyword_label(packets))
+            entry = entry._replace(given=keyword_label(packets, entry.given))
             first = next((own for own in packets if own.keywords is not None), None)
             if first and not first.label and len(first.keywords or ()) > 1:
                 self.several.append(entry.path)

@@ -17,21 +17,23 @@ from one_jax.store.records import Entry
 from one_jax.store.selection import among
 from one_jax.store.writer import Writer
 
-# The kinship that shows an edit: under the picture's own path or date, and anywhere else.
-_IN_PLACE, _ELSEWHERE = 22, 27
+# The kinship that shows an edit, under the picture's own path and elsewhere; less with its date.
+_IN_PLACE, _ELSEWHERE, _FOR_THE_DATE = 22, 27, 3
 # Two dates this close are of two shots. An editor or a correction moves a date further.
 _ONE_SITTING = datetime.timedelta(minutes=20)
 _LIKELY_COSINE = 0.8
-# Any that are tried besides the likely pairs, and the most for one trace by name or by date.
-_FURTHER_PAIRS, _NAMESAKES = 100, 4
+# How many pairs are tried besides the likely ones, if a picture has just gone and otherwise.
+_FURTHER_PAIRS, _FEW_PAIRS = 100, 10
+# A name or a date that more new files have says little.
+_NAMESAKES = 4
+# Beyond the first, a glance allows for no crop. Beyond the second, only names and dates pair.
+_CUT_GLANCES, _GLANCES = 2**21, 2**26
 _QUICK_PAIRS, _COSINES_AT_ONCE = 100, 2**24
 
 
 def follow_pictures(writer: Writer, roots: Roots, progress: bool) -> None:
     """Each new or changed file is looked at once, even if an earlier run was interrupted."""
     catalog = writer.catalog
-    if writer.state.sought == writer.state.changes:
-        return
     reunions: list[Reunion] = []
     if known := traces(catalog):
         arrivals = list(catalog.arrivals(writer.state.sought).values())
@@ -42,7 +44,8 @@ def follow_pictures(writer: Writer, roots: Roots, progress: bool) -> None:
         used = spoken_for(catalog) | {own.image for own in reunions}
         waiting = [own for own in _after(known, reunions) if own.waits and own.is_typed]
         reunions += _twins_and_heirs(writer, waiting, used)
-    writer.reunite(reunions)
+    if reunions or writer.state.sought != writer.state.changes:
+        writer.reunite(reunions)
 
 
 def _after(known: list[Trace], reunions: list[Reunion]) -> list[Trace]:
@@ -92,9 +95,10 @@ def _edits(
             pairs = [(own, by_path[own.path]) for own in known if own.path in by_path]
         else:
             waiting = [
-                own for own in known if own.waits and own.is_typed and own.anchor not in placed
+                own for own in known if own.waits and own.was_named and own.anchor not in placed
             ]
-            pairs = _likely(waiting, [own for own in arrivals if own.id not in used], sketches)
+            free = [own for own in arrivals if own.id not in used]
+            pairs = _likely(waiting, free, sketches, writer.state.sought)
         show = progress and len(pairs) > _QUICK_PAIRS
         shown = track(iter(pairs), len(pairs), "following labels", show=show)
         leads = [_lead(roots, trace, entry, sketches[entry.id]) for trace, entry in shown]
@@ -115,8 +119,8 @@ def _lead(roots: Roots, trace: Trace, entry: Entry, sketch: bytes) -> float:
         return math.inf
     needed = _IN_PLACE if in_place else _ELSEWHERE
     if trace.taken and trace.taken == entry.taken:
-        # Its name and its second are enough for an edit that leaves little to recognise.
-        needed = 0 if in_place else _IN_PLACE
+        # A camera whose clock was never set gives many photos one date, so that is not enough.
+        needed -= _FOR_THE_DATE
     elif trace.taken and entry.taken and trace.sketch != sketch:
         then, now = map(datetime.datetime.fromisoformat, (trace.taken, entry.taken))
         if abs(now - then) < _ONE_SITTING:
@@ -131,33 +135,14 @@ def _lead(roots: Roots, trace: Trace, entry: Entry, sketch: bytes) -> float:
 
 
 def _likely(
-    waiting: Sequence[Trace], arrivals: Sequence[Entry], sketches: dict[int, bytes]
+    waiting: Sequence[Trace], arrivals: Sequence[Entry], sketches: dict[int, bytes], sought: int
 ) -> list[tuple[Trace, Entry]]:
     """By a glance at their sketches, by their dates and by their names."""
-    from one_jax.pixels.sketches import CUTS, glances, turns
-
-    if not waiting or not arrivals:
-        return []
-    views = glances(np.array([_cells(own.sketch) for own in waiting]), cut=True)
-    cosines, step = (
-        dict[tuple[int, int], float](),
-        max(1, _COSINES_AT_ONCE // (8 * len(CUTS) * len(waiting))),
-    )
-    best, nearest = np.full(len(waiting), -1.0), np.zeros(len(waiting), int)
-    few = len(waiting) * len(arrivals) <= _FURTHER_PAIRS
-    for start in range(0, len(arrivals), step):
-        some = np.array([_cells(sketches[own.id]) for own in arrivals[start : start + step]])
-        products = views.reshape(-1, views.shape[2]) @ glances(turns(some))[:, 0].T
-        found = (
-            products.reshape(len(waiting), len(CUTS), -1).max(1).reshape(len(waiting), -1, 8).max(2)
-        )
-        nearest = np.where(found.max(1) > best, start + found.argmax(1), nearest)
-        best = np.maximum(best, found.max(1))
-        if few:
-            cosines |= {(old, start + new): own for (old, new), own in np.ndenumerate(found)}
-    cosines |= dict(zip(enumerate(nearest.tolist()), best, strict=True))
-    ranked = enumerate(sorted(cosines, key=cosines.__getitem__, reverse=True))
-    pairs = {pair for n, pair in ranked if n < _FURTHER_PAIRS or cosines[pair] > _LIKELY_COSINE}
+    cosines = _glanced([own.sketch for own in waiting], [sketches[own.id] for own in arrivals])
+    ranked = sorted(cosines, key=cosines.__getitem__, reverse=True)
+    recent = [pair for pair in ranked if waiting[pair[0]].departed >= sought]
+    pairs = {*recent[:_FURTHER_PAIRS], *ranked[:_FEW_PAIRS]}
+    pairs |= {pair for pair in ranked if cosines[pair] > _LIKELY_COSINE}
     called = defaultdict(list)
     for new, entry in enumerate(arrivals):
         stem = _stem(entry.path)
@@ -168,6 +153,27 @@ def _likely(
         for key in trace.taken, _stem(trace.path):
             pairs |= {(old, new) for new in called[key] if len(called[key]) <= _NAMESAKES}
     return [(waiting[old], arrivals[new]) for old, new in sorted(pairs)]
+
+
+def _glanced(old: Sequence[bytes | None], new: Sequence[bytes]) -> dict[tuple[int, int], float]:
+    """The cosine of each old sketch with the nearest new one or, if they are few, with each."""
+    if not 0 < (count := len(old) * len(new)) <= _GLANCES:
+        return {}
+    from one_jax.pixels.sketches import glances, turns
+
+    targets = glances(turns(np.array(list(map(_cells, new)))))[:, 0]
+    views = glances(np.array(list(map(_cells, old))), cut=count <= _CUT_GLANCES)
+    cosines, step = (
+        dict[tuple[int, int], float](),
+        max(1, _COSINES_AT_ONCE // (views.shape[1] * len(targets))),
+    )
+    for start in range(0, len(old), step):
+        some = views[start : start + step]
+        products = (some.reshape(-1, some.shape[2]) @ targets.T).reshape(*some.shape[:2], -1).max(1)
+        for number, row in enumerate(products, start):
+            order = np.argsort(-row) if count <= _FURTHER_PAIRS else [row.argmax()]
+            cosines |= {(number, int(view) // 8): float(row[view]) for view in order[::-1]}
+    return cosines
 
 
 def _sighting(file: Trace | Entry) -> Sighting:

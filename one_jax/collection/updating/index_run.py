@@ -222,9 +222,7 @@ class IndexRun:
         elsewhere = merges.of_other_sources()
         for name in sorted(filter(None, names)):
             if (merged := merges.of_source(name)) != name:
-                log.warning(
-                    "%r in %s is stored as %r, until that merge is undone", name, source, merged
-                )
+                log.warning("%r in %s is stored as %r, since it was merged", name, source, merged)
             elif name in elsewhere and name not in self.classes:
                 log.warning(
                     "%r is a class again; it was merged into %r before the labels came from %s",
