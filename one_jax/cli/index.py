@@ -62,8 +62,14 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(dataclasses.asdict(update)))
         return
     counts = vars(update) | {"skipped": len(update.skipped)}
-    names = [name for name in counts if name not in ("images", "unsupported", "reused", "offline")]
+    names = [
+        name
+        for name in counts
+        if name not in ("images", "unsupported", "reused", "offline", "labels_waiting")
+    ]
     done = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names if counts[name])
     offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""
+    if update.labels_waiting:
+        offline += f"; waiting for a picture: {counted(update.labels_waiting, 'label')}"
     summary = f"{counted(update.images, 'image')} in {arguments.index}"
     print(printable(f"{summary}: {done or 'no photo changed'}{offline}"))

@@ -81,10 +81,13 @@ def _label(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
 
     files = [own for f in arguments.files for own in (options.read_list() if f == "-" else [f])]
     if arguments.confirm:
-        step, _ = confirm(arguments.index, files or None, Selection(**options.filters(arguments)))
-    else:
-        labels = arguments.sheet or dict.fromkeys(files, arguments.given)
-        step = label_by_name(arguments.index, labels, dict(arguments.merge), progress=True)
+        step, count = confirm(
+            arguments.index, files or None, Selection(**options.filters(arguments))
+        )
+        fields = {"relabelled": 0, "confirmed": count, "step": step and step.number}
+        return fields, f"confirmed {counted(count, 'prediction')}"
+    labels = arguments.sheet or dict.fromkeys(files, arguments.given)
+    step = label_by_name(arguments.index, labels, dict(arguments.merge), progress=True)
     if step is None:
         return {"relabelled": 0, "step": None}, "0 relabelled"
     log.info("step %d: %s", step.number, step.summary)

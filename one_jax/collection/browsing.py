@@ -17,7 +17,7 @@ from one_jax.model.ask import classify_stored
 from one_jax.model.calibration import left_out_examples
 from one_jax.store.records import Entry
 from one_jax.store.selection import EPOCH, EXAMPLES, PREDICTIONS, Selection
-from one_jax.store.values import PREDICTED
+from one_jax.store.values import PREDICTED, SOURCE
 
 # A review looks for the least certain among this many unlabelled photos.
 REVIEWED_IMAGES = 2000
@@ -90,7 +90,13 @@ class BrowsedCollection(Collection):
             known = own and not own["unknown"]
             guess = (own["classes"][0], own["confidence"]) if known else (None, None)
             file = str(self._snapshot.roots.file(entry.path))
-            yield file, entry.label, *guess, own.get("unknown"), entry.label and entry.origin
+            yield (
+                file,
+                entry.label,
+                *guess,
+                own.get("unknown"),
+                entry.label and (entry.origin or SOURCE),
+            )
 
     def _can_classify(self) -> bool:
         return len(self._snapshot.catalog.classes(EXAMPLES)) > 1 and len(self._labelled.names) > 1

@@ -29,7 +29,7 @@ from one_jax.model.describe import decoded_side, describe
 from one_jax.model.pictures import QUERY_SIDE
 from one_jax.model.rerank import stored_vectors
 from one_jax.model.words import WordEncoder
-from one_jax.report.results import Classification, Evaluation, Results, SearchResult
+from one_jax.report.results import Classification, Evaluation, Results, SearchResult, Stream
 from one_jax.settings import ACCEPTED_CONFIDENCE, UNKNOWN_RATE, check_count, check_rate, check_share
 from one_jax.store.selection import Selection
 
@@ -111,7 +111,7 @@ class Collection:
         """The nearest photos to each query. The options are those of `search_each`."""
         return Results(self.search_each(queries, **options))
 
-    def search_each(self, queries: Any, **options: Any) -> Iterator[SearchResult]:
+    def search_each(self, queries: Any, **options: Any) -> Stream[SearchResult]:
         """Yield each query's result as soon as it is known. Besides the filters, it takes:
 
         Args:
@@ -144,7 +144,7 @@ class Collection:
 
     def classify_each(
         self, queries: Any, *, examples: bool = True, **options: Any
-    ) -> Iterator[Classification]:
+    ) -> Stream[Classification]:
         """Yield each query's `top_k` classes, 3 by default. The filters choose the examples.
 
         Each class comes with a photo like the query, unless `examples` is false. `unknown_rate`
@@ -153,13 +153,13 @@ class Collection:
         request = ClassifyRequest.of(queries=queries, examples=examples, **options)
         return self.answer_classify(request)
 
-    def classify_unlabelled(self, **options: Any) -> Iterator[Classification]:
+    def classify_unlabelled(self, **options: Any) -> Stream[Classification]:
         """The same for each photo that passes the filters and has no label, from what is stored."""
         return self.answer_classify(ClassifyRequest.of(unlabelled=True, **options))
 
     def classify_by_names(
         self, classes: Sequence[str], queries: Any = None, **options: Any
-    ) -> Iterator[Classification]:
+    ) -> Stream[Classification]:
         """Yield the `top_k` names that fit each query or else each photo that passes the filters.
 
         No example is used. With `unlabelled`, photos that have a label are passed over.
@@ -241,25 +241,27 @@ class Collection:
         described = functools.partial(self._described, labelled := self._by_examples(selection))
         return evaluate_on_folder(snapshot, labelled, Path(test).expanduser(), sample, described)
 
-    def answer_search(self, request: SearchRequest) -> Iterator[SearchResult]:
+    def answer_search(self, request: SearchRequest) -> Stream[SearchResult]:
         snapshot, queries, box = self._snapshot, request.queries, request.box
         if request.has_words:
             like = None if queries is None else self._read(queries, _WORDS_SIDE, box)
-            return word_results(snapshot, self._words, request, like)
+            return Stream(word_results(snapshot, self._words, request, like))
         snapshot.mask(request.selection)  # A slip in a filter need not wait for the backbone.
         side = max(QUERY_SIDE, decoded_side(self._backbone, searched_regions(snapshot.model)))
         pictures = self._read(queries, side, box)
-        return picture_results(snapshot, self._backbone, self._prepared, request, pictures)
+        return Stream(picture_results(snapshot, self._backbone, self._prepared, request, pictures))
 
-    def answer_classify(self, request: ClassifyRequest) -> Iterator[Classification]:
+    def answer_classify(self, request: ClassifyRequest) -> Stream[Classification]:
         snapshot, queries = self._snapshot, request.queries
         if request.classes:
             pictures = None if queries is None else self._read(queries, _WORDS_SIDE, None)
-            return name_results(snapshot, self._words, request, pictures)
+            return Stream(name_results(snapshot, self._words, request, pictures))
         if queries is None:
-            return class_results(snapshot, self._labelled, request, ())
+            return Stream(class_results(snapshot, self._labelled, request, ()))
         labelled = self._by_examples(request.selection)
-        return class_results(snapshot, labelled, request, self._described(labelled, queries))
+        return Stream(
+            class_results(snapshot, labelled, request, self._described(labelled, queries))
+        )
 
     @functools.cached_property
     def _backbone(self) -> Backbone:

@@ -35,7 +35,7 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
         "predicted_labels": predicted,
         "waiting_labels": [
             {"path": roots.last_named(path), "label": label}
-            for path, label in waiting_labels(catalog)
+            for path, label, _ in waiting_labels(catalog)
         ],
         "classes": classes,
         "labels": state.labels,

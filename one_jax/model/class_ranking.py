@@ -28,17 +28,18 @@ class Judgement(NamedTuple):
 
     Attributes:
         ranking: of the classes.
-        strangeness: to the likeliest class and then, with unlabelled evidence, to any image at all.
-        as_stranger: the first of those for an example, if its class were not there.
+        strangeness: to the likeliest class; and with unlabelled evidence, to the nearest class
+            mean and to any image at all.
+        as_stranger: the same for an example, if its class were not there.
     """
 
     ranking: Ranking
     strangeness: Float[Any, "queries tests"]
-    as_stranger: Float[Any, " queries"]
+    as_stranger: Float[Any, "queries tests"]
 
 
 def by_distance(ranking: Ranking) -> Judgement:
-    return Judgement(ranking, ranking.distances[:, :1], ranking.distances[:, -1])
+    return Judgement(ranking, ranking.distances[:, :1], ranking.distances[:, -1:])
 
 
 def judge_gists(
@@ -80,20 +81,21 @@ def _judge(
     ranking = rank(jnp.where(sizes > 0, 1 - scores, jnp.inf), top_k=top_k)
     if model.sums is None:
         return by_distance(ranking)
-    strangeness = jnp.where(sizes > 0, -_familiarity(model, read, scores, is_own), jnp.inf)
-    tests = [strangeness.min(axis=1)] + ([-read.neighbours.density] if read.neighbours else [])
-    as_stranger = jnp.where(is_own > 0, jnp.inf, strangeness).min(axis=1)
-    return Judgement(ranking, jnp.stack(tests, axis=1), as_stranger)
+    tests = jnp.where(sizes > 0, -_familiarity(model, read, scores, is_own), jnp.inf)
+    return Judgement(ranking, tests.min(axis=2).T, jnp.where(is_own, jnp.inf, tests).min(axis=2).T)
 
 
-def _familiarity(model: GistClassifier, read: Reading, scores: Array, is_own: Array) -> Array:
+def _familiarity(
+    model: GistClassifier, read: Reading, scores: Array, is_own: Array
+) -> Float[Array, "tests queries classes"]:
     """A score only compares the classes, so far from all of them it can still be high."""
     assert model.sums is not None
     products = matmul(read.plain, model.sums.T)
     squares = jnp.square(model.sums).sum(axis=1) + is_own * (1 - 2 * products)
     cosines = (products - is_own) / safe_sqrt(squares).clip(1e-3)
     if not (read.neighbours and model.evidence):
-        return scores + cosines
+        return (scores + cosines)[None]
     assert model.evidence.walks_to_classes is not None
     walks = (reach(model.evidence.walks_to_classes, read.neighbours) - is_own).clip(0)
-    return scores + _COSINE_WEIGHT * cosines + jnp.log(walks + _LEAST_REACH)
+    joint = scores + _COSINE_WEIGHT * cosines + jnp.log(walks + _LEAST_REACH)
+    return jnp.stack(jnp.broadcast_arrays(joint, cosines, read.neighbours.density[:, None]))

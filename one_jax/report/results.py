@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -336,3 +337,17 @@ class Results(list[Row], Drawable):
 
     def _rows(self) -> list[Any]:
         return self
+
+
+class Stream(Iterator[Row]):
+    """Results that are worked out as they are asked for."""
+
+    def __init__(self, results: Iterator[Row]) -> None:
+        self._results: Iterator[Row] = results
+
+    def __next__(self) -> Row:
+        return next(self._results)
+
+    def records(self) -> list[Record]:
+        """Those of all the results that are still to come."""
+        return Results(self).records()

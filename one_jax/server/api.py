@@ -13,7 +13,7 @@ from one_jax.collection.browsing import BrowsedCollection
 from one_jax.collection.duplicates.decisions import take_back, tell_apart, told_apart
 from one_jax.collection.labels.accepting import Accepted
 from one_jax.collection.labels.history import redo_step, undo_step
-from one_jax.collection.labels.typed import label_by_id, merge_classes
+from one_jax.collection.labels.typed import confirm, label_by_id, merge_classes
 from one_jax.collection.summary import summarise
 from one_jax.errors import InputError
 from one_jax.report.results import SearchResult
@@ -225,6 +225,13 @@ async def accept(
         return photos.accept_predictions(confidence, unknown_rate=unknown_rate, **vars(selection))
 
     return Reply(vars(await library.write(accepted, library.predictions)))
+
+
+@router.post("/confirm")
+async def confirm_predictions(library: Held, selection: Selected) -> Any:
+    """As `one-jax label --confirm`, with the filters."""
+    step, count = await library.write(lambda: confirm(library.index, None, selection))
+    return Reply({"confirmed": count, "step": step and step.number})
 
 
 @router.get("/history")

@@ -45,6 +45,14 @@ class Step(NamedTuple):
     undone: bool
 
 
+class Waiting(NamedTuple):
+    """A typed label whose picture is in no indexed file, and the path that it last had."""
+
+    path: str | None
+    label: str
+    anchor: int
+
+
 class Merges:
     """The merges that stand. Those of one step take place at once, so two classes can swap."""
 
@@ -89,6 +97,7 @@ class History:
         labels: Mapping[int, str | None],
         merges: Mapping[str, str] | None = None,
         predicted: bool = False,
+        dismissed: Iterable[Waiting] = (),
     ) -> Step:
         """Labels by id, of which None takes one away, and then merges."""
         number, merges = self._begin(summary), merges or {}
@@ -97,6 +106,8 @@ class History:
             "INSERT INTO label_changes SELECT ?, id, ?, ? FROM anchors WHERE image = ?",
             ((number, label and as_bytes(label), predicted, id) for id, label in labels.items()),
         )
+        cleared = ((number, own.anchor) for own in dismissed)
+        self._run_many("INSERT INTO label_changes VALUES (?, ?, NULL, FALSE)", cleared)
         source = self._source and as_bytes(self._source)
         rows = ((number, as_bytes(old), as_bytes(new), source) for old, new in merges.items())
         self._run_many("INSERT INTO merges VALUES (?, ?, ?, ?)", rows)
@@ -187,13 +198,12 @@ def relabel(catalog: Catalog, source: str | None, condition: Condition) -> int:
     return changed
 
 
-def waiting_labels(catalog: Catalog) -> list[tuple[str | None, str]]:
-    """The last path and the typed label of each picture that is in no indexed file."""
+def waiting_labels(catalog: Catalog) -> list[Waiting]:
     last = "SELECT path FROM traces WHERE anchor = anchors.id ORDER BY traces.rowid DESC LIMIT 1"
-    query = f"""SELECT ({last}), step, label FROM anchors {LAST_WORD}
+    query = f"""SELECT ({last}), step, label, id FROM anchors {LAST_WORD}
         WHERE image IS NULL AND label NOT NULL AND NOT predicted ORDER BY 1"""
     merges = Merges(catalog, None)
     return [
-        (path and as_text(path), as_text(merges.applied(label, step)))
-        for path, step, label in catalog.select(query)
+        Waiting(path and as_text(path), as_text(merges.applied(label, step)), anchor)
+        for path, step, label, anchor in catalog.select(query)
     ]

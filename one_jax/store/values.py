@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-# Where a label comes from, if not from the index's source of labels.
-TYPED, PREDICTED = "typed", "predicted"
+# Where a label comes from. The catalog has null for the last.
+TYPED, PREDICTED, SOURCE = "typed", "predicted", "source"
 # Joiners are left in, since they are part of words in some scripts, and of emoji.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _SPACES = re.compile("[ \t\u00a0\u2000-\u200a\u202f\u205f\u3000]+")

@@ -88,6 +88,7 @@ def test_records_are_flat(partly):
     assert (classes.label[0], classes.label.isna()[1]) == ("scene0", True)
     assert copies[copies.spare].path.tolist() == [p for own in results[2] for p in own.spares]
     assert scores.tested.sum() == 24
+    assert len(pd.DataFrame(photos.classify_unlabelled().records())) == 67
     for table in found, classes, copies, scores:
         assert table.map(pd.api.types.is_scalar).all(axis=None)
 

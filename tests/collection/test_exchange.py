@@ -174,10 +174,15 @@ def test_an_export_of_merged_keywords_is_not_merged_again(album):
     for scene in 0, 1:
         album.path(scene, 0).with_suffix(".xmp").write_bytes(packet(f"word{scene}"))
     album.update(labels="xmp")
-    oj.label_photos(album.index, merge={"word0": "word1", "word1": "word0"})
+    swap = {"word0": "word1", "word1": "word0"}
+    oj.label_photos(album.index, {album.path(2, 0): "typed"}, merge=swap)
     oj.export_xmp(album.index)
-    album.update()
-    assert album.labels() == {"scene0/0.png": "word1", "scene1/0.png": "word0"}
+    assert album.update().unsupported == {}
+    assert album.labels() == {
+        "scene0/0.png": "word1",
+        "scene1/0.png": "word0",
+        "scene2/0.png": "typed",
+    }
     oj.undo_step(album.index)
     assert album.labels() == {"scene0/0.png": "word0", "scene1/0.png": "word1"}
 

@@ -130,3 +130,13 @@ def test_a_label_that_was_taken_away_can_be_restored_after_its_file_has_gone(fam
     oj.undo_step(family.index)
     family.update()
     assert family.labels() == {"new.jpg": "grandma"}
+
+
+def test_a_waiting_label_can_be_renamed_and_dismissed(family):
+    (family.photos / "b.jpg").unlink()
+    family.update()
+    oj.label_photos(family.index, merge={"grandma": "granny"})
+    oj.label_photos(family.index, {family.photos / "b.jpg": None})
+    assert family.waiting() == []
+    oj.undo_step(family.index)
+    assert family.waiting() == ["granny"]

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
+from one_jax import label_photos
 from one_jax.cli.main import main
 from one_jax.store.locking import locked_catalog
 from tests.tiny import photo
@@ -182,3 +183,9 @@ def test_not_duplicates_is_remembered_by_the_command(serving, album):
         client.delete(f"/api/not-duplicates/{own['decision']}").raise_for_status()
     assert client.get("/api/duplicates").json() == groups
     assert client.delete("/api/not-duplicates/1").status_code == 400
+
+
+def test_the_exported_csv_goes_back_in_as_its_edits_alone(client, album, tmp_path):
+    text = client.get("/api/labels.csv").text
+    (sheet := tmp_path / "labels.csv").write_text(text.replace(",scene0,", ",mine,", 1), "utf-8")
+    assert (label_photos(album.index, sheet), album.info()["typed_labels"]) == (1, 1)

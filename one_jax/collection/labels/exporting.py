@@ -28,7 +28,7 @@ from one_jax.progress import track
 from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.records import Entry
 from one_jax.store.selection import Selection
-from one_jax.store.values import PREDICTED
+from one_jax.store.values import PREDICTED, as_bytes
 
 log = logging.getLogger(__name__)
 
@@ -235,7 +235,7 @@ def _places(tree: Path, entries: list[Entry]) -> Iterator[tuple[Path, Entry]]:
 
 def _file_name(text: str) -> str:
     """A label stays one name within the tree, on any system."""
-    short = os.fsencode(text)[:_MAX_NAME_BYTES].decode(errors="ignore")
+    short = os.fsdecode(as_bytes(text)[:_MAX_NAME_BYTES].decode(errors="ignore").encode())
     return "_" * (not short or bool(_DEVICES.fullmatch(short))) + _FORBIDDEN.sub("_", short)
 
 

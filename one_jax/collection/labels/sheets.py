@@ -18,12 +18,13 @@ from one_jax.collection.labels.names import checked_label
 from one_jax.collection.roots import Roots
 from one_jax.errors import InputError, option
 from one_jax.report.tables import from_spreadsheet
-from one_jax.store.values import PREDICTED, tidy, tidy_label
+from one_jax.store.values import PREDICTED, SOURCE, TYPED, tidy, tidy_label
 
 log = logging.getLogger(__name__)
 
 MAX_LABELS_BYTES = 2**29
 _COLUMNS = "path", "label"
+_ORIGINS = TYPED, PREDICTED, SOURCE
 _FALSE = "", "false", "0"
 _DELIMITERS = ",;\t|"
 # Titles and notes may stand above the header.
@@ -35,12 +36,12 @@ class Sheet(NamedTuple):
 
     Attributes:
         labels: None where the cell is empty.
-        predicted: those whose row says that the label is a prediction.
+        origins: where the label was from, if the sheet is an export that says so.
         unended: the photo of the last row, if no line break follows it.
     """
 
     labels: dict[str, str | None]
-    predicted: set[str]
+    origins: dict[str, str]
     unended: str | None
 
 
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
     line: int
     path: str
     label: str | None
-    is_predicted: bool
+    origin: str
     is_unknown: bool
     is_ended: bool
 
@@ -57,7 +58,7 @@ def read_sheet(
     file: Path, roots: Roots, paths: Collection[str], may_be_empty: bool = False
 ) -> Sheet:
     finder, labels = PhotoFinder(roots, file.parent, paths), dict[str, str | None]()
-    predicted, unended, strays, named = set(), None, [], may_be_empty
+    origins, unended, strays, named = dict[str, str](), None, [], may_be_empty
     for row in _read_rows(file, finder.find):
         matches, place = finder.find(row.path), f"{file}, line {row.line}: {row.path:.200}"
         if len(matches) > 1:
@@ -72,7 +73,7 @@ def read_sheet(
                     f"{place} is labelled both {earlier!r} and {row.label!r}; keep one"
                 )
             labels[path], unended = earlier or row.label, None if row.is_ended else path
-            predicted |= {path} if row.is_predicted else set()
+            origins |= {path: row.origin} if row.origin in _ORIGINS else {}
     if not named:
         root = " or ".join(map(str, roots.folders.values()))
         example = f", such as {strays[0]}" if strays else ""
@@ -82,7 +83,7 @@ def read_sheet(
         )
     if strays:
         log.warning("%d rows of %s name no photo, such as %s", len(strays), file, strays[0])
-    return Sheet(labels, predicted, unended)
+    return Sheet(labels, origins, unended)
 
 
 class PhotoFinder:
@@ -100,9 +101,16 @@ class PhotoFinder:
                 return loose
         return []
 
-    def within(self, folder: str) -> list[str]:
-        start, stop = (bisect.bisect_left(self._sorted, folder + end) for end in "/0")
-        return self._sorted[start:stop]
+    def named(self, name: str | os.PathLike[str]) -> list[str]:
+        """The one photo, or the photos of a folder, that an argument names."""
+        found = self.find(os.path.abspath(file := os.path.expanduser(name))) or self.find(str(name))
+        if len(found) > 1:
+            first, second = map(self._roots.named, found[:2])
+            raise InputError(f"{name} could be {first} or {second}; write its exact path")
+        for folder in () if found else self._roots.paths_of(file):
+            start, stop = (bisect.bisect_left(self._sorted, folder + end) for end in "/0")
+            found += self._sorted[start:stop]
+        return found
 
     @functools.cached_property
     def _sorted(self) -> list[str]:
@@ -151,11 +159,13 @@ def _read_rows(file: Path, names_photo: Callable[[str], object]) -> Iterator[_Ro
             cells = row + [""] * len(header)
             path, label = (cells[header.index(name)] for name in _COLUMNS)
             spilt = any(map(str.strip, cells[len(header) :]))
-            if spilt or "\n" in path + label.strip() or "\r" in path + label.strip():
+            if "\n" in path + label.strip() or "\r" in path + label.strip():
+                raise csv.Error(f"a path or a label has several lines: {row}"[:200])
+            if spilt:
                 raise csv.Error(f"the cells do not line up with the header: {row}"[:200])
             if path.strip() and len(row) > header.index("label") and _header_names(row) != header:
                 said = dict(zip(header, _header_names(cells), strict=False))
-                marks = said.get("origin") == PREDICTED, said.get("unknown", "") not in _FALSE
+                marks = said.get("origin", ""), said.get("unknown", "") not in _FALSE
                 is_ended = body[rows.line_num - 1].endswith(("\n", "\r"))
                 yield _Row(line, path, _label(file, line, label), *marks, is_ended)
             line = start + 2 + rows.line_num

@@ -14,7 +14,7 @@ from one_jax.collection.roots import Roots
 from one_jax.errors import InputError, option
 from one_jax.io.xmp import Xmp
 from one_jax.store.records import Entry
-from one_jax.store.values import tidy_label
+from one_jax.store.values import PREDICTED, tidy_label
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +25,14 @@ def folder_label(path: str) -> str | None:
     return tidy_label(posixpath.dirname(path).partition("/")[2]) or None
 
 
-def keyword_label(packets: Sequence[Xmp], before: str | None) -> str | None:
+def keyword_label(packets: Sequence[Xmp], entry: Entry) -> str | None:
     """Of the first packet with a list: the keyword that an export wrote, or else its first.
 
-    If this index made that export, it keeps what it read `before`, or merges would apply twice.
+    If this index made that export, the entry keeps what it had, or no undo could go back to that.
     """
     packet = next((own for own in packets if own.keywords is not None), Xmp())
-    if packet.label and before and packet.source == before:
-        return before
+    if packet.label and (packet.label == entry.label or packet.source == (entry.given or "")):
+        return entry.given
     # A prediction must not come back as an example.
     keywords = [own for own in packet.keywords or () if own != packet.label]
     keywords = [packet.label] if packet.label and not packet.predicted else keywords
@@ -88,7 +88,7 @@ def sheet_labels(
 
 def _whole_rows(file: Path, sheet: Sheet, known: Mapping[str, Entry]) -> dict[str, str | None]:
     """Without predictions, or a last row that was cut off within its label."""
-    rows = sheet.labels | dict.fromkeys(sheet.predicted)
+    rows = sheet.labels | {p: None for p, own in sheet.origins.items() if own == PREDICTED}
     if sheet.unended and sheet.unended in known:
         now, before = rows[sheet.unended] or "", known[sheet.unended].given or ""
         if (

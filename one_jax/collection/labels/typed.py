@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from one_jax.io.folders import Stamp
 from one_jax.io.images import UnreadableImageError, content_hash
 from one_jax.progress import track
 from one_jax.store.catalog import Catalog, no_index
-from one_jax.store.history import History, Step, recording
+from one_jax.store.history import History, Step, Waiting, recording, waiting_labels
 from one_jax.store.locking import shared_catalog
 from one_jax.store.records import Entry
 from one_jax.store.selection import Selection, among, labelled, listed
@@ -61,23 +61,25 @@ def label_by_name(
     """None if there was nothing to change. Names are looked up before anything is locked."""
     with shared_catalog(Path(index).expanduser()) as catalog:
         roots, ids = _roots(catalog), catalog.ids() if labels else {}
+        dismissed = list[Waiting]()
         if isinstance(labels, str | os.PathLike):
             sheet = read_sheet(file := Path(os.path.abspath(Path(labels).expanduser())), roots, ids)
             typed, origin = sheet.labels, f" from {file.name}"
         else:
-            sheet, typed, origin = None, _named(labels or {}, roots, ids), ""
+            labels, dismissed = _without_waiting(labels or {}, catalog, roots, ids)
+            sheet, typed, origin = None, _named(labels, roots, ids), ""
         # By id from here on, since an update may rename a photo meanwhile.
         named = {ids[path]: label for path, label in typed.items()}
         entries = catalog.entries(among("id", named)).values()
     _refuse_changed(roots, entries, index, progress)
     if sheet:
-        # An empty cell says nothing of a photo that has no label, nor a prediction of itself.
-        predicted = {ids[path] for path in sheet.predicted}
+        # An empty cell says nothing of a photo that has no label, nor an exported row unedited.
+        exported = {ids[path] for path in sheet.origins}
         for own in entries:
-            if named[own.id] == own.label and (not own.label or own.id in predicted):
+            if named[own.id] == own.label and (not own.label or own.id in exported):
                 del named[own.id]
     with recording(index) as history:
-        return _record(history, named, merge, origin)
+        return _record(history, named, merge, origin, dismissed)
 
 
 def label_by_id(
@@ -124,15 +126,20 @@ def confirm(
 
 
 def _record(
-    history: History, labels: Mapping[int, str | None], merge: Mapping[str, str], origin: str = ""
+    history: History,
+    labels: Mapping[int, str | None],
+    merge: Mapping[str, str],
+    origin: str = "",
+    dismissed: Sequence[Waiting] = (),
 ) -> Step | None:
     catalog = history.catalog
     entries = {entry.id: entry for entry in catalog.entries(among("id", labels)).values()}
     for gone in labels.keys() - entries.keys():
         raise NoSuchPhotoError(gone)
     names, classes = dict.fromkeys(filter(None, labels.values())), catalog.classes()
-    merges = _at_once(merge, {*classes, *names})
-    if not labels and not merges:
+    waiting = waiting_labels(catalog) if merge else []
+    merges = _at_once(merge, {*classes, *names, *(own.label for own in waiting)})
+    if not (labels or merges or dismissed):
         return None
     kept = [merges.get(name, name) for name in (*names, *merges)]
     warn_of_case(kept, classes.keys() - merges.keys())
@@ -143,8 +150,10 @@ def _record(
     ]
     if labels:
         parts.insert(0, _summary(_roots(catalog), labels, entries) + origin)
+    if dismissed:
+        parts.append(f"dismissed {counted(len(dismissed), 'waiting label')}")
     # Even a label that a photo has already is recorded, so that it outlasts an earlier step's undo.
-    return history.add_labels("; ".join(parts), labels, merges)
+    return history.add_labels("; ".join(parts), labels, merges, dismissed=dismissed)
 
 
 def _summary(roots: Roots, labels: Mapping[int, str | None], entries: Mapping[int, Entry]) -> str:
@@ -181,6 +190,20 @@ def _at_once(merge: Mapping[str, str], known: Collection[str]) -> dict[str, str]
     return {old: new for old, new in outcome.items() if old != new and old in known}
 
 
+def _without_waiting(
+    labels: Mapping[Name, str | None], catalog: Catalog, roots: Roots, paths: Collection[str]
+) -> tuple[Mapping[Name, str | None], list[Waiting]]:
+    """A path that is not indexed and is to lose its label may be that of a label that waits."""
+    removed = [name for name, label in labels.items() if label is None and os.fspath(name)]
+    waiting = [own for own in (waiting_labels(catalog) if removed else ()) if own.path not in paths]
+    finder = PhotoFinder(roots, Path(), {own.path or "" for own in waiting})
+    gone = (name for name in removed if waiting and not os.path.exists(os.path.expanduser(name)))
+    found = {name: finder.named(name) for name in gone}
+    meant = {path for own in found.values() for path in own}
+    kept = {name: label for name, label in labels.items() if not found.get(name)}
+    return kept, [own for own in waiting if own.path in meant]
+
+
 def _named(
     labels: Mapping[Name, str | None], roots: Roots, paths: Collection[str]
 ) -> dict[str, str | None]:
@@ -188,13 +211,7 @@ def _named(
     for name, label in labels.items():
         if not os.fspath(name):  # As from a shell variable that is not set.
             raise InputError("a photo's path is empty text; give its path")
-        found = finder.find(os.path.abspath(os.path.expanduser(name))) or finder.find(str(name))
-        if len(found) > 1:
-            first, second = map(roots.named, found[:2])
-            raise InputError(f"{name} could be {first} or {second}; write its exact path")
-        if not found:
-            folders = roots.paths_of(os.path.expanduser(name))
-            found = [path for folder in folders for path in finder.within(folder)]
+        found = finder.named(name)
         if not found:
             raise InputError(f"{name} is not in the index; check its path, or index it first")
         typed |= dict.fromkeys(found, None if label is None else checked_label(label))

@@ -34,6 +34,12 @@ class Annotator:
     def __post_init__(self) -> None:
         self._sidecars = Sidecars(self.listing.others)
 
+    def unsupported(self) -> dict[str, int]:
+        """How many files of each suffix are neither photos nor their sidecars."""
+        read = {own for path in self.listing.images for own in self._sidecars.of(path)}
+        others = {path: stamp for path, stamp in self.listing.others.items() if path not in read}
+        return dict(Listing(others=others).unsupported.most_common())
+
     def __call__(self, entry: Entry) -> Entry:
         if self.source != XMP:
             by_folder = self.source == FOLDERS and (folder_label(entry.path), None)
@@ -66,7 +72,7 @@ class Annotator:
         # What was read before stands, until all can be read again.
         dated = (not beside and entry.dated) or noted_date(photo, packets, takeout)
         if self.source == XMP and beside:
-            entry = entry._replace(given=keyword_label(packets, entry.given))
+            entry = entry._replace(given=keyword_label(packets, entry))
             first = next((own for own in packets if own.keywords is not None), None)
             if first and not first.label and len(first.keywords or ()) > 1:
                 self.several.append(entry.path)

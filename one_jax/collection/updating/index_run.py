@@ -91,11 +91,11 @@ class IndexRun:
         for idle in () if self.listing.unreadable else exclusions.idle():
             remedy = f"check its spelling, or take it back with {option('unexclude')}"
             log.warning("the exclusion %r leaves nothing out; %s", idle, remedy)
+        self.annotator = Annotator(roots, self.listing, state.labels)
         self.update = Update(
-            unsupported=dict(self.listing.unsupported.most_common()),
+            unsupported=self.annotator.unsupported(),
             offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
         )
-        self.annotator = Annotator(roots, self.listing, state.labels)
         self.chunks = Chunks(writer, roots, self.listing, queue, self._skip, self.annotator)
         self.skipped: dict[str, str] = {}
         self.wanted: list[str] = []
@@ -236,7 +236,7 @@ class IndexRun:
             log.warning("the first of several keywords labels %s, such as %s", some, first)
         self.update.labels_waiting = len(waiting := waiting_labels(self.writer.catalog))
         if new := sorted(set(waiting) - set(self.waiting), key=str):
-            (path, label), some = new[0], counted(len(new), "typed label")
+            (path, label, _), some = new[0], counted(len(new), "typed label")
             log.warning(
                 "no picture was found for %s, such as %r of %s; each is kept, and returns with "
                 "its picture",
