@@ -21,6 +21,12 @@ from .core.kernels import GaussianKernel as GaussianKernel
 from .core.kernels import PolynomialKernel as PolynomialKernel
 from .core.linear_slem import LinearSlem as LinearSlem
 from .core.nbnn import nbnn_distances as nbnn_distances
+from .core.patches import PatchSlem as PatchSlem
+from .core.patches import fit_patch_slem as fit_patch_slem
+from .core.patches import patch_distances as patch_distances
+from .core.patches import patch_heat as patch_heat
+from .core.patches import patch_scores as patch_scores
+from .core.patches import patch_similarities as patch_similarities
 from .core.pca import Projection as Projection
 from .core.pool import pool_regions as pool_regions
 from .core.pq import Quantizer as Quantizer
@@ -74,8 +80,13 @@ from .model.details import Details as Details
 from .model.details import describe_details as describe_details
 from .model.fit import fit_labels as fit_labels
 from .model.fit import fit_model as fit_model
+from .model.inspecting import Flaws as Flaws
+from .model.inspecting import Inspector as Inspector
+from .model.locating import Places as Places
+from .model.locating import locate_model as locate_model
 from .model.model import Model as Model
 from .model.ordering import Finding as Finding
+from .model.patches import describe_patches as describe_patches
 from .model.pictures import search_pictures as search_pictures
 from .model.proposers import QueryWindows as QueryWindows
 from .model.recipes import recipe_backbone as recipe_backbone
@@ -83,6 +94,8 @@ from .model.recipes import recipe_regions as recipe_regions
 from .model.rerank import SlemReranker as SlemReranker
 from .model.rerank import image_vectors as image_vectors
 from .model.rerank import rerank as rerank
+from .model.things import describe_example as describe_example
+from .model.tiles import closer_looks as closer_looks
 from .model.words import WordEncoder as WordEncoder
 from .pixels.verification import Verification as Verification
 from .pixels.verifier import Evidence as Evidence

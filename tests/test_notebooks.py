@@ -11,7 +11,7 @@ import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
-each_notebook = pytest.mark.parametrize("name", ["one", "slem", "sweep"])
+each_notebook = pytest.mark.parametrize("name", ["one", "slem", "sweep", "locate"])
 
 
 def run_and_draw(name, folder, **options):

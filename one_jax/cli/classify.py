@@ -1,6 +1,7 @@
 """Label pictures by the labelled photos of an index, or by the names of classes."""
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "classify by these names alone, or those on a file's lines; by default every photo"
     parser.add_argument("--classes", metavar="A,B,...|FILE", help=about)
     options.add_unknown_rate_flag(parser)
+    about = "say where each picture has what sets its class apart"
+    parser.add_argument("--boxes", action="store_true", help=about)
     options.add_filter_flags(
         parser, "They choose the photos to classify or, with queries, the examples. "
     )
@@ -32,11 +35,14 @@ def run(arguments: argparse.Namespace) -> None:
         unlabelled=arguments.unlabelled,
         top_k=arguments.top,
         examples=bool(arguments.html),
+        boxes=arguments.boxes,
         unknown_rate=arguments.unknown_rate,
         exhaustive=arguments.exhaustive,
         **options.filters(arguments),
     )
     photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
+    if arguments.html and photos.has_patches and not request.classes:
+        request = dataclasses.replace(request, boxes=True)
     show(arguments, lambda: photos.answer_classify(request), _FORMS)
 
 
@@ -44,6 +50,7 @@ def _lines(result: Classification) -> Iterator[str]:
     sure = "" if result.confidence is None else f"  (confidence {result.confidence:.2f})"
     yield result.query.name + ("  (unknown: of none of the classes)" if result.unknown else sure)
     yield from (f"  {match.distance:.3f}  {match.label}" for match in result.classes)
+    yield from (f"  evidence at {','.join(map(str, spot.box))}" for spot in result.boxes or ())
 
 
 def _rows(result: Classification) -> Iterator[tuple[Any, ...]]:

@@ -17,7 +17,7 @@ from one_jax.report.tables import printable
 log = logging.getLogger(__name__)
 
 _OPTIONS = ["preset", "labels", "exclude", "unexclude", "prune", "forget", "rehash", "shared"]
-_OPTIONS += ["max_pixels", "weights", "details", "text", "text_weights"]
+_OPTIONS += ["max_pixels", "weights", "details", "patches", "text", "text_weights"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shared", action="store_true", help="work together with other processes given this flag")
     about = "keep what finds small parts and turned pictures; default: yes, unless --preset quick"
     add("--details", action=argparse.BooleanOptionalAction, help=about)
+    about = "keep what locate searches; default: yes, unless --preset quick or paper"
+    add("--patches", action=argparse.BooleanOptionalAction, help=about)
     about = "let words be searched for; downloads 1.5 GB once"
     add("--text", action=argparse.BooleanOptionalAction, help=about)
     add("--text-weights", metavar="DIR", help="SigLIP 2's files, or hf:OWNER/NAME")

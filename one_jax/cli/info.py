@@ -49,6 +49,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "search": "PQ codes" if summary["quantized"] else "exact",
         "kernels": "native" if native.library else f"JAX alone, since {native.reason}",
         "details": f"of {summary['details']:,} of the {summary['images']:,} images",
+        "patches": f"of {summary['patches']:,} of the {summary['images']:,} images",
         "words": summary["text"] and "can be searched for",
         "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
         "verified": summary.get("damaged") == [] and "every file is whole",

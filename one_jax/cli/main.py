@@ -12,14 +12,17 @@ from one_jax.cli import (
     export,
     index,
     info,
+    inspect,
     label,
+    locate,
     search,
     serve,
 )
 from one_jax.cli.running import run_command
 
 # Each imports the library only when it runs, so that help is instant.
-_COMMANDS = index, search, classify, label, export, duplicates, evaluate, serve, info, demo
+_COMMANDS = [index, search, locate, inspect, classify, label, export, duplicates, evaluate]
+_COMMANDS += [serve, info, demo]
 
 
 class _Version(argparse.Action):

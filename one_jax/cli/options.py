@@ -56,6 +56,16 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def box(text: str) -> tuple[float, ...]:
+    try:
+        x0, y0, x1, y1 = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not four numbers, as in 0,0,400,300"
+        ) from None
+    return x0, y0, x1, y1
+
+
 def add_weights_flag(parser: Any) -> None:
     about = "the backbone's weights: a safetensors file, its folder, or hf:OWNER/NAME"
     parser.add_argument("--weights", metavar="FILE", help=about)
@@ -79,13 +89,13 @@ def add_index_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("index", metavar="DIR", help="the index's folder")
 
 
-def add_query_flags(parser: argparse.ArgumentParser, *, top: int) -> argparse.Action:
+def add_query_flags(parser: argparse.ArgumentParser, *, top: int | None) -> argparse.Action:
     """Returns the argument that holds the queries."""
     add_index_argument(parser)
     add = parser.add_argument
     about = "a photo or a folder; - reads a picture, or a list of paths, from standard input"
     queries = add("queries", nargs="+", default=[], metavar="QUERY", help=about)
-    add("--top", type=positive_int, default=top, metavar="K", help="default: %(default)s")
+    add("--top", type=positive_int, default=top, metavar="K", help=f"default: {top or 'all'}")
     add("--exhaustive", action="store_true", help="scan every image, even of a large index")
     add_max_pixels_flag(parser)
     add_weights_flag(parser)

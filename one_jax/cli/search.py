@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from one_jax.cli.options import add_filter_flags, add_query_flags, filters, read_queries
+from one_jax.cli.options import add_filter_flags, add_query_flags, box, filters, read_queries
 from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.collection.asking.requests import SearchRequest
 from one_jax.report.results import SearchResult
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--text", action="append", default=[], metavar="WORDS", help="what to look for; repeatable")
     about = "what to steer away from; repeatable"
     add("--not", action="append", default=[], dest="avoid", metavar="WORDS", help=about)
-    add("--box", type=_box, metavar="X0,Y0,X1,Y1", help="only this part, in upright pixels")
+    add("--box", type=box, metavar="X0,Y0,X1,Y1", help="only this part, in upright pixels")
     add("--rerank", choices=SLEM_KINDS, help="re-rank the best results by this kind of SLEM")
     checking = parser.add_mutually_exclusive_group().add_argument
     checking("--found-only", action="store_true", help="list only the verified matches")
@@ -66,13 +66,3 @@ _FORMS = Forms(
     _rows,
     lambda result: [match.path for match in result.matches],
 )
-
-
-def _box(text: str) -> tuple[float, ...]:
-    try:
-        x0, y0, x1, y1 = map(float, text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not four numbers, as in 0,0,400,300"
-        ) from None
-    return x0, y0, x1, y1

@@ -48,7 +48,7 @@ class BrowsedCollection(Collection):
             for key, file in files.items()
         ]
 
-    def locate(self, id: int) -> tuple[Path, Entry]:
+    def file_of(self, id: int) -> tuple[Path, Entry]:
         entry = self._snapshot.catalog.entry(id)
         return self._snapshot.roots.file(entry.path), entry
 

@@ -81,6 +81,7 @@ class Descriptors(Column):
     def _describe_with(self, backbone: Any, regions: Any) -> None:
         from one_jax.model.describe import RegionDescriber
 
+        self.backbone, self.regions = backbone, regions
         self._describer = own = RegionDescriber(backbone, regions, _MANY_IMAGES)
         self.side, self.batch, self.calls = own.side, own.batch, own.calls
 
@@ -115,6 +116,36 @@ class Meanings(Descriptors):
         return (unit_vectors(own[0]).astype(np.float16) for own in self._describer(made))
 
 
+class Patches(Descriptors):
+    """The backbone's whole map, by which a thing is located. A `PatchCoder` codes it."""
+
+    name = "patches"
+
+    def __init__(self, beside: Descriptors) -> None:
+        from one_jax.model.patches import patch_regions
+
+        self.weights = beside.weights
+        self._describe_with(beside.backbone, patch_regions(beside.backbone))
+
+    @staticmethod
+    def is_kept(state: State) -> bool:
+        return bool(state.patches)
+
+
+class SharedPass(Descriptors):
+    """The rows of two columns of pooled regions, end to end, for the price of the first."""
+
+    def __init__(self, first: Descriptors, second: Descriptors) -> None:
+        import jax
+
+        both = jax.tree.map(lambda *own: np.concatenate(own), first.regions, second.regions)
+        self._describe_with(first.backbone, both)
+        self.parts = {
+            first.name: slice(len(first.regions)),
+            second.name: slice(len(first.regions), None),
+        }
+
+
 class Sketches(Column):
     """Tiny grey pictures, by which `duplicates` chooses the pairs to look at closely."""
 
@@ -144,7 +175,7 @@ class LocalFeatures(Column):
         return self._details.packed_details(self._details.stored_features(picture))
 
 
-COLUMNS: list[type[Column]] = [Descriptors, Sketches, LocalFeatures, Meanings]
+COLUMNS: list[type[Column]] = [Descriptors, Patches, Sketches, LocalFeatures, Meanings]
 
 
 def kept_columns(state: State) -> list[type[Column]]:

@@ -11,9 +11,16 @@ from jaxtyping import Float, Int
 
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection.asking.classes import class_results
+from one_jax.collection.asking.flaws import inspections, make_inspector, oddest_photos
 from one_jax.collection.asking.pictures import picture_results
 from one_jax.collection.asking.queries import Described, Pictures, in_batches, read_queries
-from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
+from one_jax.collection.asking.requests import (
+    ClassifyRequest,
+    InspectRequest,
+    LocateRequest,
+    SearchRequest,
+)
+from one_jax.collection.asking.things import Locator
 from one_jax.collection.asking.words import name_results, word_results
 from one_jax.collection.generations import stored_backbone
 from one_jax.collection.labels.accepting import Accepted, accept_predictions
@@ -26,9 +33,11 @@ from one_jax.io.pictures import PictureFile
 from one_jax.model.ask import searched_regions
 from one_jax.model.checking import prepared_photos
 from one_jax.model.describe import decoded_side, describe
+from one_jax.model.patches import describe_patches
 from one_jax.model.pictures import QUERY_SIDE
 from one_jax.model.rerank import stored_vectors
 from one_jax.model.words import WordEncoder
+from one_jax.report.places import Inspection, Things
 from one_jax.report.results import Classification, Evaluation, Results, SearchResult, Stream
 from one_jax.settings import ACCEPTED_CONFIDENCE, UNKNOWN_RATE, check_count, check_rate, check_share
 from one_jax.store.selection import Selection
@@ -71,6 +80,12 @@ class Collection:
     ) -> None:
         self._snapshot = Snapshot.open(Path(index).expanduser())
         self._weights, self._progress, self._max_pixels = weights, progress, max_pixels
+        self._inspecting: tuple[Any, Any] = None, None
+
+    @property
+    def has_patches(self) -> bool:
+        """Whether `locate` and the `boxes` of `classify` have anything to look in."""
+        return self._snapshot.patches is not None
 
     def __len__(self) -> int:
         return self._snapshot.catalog.count()
@@ -85,6 +100,7 @@ class Collection:
         vars(self).pop("_labelled", None)
         if (old.recipe, old.weights_hash) != (new.recipe, new.weights_hash):
             vars(self).pop("_backbone", None)
+            vars(self).pop("_locator", None)
         if old.text_weights != new.text_weights:
             vars(self).pop("_words", None)
         return self
@@ -149,6 +165,7 @@ class Collection:
 
         Each class comes with a photo like the query, unless `examples` is false. `unknown_rate`
         is the share of the classes' own photos that may be called `unknown`; 0.05 by default.
+        With `boxes`, each result says where the picture has what sets its class apart.
         """
         request = ClassifyRequest.of(queries=queries, examples=examples, **options)
         return self.answer_classify(request)
@@ -186,6 +203,29 @@ class Collection:
         outcome = accept_predictions(snapshot, lambda: self._labelled, *options)
         self.refresh()
         return outcome
+
+    def locate(self, queries: Any = None, **options: Any) -> Things:
+        """The photos that show a thing, and each place in them. Besides the filters, it takes:
+
+        Args:
+            queries: pictures of one thing. Each may be a pair of a picture and its box.
+            box: (x0, y0, x1, y1) in pixels, for those that have none; by default the whole picture.
+            examples: in place of those, COCO's JSON. Each category gets a result of its own.
+            unwanted: pictures, or pairs, of what is not wanted.
+            top_k: how many photos to return for each thing; 10 by default.
+            found_only: keep only the likely ones.
+            tiles: how many of the best photos to look at in nine tiles each, for very small things.
+            exhaustive: compare every photo, even in a collection that is large enough to shortlist.
+        """
+        return self.answer_locate(LocateRequest.of(queries=queries, **options))
+
+    def inspect(self, queries: Any = None, **options: Any) -> Results[Inspection]:
+        """Where each query is unlike the photos that pass the filters, which are taken to be sound.
+
+        With no queries, those are compared with each other, and the oddest `top_k` come back. Of
+        more than 256, only the least alike are inspected, unless `exhaustive`.
+        """
+        return Results(self.answer_inspect(InspectRequest.of(queries=queries, **options)))
 
     def duplicates(
         self,
@@ -260,8 +300,30 @@ class Collection:
             return Stream(class_results(snapshot, self._labelled, request, ()))
         labelled = self._by_examples(request.selection)
         return Stream(
-            class_results(snapshot, labelled, request, self._described(labelled, queries))
+            class_results(
+                snapshot, labelled, request, self._described(labelled, queries, request.boxes)
+            )
         )
+
+    def answer_locate(self, request: LocateRequest) -> Things:
+        snapshot = self._snapshot
+        limit = self._max_pixels or snapshot.state.max_pixels
+        return self._locator.locate(snapshot, request, limit, self._progress)
+
+    def answer_inspect(self, request: InspectRequest) -> Stream[Inspection]:
+        snapshot, selection = self._snapshot, request.selection
+        # Labels may have changed which photos pass.
+        key = snapshot.rows, snapshot.mask(selection).tobytes(), len(snapshot.roots.offline)
+        if self._inspecting[0] != key:
+            self._inspecting = key, make_inspector(snapshot, self._backbone, selection)
+        if request.queries is None:
+            return Stream(oddest_photos(snapshot, self._inspecting[1], request, self._progress))
+        pictures = self._read(request.queries, 2 * self._backbone.size, None)
+        return Stream(inspections(snapshot, self._inspecting[1], pictures))
+
+    @functools.cached_property
+    def _locator(self) -> Locator:
+        return Locator(self._backbone)
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -289,10 +351,13 @@ class Collection:
         limit = self._max_pixels or self._snapshot.state.max_pixels
         return read_queries(self._snapshot, queries, side, box, limit, self._progress)
 
-    def _described(self, labelled: Labelled, queries: Any) -> Iterator[Described]:
+    def _described(
+        self, labelled: Labelled, queries: Any, boxes: bool = False
+    ) -> Iterator[Described]:
         regions, classifier = labelled.model.regions, labelled.model.classifier
         read = self._read(queries, decoded_side(self._backbone, regions), None)
         for some, images, leave_out in in_batches(read):
             meanings = self._words.pictures(images) if classifier and classifier.words else None
             descriptors = np.asarray(describe(self._backbone, images, regions))
-            yield Described(some, descriptors, leave_out, meanings)
+            patches = describe_patches(self._backbone, images) if boxes else None
+            yield Described(some, descriptors, leave_out, meanings, patches)

@@ -1,21 +1,22 @@
 """One committed state of an index, whose photos stay whole whatever a writer does next."""
 
 import copy
+import dataclasses
 import functools
 import hashlib
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from one_jax.collection.columns import Column, Descriptors, LocalFeatures, Meanings
+from one_jax.collection.columns import Column, Descriptors, LocalFeatures, Meanings, Patches
 from one_jax.collection.generations import load_encoder, load_model, stored_model
 from one_jax.collection.roots import Roots
-from one_jax.engine.index import UNLABELLED
+from one_jax.engine.index import UNLABELLED, Index
 from one_jax.engine.postings import Postings
 from one_jax.errors import InputError, index_command, option
 from one_jax.io.folders import file_identity
@@ -61,6 +62,7 @@ class Snapshot:
         self.catalog, self.encoder = catalog, load_encoder(catalog, state, state.generation)
         self.rows = Family(catalog, catalog.segments(state.generation.folder), held=True)
         self._families = {f: Family(catalog, catalog.segments(f), held=True) for f in state.columns}
+        self._patch_coder = state.patch_coder and load_model(catalog, state.patch_coder)["coder"]
         self.last_fit: dict[str, Any] = {}
         self._read_state()
 
@@ -106,6 +108,19 @@ class Snapshot:
         except ValueError as error:
             raise _damaged(self.catalog.folder, "its details cannot be read") from error
         return Details(files, stored.renumbered(own, rows), present)
+
+    @functools.cached_property
+    def patches(self) -> Index | None:
+        if self._patch_coder and (column := self.column(Patches)) is not None:
+            return cast(Index, self._patch_coder.index(column, column.present))
+        return None
+
+    @property
+    def with_patches(self) -> Model:
+        if self.patches is None:
+            remedy = index_command(self.catalog.folder, switch="patches")
+            raise InputError(f"the index has no patches to look in; add them with: {remedy}")
+        return dataclasses.replace(self.model, patches=self.patches)
 
     def column(self, kind: type[Column]) -> Subset | None:
         """With a row for each picture; None if no picture has it."""

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.columns import LocalFeatures
+from one_jax.collection.columns import LocalFeatures, Patches
 from one_jax.collection.roots import Roots
 from one_jax.engine.native.build import native_build
 from one_jax.store.catalog import Catalog, no_index
@@ -42,6 +42,7 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
         "exclude": state.exclude,
         "skipped": {roots.named(path): reason for path, reason in catalog.skipped().items()},
         "details": catalog.count() - len(catalog.lacking(LocalFeatures.family())),
+        "patches": catalog.count() - len(catalog.lacking(Patches.family())),
         "text": state.text,
         "max_pixels": state.max_pixels,
         "preset": state.preset,

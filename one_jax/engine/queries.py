@@ -115,6 +115,13 @@ def searchable_mask(
     return mask & has_regions(index)
 
 
+def chosen_images(index: Index, candidates: Tensor | None) -> Int[np.ndarray, " images"]:
+    """Those of some ids or of a mask that can be found; by default, all that can."""
+    return np.flatnonzero(
+        searchable_mask(index, _checked_candidates(candidates, len(index)), NOBODY)
+    )
+
+
 def checked_leave_out(leave_out: Tensor | None, queries: int, images: int) -> Tensor:
     given = NOBODY if leave_out is None else leave_out
     if is_known(given):

@@ -29,6 +29,7 @@ _KINDS = {
     "gist_classifier": "one_jax.model.classifier.GistClassifier",
     "unlabelled_evidence": "one_jax.model.classifier.UnlabelledEvidence",
     "neighbourhood": "one_jax.core.neighbourhood.Neighbourhood",
+    "patch_coder": "one_jax.model.patches.PatchCoder",
     "word_cue": "one_jax.core.cues.WordCue",
     "calibration": "one_jax.core.calibration.Calibration",
     "gaussian_kernel": "one_jax.core.kernels.GaussianKernel",

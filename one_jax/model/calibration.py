@@ -80,7 +80,9 @@ def thresholds(
     more = np.maximum(0.3 * rates, rates - 0.7 * _USUAL_RATE)
     safe = np.quantile(others, (1 - beyond.mean(axis=1) - more).clip(0))
     limits = _upper(own, _CLASS_SHARE * rates)
-    limits += np.interp(lead, _FAIR_AND_CLUMPED, (0, 1)) * np.minimum(safe - limits, _MOST_BIASES * bias).clip(0)
+    limits += np.interp(lead, _FAIR_AND_CLUMPED, (0, 1)) * np.minimum(
+        safe - limits, _MOST_BIASES * bias
+    ).clip(0)
     passed = [np.r_[isolation, unlabelled[others <= limit, 2]] for limit in limits]
     lonely = [_upper(own, _ISOLATION_SHARE * rate) for own, rate in zip(passed, rates, strict=True)]
     # Scattered strangers lie on the walks between classes, but hardly any member is this far.

@@ -22,6 +22,7 @@ from one_jax.model.classifier import checked_meanings
 from one_jax.model.details import Details
 from one_jax.model.encoder import fit_encoder
 from one_jax.model.model import Model
+from one_jax.model.patches import patch_index
 from one_jax.model.recipes import naming_backbone, recipe_regions
 from one_jax.model.rerank import Reranker
 from one_jax.settings import MAX_EXACT_IMAGES, Recipe, preset
@@ -39,6 +40,7 @@ def fit_model(
     quantize: bool | None = None,
     rerankers: Sequence[Reranker] = (),
     details: Details | None = None,
+    patches: Float[Tensor, "images rows columns width"] | None = None,
     meanings: Float[Tensor, "images dim"] | None = None,
     names: Float[Tensor, "classes dim"] | None = None,
     calibrate: bool = True,
@@ -59,6 +61,7 @@ def fit_model(
         quantize: whether to keep PQ codes in place of vectors; by default, above 10,000 images.
         rerankers: such as a `SlemReranker`.
         details: from `describe_details`, by which `search_pictures` finds small parts.
+        patches: from `describe_patches`, by which `locate_model` finds a thing.
         meanings: from `WordEncoder.pictures`, for `search_words` and as a cue for class SLEM.
         names: from `WordEncoder.names`, one for each class: a prior that the examples correct.
         calibrate: whether to fit `confidence` and `unknown`, by leaving examples out in turn.
@@ -84,6 +87,7 @@ def fit_model(
         encoder.model(encoder.encode(descriptors)),
         rerankers=tuple(rerankers),
         details=details,
+        patches=None if patches is None else patch_index(patches, count),
         meanings=None if meanings is None else checked_meanings(meanings, count),
     )
     if labels is None:

@@ -39,6 +39,7 @@ class Model:
         proposers: bring images to the verifier, each in turn.
         ordering: of the verified images.
         details: the gallery's local features; None if it has none.
+        patches: the codes of its patch maps, for `locate_model`; None if it has none.
     """
 
     recipe: Recipe = field(metadata={"static": True})
@@ -54,6 +55,7 @@ class Model:
     proposers: tuple[Proposer, ...] = Votes(), NearestImages()
     ordering: Ordering = field(default_factory=Ordering)
     details: Details | None = None
+    patches: Index | None = None
 
     def __len__(self) -> int:
         return len(self.index)

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
+from PIL import Image
 
 from one_jax.errors import InputError
 from one_jax.io.files import replacing
@@ -18,6 +20,8 @@ from one_jax.io.images import Box, cut_box, is_path, read_image
 MAX_ROWS = 500
 _THUMBNAIL_SIDE = 260
 _JPEG_QUALITY = 78
+# A heat map is fully red at the highest score of its page, or at this if they are all low.
+_LEAST_HOT = 0.15
 
 
 class Thumbnail(NamedTuple):
@@ -58,6 +62,9 @@ def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
     pieces = environment.get_template(template).generate(
         rows=rows[:limit],
         total=len(rows),
+        most_cards=max(limit, 50),
+        heat_map=_heat_map,
+        hottest=max((row.score for row in rows if hasattr(row, "heat")), default=0),
         kind=type(rows[0]).__name__ if rows else None,
         thumbnail=lambda image, box=None: (of_file if is_path(image) else _thumbnail)(
             image, box and tuple(box)
@@ -80,3 +87,12 @@ def _thumbnail(source: Any, box: Box | None) -> Thumbnail | None:
     image.save(encoded, "JPEG", quality=_JPEG_QUALITY)
     address = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
     return Thumbnail(address, (x0, y0, x1 - x0, y1 - y0))
+
+
+def _heat_map(heat: np.ndarray, hottest: float) -> str:
+    """A data address of a red veil, which the browser enlarges."""
+    opacity = 190 * (heat / max(hottest, _LEAST_HOT)).clip(0, 1) ** 2
+    image = Image.new("RGB", heat.shape[::-1], (255, 30, 0))
+    image.putalpha(Image.fromarray(opacity.astype(np.uint8)))
+    image.save(encoded := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 Corners = tuple[int, int, int, int]
 Outline = tuple[tuple[int, int], ...]
@@ -41,6 +41,29 @@ class Query:
     image: Any = field(repr=False, compare=False)
     size: tuple[int, int]
     box: tuple[float, float, float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A box (x0, y0, x1, y1) in pixels of the upright picture."""
+
+    box: Corners
+    score: float
+
+
+def spots_in_pixels(boxes: Any, scores: Any, size: tuple[int, int]) -> list[Spot]:
+    """From arrays, with the boxes as fractions."""
+    spots = []
+    for (x0, y0, x1, y1), score in zip((boxes * (size * 2)).tolist(), scores.tolist(), strict=True):
+        left, top = min(round(x0), size[0] - 1), min(round(y0), size[1] - 1)
+        spots.append(
+            Spot((left, top, max(round(x1), left + 1), max(round(y1), top + 1)), round(score, 6))
+        )
+    return spots
+
+
+def corner_record(box: Corners) -> Record:
+    return dict(zip(("x0", "y0", "x1", "y1"), box, strict=True))
 
 
 @dataclass(frozen=True)
@@ -141,18 +164,19 @@ class SearchResult(Drawable):
         return [
             query
             | {"rank": rank, **{name: getattr(match, name) for name in names}}
-            | dict(zip(("x0", "y0", "x1", "y1"), match.box, strict=True))
+            | corner_record(match.box)
             for rank, match in enumerate(self.matches, 1)
         ] or [dict(query)]
 
 
 @dataclass(frozen=True)
 class ClassMatch:
-    """A class, perhaps with one of its photos that is like the query."""
+    """A class, perhaps with one of its photos that is like the query, and the evidence in that."""
 
     label: str
     distance: float
     example: Match | None = None
+    example_boxes: list[Spot] | None = None
 
 
 @dataclass(frozen=True)
@@ -162,20 +186,23 @@ class Classification(Drawable):
     Attributes:
         confidence: the chance that the first class is right, if any class is.
         unknown: whether the picture seems to be of none of the classes.
+        boxes: if asked for, where it has what sets the first class apart from the others.
 
-    Both are None where there are too few labelled photos to calibrate them. Names alone give only
-    `unknown`.
+    The first two are None where there are too few labelled photos to calibrate them. Names alone
+    give only `unknown`.
     """
 
     query: Query
     classes: list[ClassMatch]
     confidence: float | None
     unknown: bool | None
+    boxes: list[Spot] | None = None
 
     def as_json(self) -> dict[str, Any]:
         classes = [{"label": c.label, "distance": c.distance} for c in self.classes]
         verdict = {"confidence": self.confidence, "unknown": self.unknown}
-        return {"query": self.query.name, "classes": classes, **verdict}
+        boxes = {} if self.boxes is None else {"boxes": list(map(dataclasses.asdict, self.boxes))}
+        return {"query": self.query.name, "classes": classes, **verdict, **boxes}
 
     def records(self) -> list[Record]:
         """One, whose `label` is None if the picture is unknown. `nearest` is the first class."""
@@ -325,7 +352,11 @@ class Evaluation(Drawable):
         return [{"label": label, **vars(own), "accuracy": own.accuracy} for label, own in scores]
 
 
-Row = TypeVar("Row", SearchResult, Classification, Copies)
+class _Recorded(Protocol):
+    def records(self) -> list[Record]: ...
+
+
+Row = TypeVar("Row", bound=_Recorded)
 
 
 class Results(list[Row], Drawable):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StringConstraints, ValidationError
 from starlette.responses import Response
 
 from one_jax.collection.asking.requests import ClassifyRequest, SearchRequest
@@ -16,6 +16,7 @@ from one_jax.collection.labels.history import redo_step, undo_step
 from one_jax.collection.labels.typed import confirm, label_by_id, merge_classes
 from one_jax.collection.summary import summarise
 from one_jax.errors import InputError
+from one_jax.report.places import Inspection
 from one_jax.report.results import SearchResult
 from one_jax.report.tables import csv_line
 from one_jax.server.library import Library
@@ -67,6 +68,8 @@ Id = Annotated[int, Path(le=_MAX_ID, ge=0)]
 OptionalId = Annotated[int | None, Query(le=_MAX_ID, ge=0, description="in place of a body")]
 Count = Annotated[int, Query(ge=1, le=_MAX_RESULTS)]
 Texts = Annotated[list[str] | None, Query()]
+Corners = Annotated[str | None, Query(pattern=r"^(-?\d+(\.\d*)?(,|$)){4}$")]
+_BOXED_ID = Annotated[str, StringConstraints(pattern=r"^\d{1,18}(:(\d+(\.\d*)?(,|$)){4})?$")]
 
 
 @router.get("/info")
@@ -100,13 +103,13 @@ async def images(
 @router.get("/images/{id}")
 def image(library: Held, id: Id) -> Any:
     photos = library.photos()
-    return Reply(photos.details(photos.locate(id)[1]))
+    return Reply(photos.details(photos.file_of(id)[1]))
 
 
 @router.get("/images/{id}/thumbnail", response_class=Response)
 async def image_thumbnail(library: Held, id: Id, large: bool = False) -> Response:
     """An upright JPEG."""
-    file, entry = await library.pictures.run(lambda: library.photos().locate(id))
+    file, entry = await library.pictures.run(lambda: library.photos().file_of(id))
     jpeg = await library.pictures.run(lambda: thumbnail(library.thumbnails, file, entry, large))
     return Response(jpeg, 200, {"Cache-Control": "private, max-age=300"}, "image/jpeg")
 
@@ -127,7 +130,7 @@ async def search(
     selection: Selected,
     id: OptionalId = None,
     top: Count = 10,
-    box: Annotated[str | None, Query(pattern=r"^(-?\d+(\.\d*)?(,|$)){4}$")] = None,
+    box: Corners = None,
     no_verify: bool = False,
     found_only: bool = False,
     rerank: str | None = None,
@@ -136,7 +139,6 @@ async def search(
     avoid: Annotated[list[str] | None, Query(alias="not")] = None,
 ) -> Any:
     """As `one-jax search --json`. With `text`, the body may be empty."""
-    corners = box and tuple(map(float, box.rstrip(",").split(",")))
 
     def find() -> SearchResult:
         photos = library.photos()
@@ -145,7 +147,7 @@ async def search(
             text=text,
             avoid=avoid,
             top_k=top,
-            box=corners,
+            box=_box(box),
             rerank=rerank,
             verify=not no_verify,
             found_only=found_only,
@@ -167,6 +169,7 @@ async def classify(
     classes: str | None = None,
     exhaustive: bool = False,
     unknown_rate: float | None = None,
+    boxes: bool = False,
 ) -> Any:
     """As `one-jax classify --json`."""
 
@@ -176,12 +179,69 @@ async def classify(
             classes=None if classes is None else classes.split(","),
             top_k=top,
             unknown_rate=unknown_rate,
+            boxes=boxes,
             exhaustive=exhaustive,
             selection=selection,
         )
         return next(photos.answer_classify(request)).as_json()
 
     return Reply(await library.predictions.run(verdict))
+
+
+@router.post("/locate", openapi_extra=_TAKES_A_PICTURE)
+async def locate(
+    library: Held,
+    picture: Picture,
+    selection: Selected,
+    id: OptionalId = None,
+    box: Corners = None,
+    example: Annotated[list[_BOXED_ID] | None, Query()] = None,
+    unwanted: Annotated[list[_BOXED_ID] | None, Query(alias="not")] = None,
+    top: Count = 10,
+    tiles: Annotated[int, Query(ge=0, le=_MAX_RESULTS)] = 0,
+    found_only: bool = False,
+    exhaustive: bool = False,
+) -> Any:
+    """As `one-jax locate --json`. Each `example` and `not` is a photo's ID or ID:X0,Y0,X1,Y1."""
+
+    def find() -> dict[str, Any]:
+        photos = library.photos()
+
+        def boxed(names: list[str] | None) -> list[Any]:
+            parts = (name.partition(":") for name in names or ())
+            return [(photos.file_of(int(own))[0], _box(corners)) for own, _, corners in parts]
+
+        is_first = picture or id is not None or not example
+        first = [(_query(photos, picture, id), _box(box))] if is_first else []
+        options = {"top_k": top, "tiles": tiles, "found_only": found_only, "exhaustive": exhaustive}
+        things = photos.locate(
+            first + boxed(example), unwanted=boxed(unwanted), **options, **vars(selection)
+        )
+        return things[0].as_json()
+
+    return Reply(await library.questions.run(find))
+
+
+@router.post("/inspect", openapi_extra=_TAKES_A_PICTURE)
+async def inspect(
+    library: Held, picture: Picture, selection: Selected, id: OptionalId = None
+) -> Any:
+    """As `one-jax inspect --json`, with the `heat` of each patch, in rows."""
+
+    def find() -> dict[str, Any]:
+        [found] = (photos := library.photos()).inspect(
+            _query(photos, picture, id), **vars(selection)
+        )
+        return _with_heat(found)
+
+    return Reply(await library.scans.run(find))
+
+
+@router.get("/oddest")
+async def oddest(library: Held, selection: Selected, top: Count = 24) -> Any:
+    """The same for the photos that are the least like the others."""
+    found = await library.scans.run(lambda: library.photos().inspect(top_k=top, **vars(selection)))
+    return Reply(list(map(_with_heat, found)))
 
 
 @router.put("/images/{id}/label", openapi_extra=_TAKES_A_LABEL)
@@ -315,6 +375,14 @@ async def start_update(library: Held) -> Any:
     return Reply(library.update, 202)
 
 
+def _box(corners: str | None) -> tuple[float, ...] | None:
+    return tuple(map(float, corners.rstrip(",").split(","))) if corners else None
+
+
+def _with_heat(found: Inspection) -> dict[str, Any]:
+    return found.as_json() | {"heat": found.heat.astype(float).round(3).tolist()}
+
+
 def _saved(step: Step | None, previous: Mapping[int, str | None]) -> dict[str, Any]:
     return {"previous": previous, "step": step and step.number}
 
@@ -322,4 +390,4 @@ def _saved(step: Step | None, previous: Mapping[int, str | None]) -> dict[str, A
 def _query(photos: BrowsedCollection, picture: bytes, id: int | None) -> Any:
     if bool(picture) == (id is not None):
         raise InputError("send a picture's bytes as the body, or else the id of an indexed photo")
-    return picture if id is None else photos.locate(id)[0]
+    return picture if id is None else photos.file_of(id)[0]

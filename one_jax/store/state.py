@@ -50,6 +50,7 @@ class State:
         max_pixels: larger pictures are skipped.
         exclude: globs of what is not indexed.
         details: whether it keeps local features; None until its first update says.
+        patches: the same for the codes of patches.
         text: whether the index keeps a column for words.
         text_weights: where the user's own weights for that were last found.
         text_hash: SHA-256 of those weights.
@@ -59,6 +60,7 @@ class State:
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
         label_model: what was fitted to the labels; None once an update has changed them.
+        patch_coder: what made the codes of patches. It `covers` the images that it was fitted to.
         label_revision: the revision of the typed labels that it was fitted to.
     """
 
@@ -72,6 +74,7 @@ class State:
     max_pixels: int = MAX_PIXELS
     exclude: list[str] = field(default_factory=list)
     details: bool | None = None
+    patches: bool | None = None
     text: bool = False
     text_weights: str | None = None
     text_hash: str | None = None
@@ -81,6 +84,7 @@ class State:
     generation: StoredModel | None = None
     next_generation: StoredModel | None = None
     label_model: StoredModel | None = None
+    patch_coder: StoredModel | None = None
     label_revision: int = 0
 
     @property
@@ -101,6 +105,6 @@ class State:
         fields = json.loads(text)
         fields["recipe"] = Recipe(**fields["recipe"])
         fields["roots"] = [Root(*root) for root in fields["roots"]]
-        for name in ("generation", "next_generation", "label_model"):
-            fields[name] = fields[name] and StoredModel(**fields[name])
+        for name in ("generation", "next_generation", "label_model", "patch_coder"):
+            fields[name] = fields.get(name) and StoredModel(**fields[name])
         return cls(**fields)

@@ -147,6 +147,10 @@ class Writer:
             self._drop(lost)
         return lost
 
+    def drop_family(self, family: str, **state: Any) -> None:
+        with self._commit(**state):
+            self._execute("DELETE FROM segments WHERE family = ?", (family,))
+
     def drop_column(self, name: str) -> None:
         with self._commit():
             self._execute("DELETE FROM files WHERE name = ?", (name,))

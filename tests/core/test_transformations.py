@@ -136,6 +136,12 @@ def confidence(x):
     return calibration.calibrate(fitted, 0.05, distances, distances[:, :2])
 
 
+def places(x):
+    slem = oj.fit_patch_slem(x[:3], x[3:], positive_weights=jnp.exp(x[:3, 0]))
+    similarities = oj.patch_similarities(x[:2], x[4:].reshape(2, 4, 4), unwanted=x[2:4])
+    return oj.patch_heat(slem, x), oj.patch_scores(similarities), oj.patch_distances(x[:4], x[4:])
+
+
 def neighbours(x):
     # A step in x must not change which nodes are the nearest.
     nodes = cues.unit_length(GALLERY.reshape(-1, 4)[:24] + jnp.vstack([x, x]) / 1e3)
@@ -206,7 +212,7 @@ def exported_describe(x):
 CASES = [
     *(nearest_region_distance, asymmetric_distance, ranks, principal_components, clusters),
     *(quantisation, linear, kernel, classes, mixed_cues, hinge, confidence, scores),
-    *(geometry, votes, algebra, neighbours),
+    *(geometry, votes, algebra, neighbours, places),
     *(exported_search, exported_slem, exported_describe),
 ]
 

@@ -189,3 +189,17 @@ def test_the_exported_csv_goes_back_in_as_its_edits_alone(client, album, tmp_pat
     text = client.get("/api/labels.csv").text
     (sheet := tmp_path / "labels.csv").write_text(text.replace(",scene0,", ",mine,", 1), "utf-8")
     assert (label_photos(album.index, sheet), album.info()["typed_labels"]) == (1, 1)
+
+
+def test_locate_and_inspect_answer_as_the_collection_does(client, album):
+    first, second, third = (album.path(scene, 0) for scene in range(3))
+    id = {path: number for path, number in ids(client, album).items() if path.endswith("/0.png")}
+    options = {"id": id["scene0/0.png"], "box": "9,9,60,60", "example": id["scene1/0.png"]}
+    reply = client.post("/api/locate", params=options | {"not": f"{id['scene2/0.png']}:0,0,40,40"})
+    examples, wrong = [(first, (9, 9, 60, 60)), second], (third, (0, 0, 40, 40))
+    [expected] = album.open().locate(examples, unwanted=wrong)
+    assert [own["score"] for own in reply.json()["matches"]] == [m.score for m in expected.matches]
+    inspected = client.post("/api/inspect", content=encoded(photo(9))).json()
+    assert inspected["score"] == album.open().inspect(photo(9))[0].score
+    assert [len(own["heat"]) for own in client.get("/api/oddest?top=2").json()] == [8, 8]
+    assert client.post("/api/locate?example=1:2,3").status_code == 422

@@ -1,5 +1,6 @@
 """Classifies by a collection's labels, and gives the result in names."""
 
+import dataclasses
 import functools
 import itertools
 import logging
@@ -15,8 +16,10 @@ from one_jax.collection.labels.fits import Labelled
 from one_jax.collection.snapshot import Snapshot
 from one_jax.model.ask import Prediction, classify_model, classify_stored, search_model
 from one_jax.model.calibration import MIN_CALIBRATED
+from one_jax.model.evidence import ClassEvidence
 from one_jax.model.model import Model
-from one_jax.report.results import Classification, ClassMatch, Match, Query
+from one_jax.pixels.heat import Spots
+from one_jax.report.results import Classification, ClassMatch, Match, Query, Spot, spots_in_pixels
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +38,26 @@ def class_results(
             "classes, and %d photos in classes of two or more",
             MIN_CALIBRATED,
         )
+    patches = snapshot.with_patches.patches if request.boxes else None
+    evidence = (
+        None if patches is None else ClassEvidence(dataclasses.replace(model, patches=patches))
+    )
+
+    def shown(results: Iterable[Classification], seen: Any) -> Iterator[Classification]:
+        """`seen` has each query's patch map, or its row."""
+        for number, result in enumerate(results):
+            yield (
+                _with_evidence(snapshot, evidence, names, result, seen[number])
+                if evidence
+                else result
+            )
+
     for batch in batches:
         options: Any = {"leave_out": batch.leave_out, "meanings": batch.meanings, "top_k": top_k}
         options |= {"exhaustive": request.exhaustive, "unknown_rate": request.rate}
         found = classify_model(model, batch.descriptors, **options)
         example = functools.partial(_example, snapshot, model, batch) if request.examples else None
-        yield from named_classes(found, batch.queries, names, example)
+        yield from shown(named_classes(found, batch.queries, names, example), batch.patches)
     stored = stored_queries(snapshot, request.selection, True) if request.unlabelled else {}
     waiting = iter(stored)
     while len(rows := np.fromiter(itertools.islice(waiting, _IMAGES_PER_STEP), int)):
@@ -49,7 +66,7 @@ def class_results(
             batch = Described(queries, descriptors[rows], rows)
             example = functools.partial(_example, snapshot, model, batch)
         found = classify_stored(model, rows, descriptors, top_k=top_k, unknown_rate=request.rate)
-        yield from named_classes(found, queries, names, example)
+        yield from shown(named_classes(found, queries, names, example), rows)
 
 
 def named_classes(
@@ -67,6 +84,25 @@ def named_classes(
         ]
         verdicts = (None if part is None else part[number].item() for part in (confidence, unknown))
         yield Classification(query, classes, *verdicts)
+
+
+def _with_evidence(
+    snapshot: Snapshot, evidence: ClassEvidence, names: list[str], result: Classification, seen: Any
+) -> Classification:
+    def pixels(spots: Spots | None, size: Any) -> list[Spot]:
+        return spots_in_pixels(*spots, size) if spots else []
+
+    classes, boxes = [], list[Spot]()
+    for own in result.classes:
+        if own.example and own.example.id:
+            [row] = snapshot.rows.entries_with("id", own.example.id)
+            spots = evidence.in_stored(names.index(own.label), row)
+            own = dataclasses.replace(own, example_boxes=pixels(spots, own.example.size))
+        classes.append(own)
+    if classes and not result.unknown:
+        find = evidence.in_picture if np.ndim(seen) else evidence.in_stored
+        boxes = pixels(find(names.index(classes[0].label), seen), result.query.size)
+    return dataclasses.replace(result, classes=classes, boxes=boxes)
 
 
 def _example(snapshot: Snapshot, model: Model, batch: Described, number: int, label: int) -> Match:

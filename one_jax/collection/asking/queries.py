@@ -37,6 +37,7 @@ class Described(NamedTuple):
     descriptors: np.ndarray
     leave_out: np.ndarray
     meanings: np.ndarray | None = None
+    patches: np.ndarray | None = None
 
 
 class Source(NamedTuple):

@@ -74,6 +74,7 @@ class ClassifyRequest(Question):
     unlabelled: bool = False
     top_k: int = 3
     examples: bool = False
+    boxes: bool = False
     unknown_rate: float | None = None
 
     @property
@@ -91,6 +92,8 @@ class ClassifyRequest(Question):
         if stored != self.unlabelled and not (stored and named):
             either = spelt("unlabelled=True", "--unlabelled")
             raise InputError(f"give either pictures to classify or {either}")
+        if named and self.boxes:
+            raise InputError(f"names say nothing of where; leave out {option('boxes', True)}")
         if named and self.selection and not stored:
             raise InputError("names alone classify these pictures, so leave the filters out")
         if named:
@@ -101,3 +104,44 @@ class ClassifyRequest(Question):
                     f"there are {len(names)} names of classes; give from 2 to {MAX_NAMES:,}"
                 )
             vars(self).update(classes=names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateRequest(Question):
+    """`Collection.locate` says what the options mean."""
+
+    box: Any = None
+    examples: Any = None
+    unwanted: Any = None
+    top_k: int = 10
+    tiles: int = 0
+    found_only: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("top_k", self.top_k)
+        if self.tiles:
+            check_count("tiles", self.tiles)
+        is_empty = self.queries is None or (
+            isinstance(self.queries, list | tuple) and not self.queries
+        )
+        if is_empty == (self.examples is None) or (is_empty and self.box is not None):
+            raise InputError(
+                f"give either pictures of the thing or {option('examples', 'FILE.json')}"
+            )
+        vars(self).update(box=None if self.box is None else tuple(self.box))
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectRequest(Question):
+    """Without `queries`, the selected photos are inspected, and the oddest `top_k` returned."""
+
+    top_k: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.top_k is not None:
+            check_count("top_k", self.top_k)
+        if self.queries is not None and (self.top_k or self.exhaustive):
+            top = spelt("top_k=", "--top")
+            raise InputError(
+                f"{top} and {option('exhaustive')} are for the index's own photos; leave them out"
+            )

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from one_jax.collection import limits
-from one_jax.collection.columns import Column, Descriptors, inverted_families, kept_columns
+from one_jax.collection.columns import Column, Descriptors, Patches, inverted_families, kept_columns
 from one_jax.collection.roots import Roots
 from one_jax.collection.updating.describer import Facts
 from one_jax.collection.updating.sharing import WorkQueue
@@ -61,10 +61,14 @@ class Chunks:
         for column in self.queue.describer(self.writer.state).columns(names):
             if any(getattr(self.writer.state, part) is None for part in column.weights):
                 self.writer.edit(**column.weights)
+        if Patches in columns:
+            coder = self._patch_coder(paths)
         results = self.queue.describe(self.writer.state, list(map(self.roots.file, paths)), names)
         held, size, since = {}, 0, time.monotonic()
         for number, (path, found) in enumerate(zip(paths, bar.over(results), strict=True), 1):
             if not isinstance(found, UnreadableImageError):
+                if Patches in columns:
+                    found.columns[Patches.name] = coder.encode(found.columns[Patches.name])
                 held[path], size = found, size + sum(own.nbytes for own in found.columns.values())
             elif Descriptors in columns:
                 self.skip(path, found.reason)
@@ -115,6 +119,28 @@ class Chunks:
             with Progress(len(paths), action, show=progress) as bar:
                 for chunk in self.describe(paths, columns, bar):
                     self.commit(chunk, {})
+
+    def _patch_coder(self, paths: Sequence[str]) -> Any:
+        """The index's. If it has none, one is fitted to a sample of all its photos."""
+        from one_jax.collection.generations import load_model, store_model
+        from one_jax.model.patches import FITTED_IMAGES, fit_patch_coder
+
+        if stored := self.writer.state.patch_coder:
+            self.writer.check_files([(stored.folder, None)])
+            return load_model(self.writer.catalog, stored)["coder"]
+        known = sorted({*paths, *self.listing.images.keys() & set(self.writer.catalog.paths())})
+        order = np.random.default_rng(0).permutation(len(known))
+        describer, maps = self.queue.describer(self.writer.state), list[np.ndarray]()
+        for start in range(0, len(known), FITTED_IMAGES):
+            files = [
+                self.roots.file(known[number]) for number in order[start : start + FITTED_IMAGES]
+            ]
+            found = describer(files, [Patches.name])
+            if maps := [own.columns[Patches.name][0] for own in found if isinstance(own, tuple)]:
+                coder = fit_patch_coder(np.array(maps))
+                store_model(self.writer, "patch_coder", {"coder": coder}, len(maps))
+                return coder
+        return None  # No photo can be read.
 
     def _entries(self, path: str, pictures: Sequence[Facts]) -> list[Entry]:
         stamp = self.listing.images[path]

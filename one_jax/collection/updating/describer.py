@@ -1,15 +1,16 @@
 """Reads files and makes columns of their pictures. It writes nothing, so any process can do it."""
 
+import functools
 import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from one_jax.collection.columns import COLUMNS, Column, Descriptors
+from one_jax.collection.columns import COLUMNS, Column, Descriptors, Patches, SharedPass
 from one_jax.io.images import UnreadableImageError, as_drafted, content_hash
 from one_jax.io.pictures import Place, read_pictures
 from one_jax.lazy import DECODERS, in_groups, prefetched
@@ -44,11 +45,24 @@ class Describer:
     def columns(self, names: Sequence[str]) -> list[Column]:
         for kind in COLUMNS:
             if kind.name in names and kind.name not in self._loaded:
-                self._loaded[kind.name] = kind(self._state)
+                self._loaded[kind.name] = (
+                    Patches(self._descriptors) if kind is Patches else kind(self._state)
+                )
         return [self._loaded[name] for name in names]
 
+    @property
+    def _descriptors(self) -> Any:
+        return self.columns([Descriptors.name])[0]
+
+    @functools.cached_property
+    def _shared(self) -> SharedPass:
+        return SharedPass(self._descriptors, cast(Patches, self._loaded[Patches.name]))
+
     def __call__(self, files: Sequence[Path], names: Sequence[str]) -> Descriptions:
-        columns = self.columns(names)
+        columns, parts = self.columns(names), {}
+        if {Descriptors.name, Patches.name} <= set(names) and self._descriptors.regions.pooled:
+            parts = self._shared.parts
+            columns = [self._shared, *(own for own in columns if own.name not in parts)]
         side, batch = max(c.side for c in columns), max(c.batch for c in columns)
         # A file that only lacks a column passed the limit when it was added.
         limit = self._state.max_pixels if Descriptors.name in names else math.inf
@@ -76,6 +90,8 @@ class Describer:
                 results = column.finish([made[column.name] for made in readable])
                 for made, result in zip(readable, results, strict=True):
                     made[column.name] = result
+            for made in readable:
+                made |= {name: made[SharedPass.name][rows] for name, rows in parts.items()}
             return group
 
         ahead = 2 * max(batch, DECODERS)

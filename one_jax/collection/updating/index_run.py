@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.columns import Descriptors, LocalFeatures, Meanings, inverted_families
+from one_jax.collection.columns import (
+    Descriptors,
+    LocalFeatures,
+    Meanings,
+    Patches,
+    inverted_families,
+)
 from one_jax.collection.labels.names import warn_of_case
 from one_jax.collection.labels.sources import FOLDERS, XMP, sheet_labels
 from one_jax.collection.roots import Roots, no_folder, root_of
@@ -31,7 +37,8 @@ from one_jax.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels", "details"
+_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels", "details", "patches"
+_AMPLE_PHOTOS, _GROWTH = 32, 4
 _TEXT_SOURCES = "text", "text_weights", "text_hash", "columns"
 
 
@@ -53,6 +60,7 @@ class Update:
         described_for_text: pictures that were added to the column for words.
         given_details: images that were indexed already, and gained their details.
         labels_waiting: typed labels whose pictures are in no indexed file. They are kept.
+        given_patches: images that were indexed already, and gained their patches.
     """
 
     images: int = 0
@@ -68,6 +76,7 @@ class Update:
     described_for_text: int = 0
     given_details: int = 0
     labels_waiting: int = 0
+    given_patches: int = 0
 
 
 class IndexRun:
@@ -136,6 +145,7 @@ class IndexRun:
             self.update.relabelled = self.writer.edit(*changes, **sources)
         self._explain_merges(edited, entries, labels_given)
         lost_rows = self._forget_damage(rehash)
+        self._forget_outgrown_patches(len(plan.kept) + len(plan.wanted))
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
 
@@ -156,9 +166,11 @@ class IndexRun:
             self.writer.edit(dropped=spoilt, skipped=self.skipped)
         self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
         compact(self.writer, self.writer.state.families, inverted_families())
-        before = self.chunks.described[LocalFeatures.name]
+        before = self.chunks.described.copy()
         self.chunks.fill(self.progress)
-        self.update.given_details = self.chunks.described[LocalFeatures.name] - before
+        filled = self.chunks.described - before
+        self.update.given_details = filled[LocalFeatures.name]
+        self.update.given_patches = filled[Patches.name]
         self.update.described = self.chunks.described[Descriptors.name]
         self.update.described_for_text = self.chunks.described[Meanings.name]
         follow_pictures(self.writer, self.roots, self.progress)
@@ -252,6 +264,14 @@ class IndexRun:
 
             store_fit(self.writer, self.progress)
 
+    def _forget_outgrown_patches(self, images: int) -> None:
+        """A coder that was fitted to a few photos is made again, with their codes, as more come."""
+        if not (coder := self.writer.state.patch_coder):
+            return
+        is_outgrown = coder.covers < _AMPLE_PHOTOS and images >= _GROWTH * coder.covers
+        if (is_outgrown and not self.roots.offline) or not self.state.patches:
+            self.writer.drop_family(Patches.family(), patch_coder=None)
+
     def _forget_damage(self, rehash: bool) -> list[str]:
         """Drop whatever fails its checksum, and return the images that are left with no rows."""
         catalog, state, known = self.writer.catalog, self.writer.state, self.writer.catalog.files()
@@ -272,6 +292,8 @@ class IndexRun:
             segments = catalog.segments(state.generation.folder)
             broken |= {(s.folder, s.family) for s in segments if Descriptors.name not in s.columns}
             changes["generation"] = dataclasses.replace(state.generation, structure=None)
+        if state.patch_coder and (state.patch_coder.folder, None) in broken:
+            self.writer.drop_family(Patches.family(), patch_coder=None)
         return self.writer.drop_segments(broken, **changes)
 
 

@@ -37,12 +37,18 @@ def with_sources(
     weights: str | os.PathLike[str] | None,
     max_pixels: int | None,
     details: bool | None,
+    patches: bool | None,
     text: bool | None,
     text_weights: str | os.PathLike[str] | None,
 ) -> State:
     """What the run does not mention stays as it was."""
     chosen = (own for own in (details, state.details) if own is not None)
     changes: dict[str, Any] = {"details": bool(next(chosen, state.preset != "quick"))}
+    # Pooled regions and patches come from one pass.
+    usual = state.preset != "quick" and state.recipe.mode == "pooled"
+    changes["patches"] = bool(
+        next(own for own in (patches, state.patches, usual) if own is not None)
+    )
     if max_pixels is not None:
         check_count("max_pixels", max_pixels)
         changes["max_pixels"] = int(max_pixels)

@@ -35,6 +35,7 @@ def index_folder(
     max_pixels: int | None = None,
     weights: str | os.PathLike[str] | None = None,
     details: bool | None = None,
+    patches: bool | None = None,
     text: bool | None = None,
     text_weights: str | os.PathLike[str] | None = None,
     shared: bool = False,
@@ -58,6 +59,7 @@ def index_folder(
         weights: the backbone's weights, in place of the published ones.
         details: whether to keep the local features that small parts and turned pictures are found
             by. Every preset but `quick` does; False drops them.
+        patches: the same for what `locate` searches. `quick` and `paper` do without.
         text: whether to keep a column for words, by SigLIP 2; False drops it.
         text_weights: its weights, as `WordEncoder` takes them.
         shared: describe together with the other processes that are given this, on any machines
@@ -75,7 +77,7 @@ def index_folder(
     if not (store / CATALOG).exists():
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
     sources: dict[str, Any] = {"labels": labels, "weights": weights, "max_pixels": max_pixels}
-    sources |= {"details": details, "text": text, "text_weights": text_weights}
+    sources |= {"details": details, "patches": patches, "text": text, "text_weights": text_weights}
     folders = list(map(Path.absolute, named)), _listed(forget), exclude, unexclude
     request = folders, preset, prune, rehash, sources, settings
     queue = WorkQueue(store, ascii(request), shared)

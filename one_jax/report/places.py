@@ -1,0 +1,156 @@
+"""Answers that say where: a thing's places, and a picture's flaws."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from one_jax.errors import InputError
+from one_jax.report.results import Drawable, Query, Record, Results, Spot, corner_record
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An indexed photo that may show a thing.
+
+    Attributes:
+        score: the mean cosine of the examples' patches with their nearest in the photo.
+        likely: whether that is high enough for a real match.
+        boxes: each place, the best first.
+    """
+
+    id: int
+    path: str
+    score: float
+    likely: bool
+    boxes: list[Spot]
+    size: tuple[int, int]
+    label: str | None = None
+    offline: bool = False
+
+
+@dataclass(frozen=True)
+class Located(Drawable):
+    """The photos that are the likeliest to show one thing. Its examples' photos are left out.
+
+    Attributes:
+        name: of its category, or of its first example.
+        category: its id in COCO's JSON.
+        unsearched: how many photos pass the filters, but have no patches yet.
+    """
+
+    name: str
+    examples: list[Query]
+    matches: list[Sighting]
+    category: Any = 1
+    unsearched: int = 0
+
+    @property
+    def found(self) -> bool:
+        return any(match.likely for match in self.matches)
+
+    @property
+    def verdict(self) -> str:
+        rest = f"; {self.unsearched:,} were not searched, as they have no patches yet"
+        count = sum(match.likely for match in self.matches)
+        likely = f"likely in {count:,} of these" if count else "no likely match"
+        return likely + rest * bool(self.unsearched)
+
+    def as_json(self) -> dict[str, Any]:
+        thing = {"thing": self.name, "category_id": self.category, "found": self.found}
+        matches = list(map(dataclasses.asdict, self.matches))
+        return thing | {"unsearched": self.unsearched, "matches": matches}
+
+    def records(self) -> list[Record]:
+        """One for each box."""
+        return [
+            {"thing": self.name, "rank": rank, "path": match.path, "id": match.id}
+            | {"likely": match.likely, "score": spot.score, **corner_record(spot.box)}
+            for rank, match in enumerate(self.matches, 1)
+            for spot in match.boxes
+        ]
+
+
+class Things(Results[Located]):
+    """A result for each thing.
+
+    Attributes:
+        image_ids: by each photo's id, the id that it has in the examples' JSON, if any.
+    """
+
+    def __init__(
+        self, results: Iterable[Located], image_ids: Mapping[int, Any], listed: Any
+    ) -> None:
+        super().__init__(results)
+        self.image_ids, self._listed = dict(image_ids), set(listed)
+
+    def detections(self) -> list[dict[str, Any]]:
+        """In COCO's format for results.
+
+        A photo that the JSON does not list has its own id, or minus that if the JSON has used it.
+        """
+        from one_jax.io.coco import detection
+
+        def image_id(id: int) -> Any:
+            return self.image_ids.get(id, -id if id in self._listed else id)
+
+        return [
+            detection(image_id(match.id), result.category, spot.box, spot.score)
+            | {"file_name": match.path, "likely": match.likely}
+            for result in self
+            for match in result.matches
+            for spot in match.boxes
+        ]
+
+    def save_coco(self, path: str | os.PathLike[str]) -> None:
+        from one_jax.io.files import replacing
+
+        check_detections_file(path)
+        with replacing(Path(path)) as file:
+            file.write(json.dumps(self.detections()).encode())
+
+
+def check_detections_file(path: str | os.PathLike[str]) -> None:
+    """Only earlier detections are overwritten, and never the boxes that someone has drawn."""
+    file = Path(path)
+    if file.suffix.lower() != ".json" or not file.parent.is_dir() or file.is_dir():
+        raise InputError(
+            f"{file} is no place for detections; give a .json file in a folder that exists"
+        )
+    if file.exists():
+        with file.open("rb") as stream:
+            if not b'[{"image_id": '.startswith((start := stream.read(14)).removesuffix(b"]")):
+                raise InputError(f"{file} holds something else ({start!r}...); give another name")
+
+
+@dataclass(frozen=True)
+class Inspection(Drawable):
+    """Where a picture is unlike the examples.
+
+    Attributes:
+        score: how far its worst patches are from the examples'.
+        unusual: whether few examples would score as high; None if there are fewer than eight.
+        boxes: the worst places, the worst first. Every picture has one.
+        heat: each patch's distance, as rows.
+        id: None unless it is an indexed photo.
+    """
+
+    query: Query
+    score: float
+    unusual: bool | None
+    boxes: list[Spot]
+    heat: Any = field(repr=False, compare=False)
+    id: int | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        verdict = {"score": self.score, "unusual": self.unusual}
+        boxes = list(map(dataclasses.asdict, self.boxes))
+        return {"query": self.query.name, "id": self.id, **verdict, "boxes": boxes}
+
+    def records(self) -> list[Record]:
+        """One, with the first box."""
+        verdict = {"score": self.score, "unusual": self.unusual}
+        return [{"query": self.query.name, **verdict, **corner_record(self.boxes[0].box)}]
