@@ -12,6 +12,7 @@ _ZOOM = 4
 _BLUR = 0.4
 # The level of the background, which a large thing would raise if this were the median.
 _FLOOR_QUANTILE = 0.3
+_LARGE_PATCHES, _LARGE_EDGE = 9, 0.8
 MAX_BOXES = 20
 
 
@@ -37,10 +38,10 @@ def hot_spots(heat: Float[np.ndarray, "rows columns"], edge: float, least: float
     for peak in sorted(map(tuple, np.argwhere(is_peak)), key=lambda own: -smooth[own]):
         if taken[peak] or len(boxes) == MAX_BOXES:
             continue
-        parts = cv2.connectedComponents(
-            (fine >= min(edge * smooth[peak], fine[peak])).view("u1"), None, 4
-        )[1]
-        part = parts == parts[peak]
+        part = _around(fine, peak, edge * smooth[peak])
+        # The blur of the patches swells a small thing, while a large one has cooler parts.
+        if part.sum() >= _LARGE_PATCHES * _ZOOM**2:
+            part = _around(fine, peak, _LARGE_EDGE * edge * smooth[peak])
         # A lesser peak that runs into a higher one is a part of the same thing.
         if not taken[part].any():
             x, y, width, height = cv2.boundingRect(part.view("u1"))
@@ -48,6 +49,11 @@ def hot_spots(heat: Float[np.ndarray, "rows columns"], edge: float, least: float
             heights.append(max(float(smooth[peak]), 1e-6))
             taken |= part
     return Spots(np.array(boxes), np.array(heights))
+
+
+def _around(heat: np.ndarray, peak: tuple[int, ...], level: float) -> np.ndarray:
+    parts = cv2.connectedComponents((heat >= min(level, heat[peak])).view("u1"), None, 4)[1]
+    return np.asarray(parts == parts[peak])
 
 
 def overlaps(box: Float[np.ndarray, " 4"], others: Float[np.ndarray, "boxes 4"]) -> np.ndarray:

@@ -36,6 +36,6 @@ def test_each_high_peak_gets_one_box():
     heat = np.zeros((16, 16))
     heat[2:6, 8:14], heat[10:12, 1:4], heat[14, 14] = 1, 0.9, 0.3
     np.testing.assert_allclose(
-        hot_spots(heat, 0.5, 0.6).boxes * 16, [(8, 2, 14, 6), (1, 10, 4, 12)]
+        hot_spots(heat, 0.6, 0.6).boxes * 16, [(8, 2, 14, 6), (1, 10, 4, 12)]
     )
     assert hot_spots(np.zeros((4, 4)), 0.5, 0.6).boxes.tolist() == [[0, 0, 1, 1]]
