@@ -39,11 +39,14 @@ def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.photos import Collection
 
     queries = options.read_queries(arguments.queries)
-    if arguments.box and queries and len(queries) > 1:
-        raise InputError("--box is for one picture; write each as PHOTO:X0,Y0,X1,Y1")
+    queries = queries and list(map(_with_box, queries))
+    if arguments.box and queries and (len(queries) > 1 or isinstance(queries[0], tuple)):
+        raise InputError(
+            "--box is for one picture with no box of its own; write each as PHOTO:X0,Y0,X1,Y1"
+        )
     same = {name: getattr(arguments, name) for name in ("box", "examples", "tiles", "found_only")}
     request = LocateRequest.of(
-        queries=queries and list(map(_with_box, queries)),
+        queries=queries,
         unwanted=arguments.unwanted and list(map(_with_box, arguments.unwanted)),
         top_k=arguments.top,
         exhaustive=arguments.exhaustive,

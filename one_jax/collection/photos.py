@@ -315,7 +315,10 @@ class Collection:
         # Labels may have changed which photos pass.
         key = snapshot.rows, snapshot.mask(selection).tobytes(), len(snapshot.roots.offline)
         if self._inspecting[0] != key:
-            self._inspecting = key, make_inspector(snapshot, self._backbone, selection)
+            self._inspecting = (
+                key,
+                make_inspector(snapshot, self._backbone, selection, self._progress),
+            )
         if request.queries is None:
             return Stream(oddest_photos(snapshot, self._inspecting[1], request, self._progress))
         pictures = self._read(request.queries, 2 * self._backbone.size, None)

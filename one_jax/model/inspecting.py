@@ -1,7 +1,9 @@
 """Finds where a picture is unlike some sound examples."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -14,12 +16,15 @@ from one_jax.core.linalg import unit_length
 from one_jax.core.patches import patch_distances
 from one_jax.engine.queries import chosen_images
 from one_jax.errors import InputError
-from one_jax.io.images import ImageSource, is_picture
+from one_jax.io.images import ImageSource, UnreadableImageError, is_picture
 from one_jax.model.describe import describe
 from one_jax.model.model import Model
 from one_jax.model.patches import at_size, describe_patches, sampled_images
 from one_jax.model.rerank import image_vectors, stored_vectors
 from one_jax.pixels.heat import hot_spots
+from one_jax.progress import track
+
+log = logging.getLogger(__name__)
 
 # A picture is compared with this many examples, the nearest; a patch, with its best few of those.
 _COMPARED, _AVERAGED = 16, 3
@@ -31,7 +36,9 @@ _WORST_SHARE = 0.005
 _MOST_MEDIANS = 2
 _DEVIATIONS = 1.4
 _EDGE, _FURTHER_PEAKS = 0.6, 0.7
-_KEPT_EXAMPLES, _STEP = 96, 4096
+# Of more examples, this many are described: a sample. Above the cosine, two are copies.
+_REFERENCES, _COPY_COSINE = 64, 0.999
+_STEP = 4096
 
 
 class Flaws(NamedTuple):
@@ -59,7 +66,8 @@ class Inspector:
         model: from `fit_model`.
         backbone: the one that described the gallery.
         images: the gallery's, in its order.
-        candidates: the sound examples, as ids or as a mask; by default all.
+        candidates: the sound examples, as ids or as a mask; by default all. Up to 64 are used.
+        progress: whether to show progress on standard error.
 
     Attributes:
         examples: their ids.
@@ -72,6 +80,7 @@ class Inspector:
         images: Sequence[ImageSource],
         *,
         candidates: Int[Tensor, " candidates"] | None = None,
+        progress: bool = False,
     ) -> None:
         if len(images) != len(model):
             raise InputError(f"give all {len(model)} images of the gallery, in its order")
@@ -79,9 +88,12 @@ class Inspector:
         if not len(self.examples):
             raise InputError("there is no example to compare with; widen the filters")
         self._model, self._backbone, self._fine = model, backbone, at_size(backbone, 2)
-        self._stored: Callable[[int], Array] = functools.lru_cache(_KEPT_EXAMPLES)(
-            lambda number: self._patches(images[number])
-        )
+        self._images, self._references = images, dict[int, tuple[np.ndarray, Array]]()
+        order = np.random.default_rng(0).permutation(self.examples).tolist()
+        count = min(len(order), _REFERENCES)
+        found = itertools.islice(filter(self._takes, order), count)
+        if not list(track(found, count, "describing examples", show=progress)):
+            raise InputError("no example can be read; check their files")
 
     def inspect(self, images: Sequence[ImageSource]) -> list[Flaws]:
         if is_picture(images):
@@ -90,14 +102,13 @@ class Inspector:
 
     def of_picture(self, image: ImageSource, itself: int = -1) -> Flaws:
         """`itself` is its id, if it is one of the gallery's."""
-        vector = None
-        if len(self.examples) > _COMPARED:
-            described = describe(self._backbone, [image], self._model.regions)
-            vector = np.asarray(image_vectors(self._model.index, described))[0]
-        return self._flaws(self._distances(self._patches(image), self._nearest(vector, itself)))
+        described = describe(self._backbone, [image], self._model.regions)
+        vector = np.asarray(image_vectors(self._model.index, described))[0]
+        others = self._nearest(vector, self._vector(itself) if itself >= 0 else None)
+        return self._flaws(self._distances(self._patches(image), others))
 
     def of_example(self, image: int) -> Flaws:
-        """By all the others."""
+        """By the others, without its copies."""
         return self._flaws(self._left_out(image))
 
     def oddest(self, count: int) -> Int[np.ndarray, " count"]:
@@ -122,32 +133,49 @@ class Inspector:
     @functools.cached_property
     def _calibration(self) -> tuple[float, float | None]:
         """The most of a median that is taken off, and the highest score that is usual."""
-        tested = self.examples[sampled_images(np.ones(len(self.examples), bool), _CALIBRATED)]
+        tested = list(self._references)[:_CALIBRATED]
         maps = [self._left_out(image) for image in tested] if len(tested) > 1 else []
-        if len(self.examples) < MIN_EXAMPLES:
+        if len(tested) < MIN_EXAMPLES:
+            log.warning("it takes %d different examples to say what is unusual", MIN_EXAMPLES)
             return (_MOST_MEDIANS * float(np.median(maps)) if maps else 0), None
         most = _MOST_MEDIANS * float(np.median(maps))
         scores = np.array([_scored(own, most)[0] for own in maps])
         return most, float(scores.mean() + _DEVIATIONS * scores.std(ddof=1))
 
-    def _left_out(self, image: int) -> np.ndarray:
-        is_few = len(self.examples) <= _COMPARED
-        vector = None if is_few else self._vectors[np.searchsorted(self.examples, image)]
-        return self._distances(self._stored(int(image)), self._nearest(vector, image))
+    def _takes(self, image: int) -> bool:
+        """As a reference, unless it is a copy of one or cannot be read."""
+        vector = self._vector(image)
+        if any(vector @ own > _COPY_COSINE for own, _ in self._references.values()):
+            return False
+        try:
+            self._references[image] = vector, self._patches(self._images[image])
+        except UnreadableImageError as error:
+            log.warning("left out an example: %s", error)
+        return image in self._references
 
-    def _nearest(self, vector: np.ndarray | None, itself: int) -> np.ndarray:
-        ranked = self.examples
-        if vector is not None:
-            ranked = ranked[np.argsort(-(self._vectors @ vector), kind="stable")]
-        if not len(others := ranked[ranked != itself][:_COMPARED]):
+    def _vector(self, image: int) -> np.ndarray:
+        return np.asarray(stored_vectors(self._model.index, np.array([image]))[0])
+
+    def _left_out(self, image: int) -> np.ndarray:
+        known = self._references.get(image)
+        vector, patches = known or (self._vector(image), self._patches(self._images[image]))
+        return self._distances(patches, self._nearest(vector, vector))
+
+    def _nearest(self, vector: np.ndarray, itself: np.ndarray | None) -> list[Array]:
+        others = [
+            own
+            for own in self._references.values()
+            if itself is None or own[0] @ itself <= _COPY_COSINE
+        ]
+        if not others:
             raise InputError("there is no other example to compare with; index more of them")
-        return others
+        return [own for _, own in sorted(others, key=lambda own: -own[0] @ vector)[:_COMPARED]]
 
     def _patches(self, image: ImageSource) -> Array:
         return _balanced(describe_patches(self._fine, [image])[0], 1 + len(self._fine.taps))
 
-    def _distances(self, patches: Array, examples: np.ndarray) -> np.ndarray:
-        each = np.array([_distances(patches, self._stored(int(own))) for own in examples])
+    def _distances(self, patches: Array, examples: list[Array]) -> np.ndarray:
+        each = np.array([_distances(patches, own) for own in examples])
         return np.sort(each, axis=0)[:_AVERAGED].mean(axis=0).reshape(patches.shape[:2])
 
     def _flaws(self, distances: np.ndarray) -> Flaws:

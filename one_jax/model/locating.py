@@ -114,7 +114,7 @@ def locate_model(
         return Places(images, np.zeros(0), np.zeros(0, bool), [], [])
     thing = _thing(index, examples, unwanted, stored_patches(index, sample))
     lead = _LIKELY_LEAD + _LEAD_FOR_MANY * math.log(len(images))
-    kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k)
+    kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k, tiles)
     if len(images) > 2 * kept and not exhaustive:
         images = promising_images(index, images, _probes(thing), kept)
     codes = on_host(index.rows)[np.r_[images, sample]]

@@ -12,6 +12,7 @@ from one_jax.errors import InputError
 from one_jax.io.decoding import Picture
 from one_jax.io.images import Box, ImageSource, cut_box, read_image
 from one_jax.model.patches import describe_patches
+from one_jax.settings import MAX_PIXELS
 
 WHOLE = np.array([0.0, 0, 1, 1])
 # A smaller thing is enlarged to this share of the frame. It is then also seen this much smaller.
@@ -33,7 +34,13 @@ class Example(NamedTuple):
     views: Sequence[View]
 
 
-def describe_example(backbone: Backbone, image: ImageSource, box: Box | None = None) -> Example:
+def describe_example(
+    backbone: Backbone,
+    image: ImageSource,
+    box: Box | None = None,
+    *,
+    max_pixels: float = MAX_PIXELS,
+) -> Example:
     """Describe the thing in a box, (x0, y0, x1, y1) in pixels, or else the whole picture.
 
     It takes three passes, each of which sees the thing in its surroundings.
@@ -42,7 +49,7 @@ def describe_example(backbone: Backbone, image: ImageSource, box: Box | None = N
     >>> len(describe_example(load_backbone(), "detail.jpg", (10, 10, 60, 60)).views)
     3
     """
-    picture = read_image(image, at_least=backbone.size)
+    picture = read_image(image, at_least=backbone.size, max_pixels=max_pixels)
     if box is not None:
         if np.shape(box) != (4,):
             raise InputError(f"{box!r:.60} is no box; give (x0, y0, x1, y1) in pixels")
@@ -50,7 +57,9 @@ def describe_example(backbone: Backbone, image: ImageSource, box: Box | None = N
     part = WHOLE if box is None else np.divide(box, picture.full_size * 2)
     side = float(np.sqrt(np.prod(part[2:] - part[:2])))
     if side < _LEAST_SIDE and picture.image.size != picture.full_size:
-        picture = read_image(image, at_least=int(backbone.size * _LEAST_SIDE / side))
+        picture = read_image(
+            image, at_least=int(backbone.size * _LEAST_SIDE / side), max_pixels=max_pixels
+        )
     frames = [frame_around(part, side * each / max(side, _LEAST_SIDE)) for each in _REDUCTIONS]
     maps = describe_patches(backbone, [_framed(picture, own, backbone.size) for own in frames])
     views = []

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 
 from one_jax.errors import InputError
 from one_jax.report.results import Drawable, Query, Record, Results, Spot, corner_record
+
+_OWN_DETECTIONS = re.compile(rb'\Z|\[\]\Z|\[\{"image_id": .*?, "likely": (true|false)\}')
 
 
 @dataclass(frozen=True)
@@ -78,14 +81,14 @@ class Things(Results[Located]):
     """A result for each thing.
 
     Attributes:
-        image_ids: by each photo's id, the id that it has in the examples' JSON, if any.
+        listed: by each photo's id, the id and any size that it has in the examples' JSON.
     """
 
     def __init__(
-        self, results: Iterable[Located], image_ids: Mapping[int, Any], listed: Any
+        self, results: Iterable[Located], listed: Mapping[int, Any], used_ids: Any
     ) -> None:
         super().__init__(results)
-        self.image_ids, self._listed = dict(image_ids), set(listed)
+        self.listed, self._used_ids = dict(listed), set(used_ids)
 
     def detections(self) -> list[dict[str, Any]]:
         """In COCO's format for results.
@@ -94,12 +97,17 @@ class Things(Results[Located]):
         """
         from one_jax.io.coco import detection
 
-        def image_id(id: int) -> Any:
-            return self.image_ids.get(id, -id if id in self._listed else id)
+        def placed(match: Sighting, category: Any, spot: Spot) -> dict[str, Any]:
+            own_id = -match.id if match.id in self._used_ids else match.id
+            image, size = self.listed.get(match.id, (own_id, None))
+            scales = [
+                given / own for given, own in zip(size or match.size, match.size, strict=True)
+            ]
+            box: Any = [corner * scale for corner, scale in zip(spot.box, scales * 2, strict=True)]
+            return detection(image, category, box, spot.score)
 
         return [
-            detection(image_id(match.id), result.category, spot.box, spot.score)
-            | {"file_name": match.path, "likely": match.likely}
+            placed(match, result.category, spot) | {"file_name": match.path, "likely": match.likely}
             for result in self
             for match in result.matches
             for spot in match.boxes
@@ -122,8 +130,10 @@ def check_detections_file(path: str | os.PathLike[str]) -> None:
         )
     if file.exists():
         with file.open("rb") as stream:
-            if not b'[{"image_id": '.startswith((start := stream.read(14)).removesuffix(b"]")):
-                raise InputError(f"{file} holds something else ({start!r}...); give another name")
+            if not _OWN_DETECTIONS.match(stream.read(2**14)):
+                raise InputError(
+                    f"{file} holds something other than our detections; give another name"
+                )
 
 
 @dataclass(frozen=True)

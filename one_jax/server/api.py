@@ -211,7 +211,7 @@ async def locate(
             parts = (name.partition(":") for name in names or ())
             return [(photos.file_of(int(own))[0], _box(corners)) for own, _, corners in parts]
 
-        is_first = picture or id is not None or not example
+        is_first = picture or id is not None or box or not example
         first = [(_query(photos, picture, id), _box(box))] if is_first else []
         options = {"top_k": top, "tiles": tiles, "found_only": found_only, "exhaustive": exhaustive}
         things = photos.locate(

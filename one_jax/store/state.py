@@ -60,7 +60,7 @@ class State:
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
         label_model: what was fitted to the labels; None once an update has changed them.
-        patch_coder: what made the codes of patches. It `covers` the images that it was fitted to.
+        patch_coder: what made the codes of patches. It `covers` so many images.
         label_revision: the revision of the typed labels that it was fitted to.
     """
 

@@ -1,9 +1,11 @@
 """The column of patches, and what asks it, on a backbone that is quick."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import one_jax as oj
 from one_jax.cli.main import main
@@ -79,17 +81,21 @@ def test_coco_goes_in_and_out(indexed, coco, capsys):
     detections = json.loads(found.read_text())
     ids = {indexed.relative(own["file_name"]): own["image_id"] for own in detections}
     assert (ids["scene0/0.png"], ids["scene1/0.png"], len(set(ids.values()))) == (5, 6, 6)
-    x, y, width, height = detections[0]["bbox"]
-    assert [x, y, x + width, y + height] == lines[0]["matches"][0]["boxes"][0]["box"]
+    x, y, width, height = next(own["bbox"] for own in detections if own["image_id"] == 6)
+    [listed] = [own for own in lines[0]["matches"] if own["path"].endswith("scene1/0.png")]
+    assert [2 * x, 2 * y, 2 * (x + width), 2 * (y + height)] == listed["boxes"][0]["box"]
     assert indexed.open().locate(examples=coco)[0].examples[0].box == (10, 10, 70, 60)
-    drawn = coco.read_bytes()
-    assert (main([*arguments, str(coco)]), coco.read_bytes()) == (1, drawn)
+    found.write_text(json.dumps(json.loads(coco.read_text())["annotations"]))
+    for file in coco, found:
+        drawn = file.read_bytes()
+        assert (main([*arguments, str(file)]), file.read_bytes()) == (1, drawn)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
         ("scene0/0.png", "absent.png", "neither beside it"),
+        ("scene0/0.png", "trip/scene0/0.png", "neither beside it"),
         ("scene0/0.png", "0.png", "neither beside it nor one"),
         ('"width": 48', '"width": 20', "another shape"),
         ("[5, 5, 30", "[500, 5, 30", "lies outside"),
@@ -104,8 +110,34 @@ def test_bad_boxes_get_their_cause(indexed, coco, old, new, cause):
         indexed.open().locate(examples=coco)
 
 
+def flawed():
+    pixels = np.array(photo(0, 40))
+    pixels[20:50, 30:60] = np.where(np.arange(30) % 6 < 3, 255, 0)[:, None]
+    return Image.fromarray(pixels)
+
+
 def test_too_few_examples_give_no_verdict_and_an_example_is_not_its_own(indexed):
     [found] = indexed.open().inspect(indexed.path(0, 0))
     assert (found.unusual, found.id is None, np.max(found.heat) > 0.001) == (None, False, True)
-    ranked = indexed.open().inspect(top_k=4)
-    assert [own.score for own in ranked] == sorted((own.score for own in ranked), reverse=True)[:4]
+    flawed().save(odd := indexed.photos / "odd.png")
+    indexed.update()
+    assert [own.query.name for own in indexed.open().inspect(top_k=1)] == [str(odd)]
+
+
+def test_copies_and_changed_files_are_no_examples(tmp_path, caplog):
+    (album := Album.under(tmp_path, scenes=1, views=10)).add(5, [0])
+    shutil.copytree(album.photos / "scene0", album.photos / "again")
+    album.update()
+    queries, photos = [photo(0, 50 + n) for n in range(5)] + [flawed()], album.open()
+    once = photos.inspect(queries, under=album.photos / "scene0")
+    flawed().save(album.path(5, 0))
+    twice = photos.inspect(queries)
+    assert [(own.score, own.unusual) for own in twice] == [(own.score, own.unusual) for own in once]
+    assert (once[-1].unusual, all(own.unusual for own in once)) == (True, False)
+    assert "has changed since it was indexed" in caplog.text
+
+
+def test_files_that_cannot_be_read_do_not_outgrow_the_coder(album):
+    for number in range(20):
+        (album.photos / f"{number}.png").write_bytes(b"?")
+    assert [album.update().given_patches for _ in range(2)] == [0, 0]

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Iterator
 
 import numpy as np
+from PIL import Image
 
 from one_jax.backbones.backbone import Backbone
 from one_jax.collection.asking.queries import Pictures
 from one_jax.collection.asking.requests import InspectRequest
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
+from one_jax.io.images import UnreadableImageError, content_hash
 from one_jax.lazy import LazySequence
-from one_jax.model.inspecting import MIN_EXAMPLES, Flaws, Inspector
+from one_jax.model.inspecting import Flaws, Inspector
 from one_jax.progress import track
 from one_jax.report.places import Inspection
 from one_jax.report.results import Query, spots_in_pixels
@@ -23,7 +25,9 @@ log = logging.getLogger(__name__)
 INSPECTED_IMAGES = 256
 
 
-def make_inspector(snapshot: Snapshot, backbone: Backbone, selection: Selection) -> Inspector:
+def make_inspector(
+    snapshot: Snapshot, backbone: Backbone, selection: Selection, progress: bool
+) -> Inspector:
     """The examples are read again, so those that are offline are left out."""
     entries = snapshot.entries(selection)
     rows = [row for row, entry in entries.items() if not snapshot.is_offline(entry)]
@@ -32,11 +36,14 @@ def make_inspector(snapshot: Snapshot, backbone: Backbone, selection: Selection)
         raise InputError(f"there is no example that can be read; {remedy}")
     if len(rows) < len(entries):
         log.warning("left out %d examples whose files are offline", len(entries) - len(rows))
-    if len(rows) < MIN_EXAMPLES:
-        log.warning("it takes %d examples to say which pictures are unusual", MIN_EXAMPLES)
-    side = 2 * backbone.size
-    images = LazySequence(len(snapshot.rows), lambda row: snapshot.picture(row).read(side).image)
-    return Inspector(snapshot.model, backbone, images, candidates=np.array(rows))
+
+    def read(row: int) -> Image.Image:
+        if content_hash((picture := snapshot.picture(row)).file) != picture.content:
+            raise UnreadableImageError(str(picture.file), "it has changed since it was indexed")
+        return picture.read(2 * backbone.size).image
+
+    images = LazySequence(len(snapshot.rows), read)
+    return Inspector(snapshot.model, backbone, images, candidates=np.array(rows), progress=progress)
 
 
 def inspections(
@@ -62,9 +69,11 @@ def oddest_photos(
     for row in track(iter(rows.tolist()), len(rows), "inspecting", show=progress):
         entry = snapshot.rows.entry(row)
         path = snapshot.roots.printed(entry.path)
-        found.append(
-            _inspection(Query(path, path, entry.size), inspector.of_example(row), entry.id)
-        )
+        try:
+            flaws = inspector.of_example(row)
+            found.append(_inspection(Query(path, path, entry.size), flaws, entry.id))
+        except UnreadableImageError as error:
+            log.warning("skipped %s: %s", path, error.reason)
     yield from sorted(found, key=lambda own: -own.score)[: request.top_k]
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+import math
 import os
 import posixpath
 from collections import OrderedDict, defaultdict
@@ -107,7 +108,10 @@ class Locator:
         return Located(thing.name, examples, kept, thing.category, int(unsearched))
 
     def _example(self, query: Query) -> Example:
-        describe = functools.partial(describe_example, self._backbone, query.image, query.box)
+        # It has been read within the limit already.
+        describe = functools.partial(
+            describe_example, self._backbone, query.image, query.box, max_pixels=math.inf
+        )
         if is_path(query.image):
             return self._remembered((content_hash(query.image), query.box), describe)
         if isinstance(query.image, bytes):
@@ -160,7 +164,7 @@ def _is_a_pair(given: Any) -> bool:
 def _from_coco(
     snapshot: Snapshot, file: Path, coco: Coco, limit: int
 ) -> tuple[list[_Sought], dict[int, Any]]:
-    """And the JSON's id of each indexed photo that it lists, by the index's."""
+    """And the JSON's id and size of each indexed photo that it lists, by the index's."""
     ids, roots, by_name = snapshot.catalog.ids(), snapshot.roots, defaultdict(list)
     finder, files, listed = PhotoFinder(roots, file.parent, ids), {}, {}
     for path in ids:
@@ -169,9 +173,12 @@ def _from_coco(
         beside = [folder / image.name for folder in (file.parent, file.parent / "images")]
         own = next(filter(os.path.isfile, beside), None)
         found = finder.find(os.path.abspath(own)) if own else finder.find(image.name)
-        found = found or ([] if own else by_name[posixpath.basename(image.name)])
+        namesakes = [] if own or found else by_name[posixpath.basename(image.name)]
+        found = found or [
+            p for p in namesakes if roots.file(p).as_posix().endswith(f"/{image.name}")
+        ]
         if len(found) == 1:
-            listed[ids[found[0]]] = number
+            listed[ids[found[0]]] = number, image.size
         files[number] = own or (roots.file(found[0]) if len(found) == 1 else None)
     boxes = defaultdict(list)
     for number, category, box in coco.annotations:

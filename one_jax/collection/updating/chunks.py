@@ -138,7 +138,8 @@ class Chunks:
             found = describer(files, [Patches.name])
             if maps := [own.columns[Patches.name][0] for own in found if isinstance(own, tuple)]:
                 coder = fit_patch_coder(np.array(maps))
-                store_model(self.writer, "patch_coder", {"coder": coder}, len(maps))
+                covers = len(known) if len(known) > FITTED_IMAGES else len(maps)
+                store_model(self.writer, "patch_coder", {"coder": coder}, covers)
                 return coder
         return None  # No photo can be read.
 

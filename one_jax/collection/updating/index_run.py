@@ -38,7 +38,8 @@ from one_jax.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _SOURCES = "roots", "labels", "exclude", "weights", "max_pixels", "details", "patches"
-_AMPLE_PHOTOS, _GROWTH = 32, 4
+# The coder of so few photos is outgrown by so many times as many.
+_GROWTHS = (32, 4), (512, 16)
 _TEXT_SOURCES = "text", "text_weights", "text_hash", "columns"
 
 
@@ -145,7 +146,7 @@ class IndexRun:
             self.update.relabelled = self.writer.edit(*changes, **sources)
         self._explain_merges(edited, entries, labels_given)
         lost_rows = self._forget_damage(rehash)
-        self._forget_outgrown_patches(len(plan.kept) + len(plan.wanted))
+        self._forget_outgrown_patches(len(plan.kept) + len(set(plan.wanted) - skipped.keys()))
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
 
@@ -268,7 +269,9 @@ class IndexRun:
         """A coder that was fitted to a few photos is made again, with their codes, as more come."""
         if not (coder := self.writer.state.patch_coder):
             return
-        is_outgrown = coder.covers < _AMPLE_PHOTOS and images >= _GROWTH * coder.covers
+        is_outgrown = any(
+            coder.covers < few and images >= times * coder.covers for few, times in _GROWTHS
+        )
         if (is_outgrown and not self.roots.offline) or not self.state.patches:
             self.writer.drop_family(Patches.family(), patch_coder=None)
 
