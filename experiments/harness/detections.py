@@ -29,8 +29,11 @@ class BoxedImages(NamedTuple):
 def read_boxed(folder: Path) -> BoxedImages:
     """COCO's one JSON file, there or in `annotations/`; or `truth.json`, by thing and file."""
     found = [*folder.glob("*.json"), *folder.glob("annotations/*.json")]
+    found = [file for file in found if file.name.startswith("instances_val")] or found
     if len(found) != 1:
-        raise InputError(f"{folder} has {len(found)} JSON files; give a folder with COCO's one")
+        raise InputError(
+            f"{folder} has {len(found)} JSON files; leave it one, or name one instances_val.json"
+        )
     paths = list(find_images(folder).images)
     places = {Path(path).name: folder / path for path in paths} | {p: folder / p for p in paths}
     things: dict[str, dict[int, list]] = defaultdict(lambda: defaultdict(list))

@@ -8,6 +8,7 @@ from typing import Any
 from one_jax.cli import options
 from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.collection.asking.requests import ClassifyRequest
+from one_jax.errors import InputError
 from one_jax.report.results import Classification
 
 
@@ -40,6 +41,8 @@ def run(arguments: argparse.Namespace) -> None:
         exhaustive=arguments.exhaustive,
         **options.filters(arguments),
     )
+    if arguments.boxes and arguments.csv:
+        raise InputError("the CSV has no boxes; use --json with --boxes")
     photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
     if arguments.html and photos.has_patches and not request.classes:
         request = dataclasses.replace(request, boxes=True)

@@ -1,7 +1,8 @@
 """Show where pictures are unlike the indexed ones, such as a flaw in a part.
 
 The indexed photos, or those that pass the filters, are taken for sound examples. With no queries,
-each of them is compared with the others, and the oddest come first.
+each of them is compared with the others, and the oddest come first. Of more than 256, only
+the least alike are then inspected, unless --exhaustive.
 """
 
 import argparse

@@ -22,8 +22,8 @@ _BOXED = re.compile(r"(.+):((?:[\d.]+,){3}[\d.]+)", re.S)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_query_flags(parser, top=10).required = False
     add = parser.add_argument
-    about = "where it is, in upright pixels; or write PHOTO:X0,Y0,X1,Y1 for each photo"
-    add("--box", type=options.box, metavar="X0,Y0,X1,Y1", help=about)
+    about = "where it is, in upright pixels; repeatable. Or write PHOTO:X0,Y0,X1,Y1"
+    add("--box", type=options.box, action="append", metavar="X0,Y0,X1,Y1", help=about)
     add("--examples", metavar="FILE.json", help="boxes in COCO's format, in place of queries")
     about = "pictures of what is not wanted, each perhaps with :X0,Y0,X1,Y1; repeatable"
     add("--not", nargs="+", action="extend", dest="unwanted", metavar="PHOTO", help=about)
@@ -40,11 +40,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     queries = options.read_queries(arguments.queries)
     queries = queries and list(map(_with_box, queries))
-    if arguments.box and queries and (len(queries) > 1 or isinstance(queries[0], tuple)):
-        raise InputError(
-            "--box is for one picture with no box of its own; write each as PHOTO:X0,Y0,X1,Y1"
-        )
-    same = {name: getattr(arguments, name) for name in ("box", "examples", "tiles", "found_only")}
+    if arguments.box:
+        if not queries or len(queries) > 1 or isinstance(queries[0], tuple):
+            raise InputError(
+                "--box is for one picture; with several, write each as PHOTO:X0,Y0,X1,Y1"
+            )
+        queries = [(queries[0], box) for box in arguments.box]
+    if arguments.unwanted and not (queries or arguments.examples):
+        raise InputError("--not takes all the pictures after it; give the wanted ones before it")
+    same = {name: getattr(arguments, name) for name in ("examples", "tiles", "found_only")}
     request = LocateRequest.of(
         queries=queries,
         unwanted=arguments.unwanted and list(map(_with_box, arguments.unwanted)),
@@ -77,7 +81,12 @@ def _lines(result: Located) -> Iterator[str]:
     yield f"{result.name}: {result.verdict}"
     for match in result.matches:
         boxes = " ".join(",".join(map(str, spot.box)) for spot in match.boxes)
-        yield f"  {match.score:.3f}  {match.path}  {boxes}{'' if match.likely else '  (unlikely)'}"
+        notes = {"unlikely": not match.likely, "offline": match.offline}
+        notes = {"changed since it was indexed": True} if match.changed else notes
+        remarks = "".join(f"  ({note})" for note, holds in notes.items() if holds)
+        yield f"  {match.score:.3f}  {match.path}  {boxes}{remarks}"
+    if result.more:
+        yield "  raise --top to list the other likely photos"
 
 
 _COLUMNS = "thing", "rank", "path", "id", "likely", "score", "x0", "y0", "x1", "y1"

@@ -47,7 +47,7 @@ def read_coco(file: Path) -> Coco:
         raise InputError(f"{file} is not JSON in UTF-8 ({error}); export it again") from error
     try:
         images = {own["id"]: _image(own) for own in data["images"]}
-        named = {own["id"]: str(own["name"]) for own in data.get("categories", ())}
+        named = {own["id"]: str(own.get("name", own["id"])) for own in data.get("categories", ())}
         annotations = list(map(_annotation, data["annotations"]))
         categories = {own.category: str(own.category) for own in annotations} | named
         strays = {own.image for own in annotations} - images.keys()
@@ -78,7 +78,9 @@ def fitted_box(box: Box, image: CocoImage, size: tuple[int, int]) -> Box:
     x0, x1 = (min(max(x * across, 0), size[0]) for x in box[::2])
     y0, y1 = (min(max(y * down, 0), size[1]) for y in box[1::2])
     if min(x1 - x0, y1 - y0) < 1:
-        raise InputError(f"a box of {image.name} lies outside it; bbox is x, y, width, height")
+        raise InputError(
+            f"a box of {image.name} lies outside it or is tiny; bbox is x, y, width, height in pixels"
+        )
     return x0, y0, x1, y1
 
 
@@ -97,6 +99,6 @@ def _annotation(fields: Any) -> Annotation:
     x, y, width, height = map(float, fields.get("bbox") or (0, 0, 0, 0))
     if not math.isfinite(x + y + width + height) or min(width, height) < 0:
         raise ValueError(f"the bbox {fields['bbox']}")
-    is_boxed = width * height and not fields.get("iscrowd")
+    is_boxed = width * height and not int(fields.get("iscrowd") or 0)
     box = (x, y, x + width, y + height) if is_boxed else None
     return Annotation(fields["image_id"], fields["category_id"], box)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,8 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from one_jax.errors import InputError
+from one_jax.errors import InputError, counted
 from one_jax.report.results import Drawable, Query, Record, Results, Spot, corner_record
+
+log = logging.getLogger(__name__)
 
 _OWN_DETECTIONS = re.compile(rb'\Z|\[\]\Z|\[\{"image_id": .*?, "likely": (true|false)\}')
 
@@ -23,6 +26,7 @@ class Sighting:
         score: the mean cosine of the examples' patches with their nearest in the photo.
         likely: whether that is high enough for a real match.
         boxes: each place, the best first.
+        changed: whether its file is no longer what was searched. It is then not `likely`.
     """
 
     id: int
@@ -33,6 +37,7 @@ class Sighting:
     size: tuple[int, int]
     label: str | None = None
     offline: bool = False
+    changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Located(Drawable):
         name: of its category, or of its first example.
         category: its id in COCO's JSON.
         unsearched: how many photos pass the filters, but have no patches yet.
+        searched: how many were searched.
+        more: whether the list ends while the matches are still likely.
     """
 
     name: str
@@ -50,6 +57,8 @@ class Located(Drawable):
     matches: list[Sighting]
     category: Any = 1
     unsearched: int = 0
+    searched: int = 0
+    more: bool = False
 
     @property
     def found(self) -> bool:
@@ -59,13 +68,18 @@ class Located(Drawable):
     def verdict(self) -> str:
         rest = f"; {self.unsearched:,} were not searched, as they have no patches yet"
         count = sum(match.likely for match in self.matches)
-        likely = f"likely in {count:,} of these" if count else "no likely match"
-        return likely + rest * bool(self.unsearched)
+        likely = f"likely in {count:,}" + " and more" * self.more if count else "no likely match"
+        return f"{likely}, among {counted(self.searched, 'photo')}" + rest * bool(self.unsearched)
 
     def as_json(self) -> dict[str, Any]:
         thing = {"thing": self.name, "category_id": self.category, "found": self.found}
         matches = list(map(dataclasses.asdict, self.matches))
-        return thing | {"unsearched": self.unsearched, "matches": matches}
+        return thing | {
+            "more": self.more,
+            "searched": self.searched,
+            "unsearched": self.unsearched,
+            "matches": matches,
+        }
 
     def records(self) -> list[Record]:
         """One for each box."""
@@ -111,12 +125,21 @@ class Things(Results[Located]):
             for result in self
             for match in result.matches
             for spot in match.boxes
+            if not match.changed
         ]
 
     def save_coco(self, path: str | os.PathLike[str]) -> None:
         from one_jax.io.files import replacing
 
         check_detections_file(path)
+        strays = {
+            match.path for own in self for match in own.matches if match.id not in self.listed
+        }
+        if self._used_ids and strays:
+            log.warning(
+                "the JSON does not list %s with detections, such as %s; pycocotools needs them all",
+                *(counted(len(strays), "photo"), min(strays)),
+            )
         with replacing(Path(path)) as file:
             file.write(json.dumps(self.detections()).encode())
 

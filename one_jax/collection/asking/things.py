@@ -8,6 +8,7 @@ import os
 import posixpath
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from one_jax.collection.labels.sheets import PhotoFinder
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
 from one_jax.io.coco import Coco, fitted_box, read_coco
+from one_jax.io.folders import Stamp
 from one_jax.io.images import Box, UnreadableImageError, content_hash, is_path, read_image
 from one_jax.model.locating import MAX_EXAMPLES, locate_model
 from one_jax.model.things import Example, describe_example
@@ -79,39 +81,33 @@ class Locator:
             )
         mask[[row for _, row in (*thing.examples, *unwanted) if row >= 0]] = False
         assert model.patches
-        unsearched, matches = np.count_nonzero(mask & ~model.patches.mask[:, 0]), []
+        searched, matches = int(np.count_nonzero(mask & model.patches.mask[:, 0])), []
         wanted, wrong = (
             [self._example(query) for query, _ in own] for own in (thing.examples, unwanted)
         )
-        if mask.any():
+        if searched:
             options: Any = {
-                name: getattr(request, name) for name in ("top_k", "tiles", "exhaustive")
+                "tiles": request.tiles,
+                "exhaustive": request.exhaustive,
+                "unwanted": wrong,
             }
-            closer = functools.partial(self._tiles, snapshot)
-            found = locate_model(
-                model, wanted, unwanted=wrong, candidates=mask, closer=closer, **options
-            )
-            for row, score, likely, boxes, heights in zip(*found, strict=True):
-                entry = snapshot.rows.entry(row)
-                own = (
-                    entry.id,
-                    snapshot.roots.printed(entry.path),
-                    round(float(score), 6),
-                    bool(likely),
-                )
-                spots = spots_in_pixels(boxes, heights, entry.size)
-                matches.append(
-                    Sighting(*own, spots, entry.size, entry.label, snapshot.is_offline(entry))
-                )
-        kept = [match for match in matches if match.likely or not request.found_only]
-        examples = [query for query, _ in thing.examples]
-        return Located(thing.name, examples, kept, thing.category, int(unsearched))
+            options |= {"candidates": mask, "closer": functools.partial(self._tiles, snapshot)}
+            # One more shows whether the list ends too soon.
+            found = locate_model(model, wanted, top_k=request.top_k + 1, **options)
+            matches = [_sighting(snapshot, *own) for own in zip(*found, strict=True)]
+        more = any(match.likely for match in matches[request.top_k :])
+        kept = [own for own in matches[: request.top_k] if own.likely or not request.found_only]
+        examples, unsearched = [query for query, _ in thing.examples], int(mask.sum()) - searched
+        return Located(thing.name, examples, kept, thing.category, unsearched, searched, more)
 
     def _example(self, query: Query) -> Example:
         # It has been read within the limit already.
-        describe = functools.partial(
-            describe_example, self._backbone, query.image, query.box, max_pixels=math.inf
-        )
+        def describe() -> Example:
+            try:
+                return describe_example(self._backbone, query.image, query.box, max_pixels=math.inf)
+            except InputError as error:
+                raise InputError(f"{query.name}: {error}") from error
+
         if is_path(query.image):
             return self._remembered((content_hash(query.image), query.box), describe)
         if isinstance(query.image, bytes):
@@ -142,6 +138,23 @@ class Locator:
         return found
 
 
+def _sighting(
+    snapshot: Snapshot, row: int, score: float, likely: bool, boxes: Any, heights: Any
+) -> Sighting:
+    entry, changed = snapshot.rows.entry(row), False
+    with suppress(OSError, UnreadableImageError):
+        file = snapshot.roots.file(entry.path)
+        changed = Stamp.of(file.stat()) != entry.stamp and content_hash(file) != entry.content
+    own = (
+        entry.id,
+        snapshot.roots.printed(entry.path),
+        round(float(score), 6),
+        bool(likely) and not changed,
+    )
+    spots = spots_in_pixels(boxes, heights, entry.size)
+    return Sighting(*own, spots, entry.size, entry.label, snapshot.is_offline(entry), changed)
+
+
 def _boxed(
     snapshot: Snapshot, given: Any, box: Box | None, limit: int
 ) -> Iterator[tuple[Query, int]]:
@@ -150,15 +163,25 @@ def _boxed(
         return
     for own in [given] if _is_a_pair(given) or not isinstance(given, list | tuple) else given:
         source, part = own if _is_a_pair(own) else (own, box)
+        corners: Any = None if part is None else tuple(map(float, part))
         for query, _, row in read_queries(snapshot, source, 1, None, limit, False):
-            yield Query(query.name, query.image, query.size, part and tuple(part)), row
+            yield (
+                Query(
+                    query.name,
+                    query.image,
+                    query.size,
+                    corners,
+                ),
+                row,
+            )
 
 
 def _is_a_pair(given: Any) -> bool:
-    has_two = isinstance(given, tuple) and len(given) == 2
-    return has_two and (
-        given[1] is None or (isinstance(given[1], list | tuple) and len(given[1]) == 4)
-    )
+    if not isinstance(given, tuple) or len(given) != 2:
+        return False
+    box = given[1]
+    is_listed = isinstance(box, list | tuple) and len(box) == 4
+    return box is None or is_listed or getattr(box, "shape", None) == (4,)
 
 
 def _from_coco(
@@ -186,6 +209,8 @@ def _from_coco(
             boxes[category].append((number, box))
     if not boxes:
         raise InputError(f"{file} has no boxes; draw at least one")
+    for name in [name for key, name in coco.categories.items() if key not in boxes][:3]:
+        log.warning("%r has no box, so it is not looked for", name)
     things = []
     for category, name in ((key, name) for key, name in coco.categories.items() if key in boxes):
         if len(own_boxes := boxes[category]) > MAX_EXAMPLES:
