@@ -79,7 +79,7 @@ def fitted_box(box: Box, image: CocoImage, size: tuple[int, int]) -> Box:
     y0, y1 = (min(max(y * down, 0), size[1]) for y in box[1::2])
     if min(x1 - x0, y1 - y0) < 1:
         raise InputError(
-            f"a box of {image.name} lies outside it or is tiny; bbox is x, y, width, height in pixels"
+            f"a box of {image.name} lies outside it or is tiny; give x, y, width, height in pixels"
         )
     return x0, y0, x1, y1
 

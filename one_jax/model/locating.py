@@ -38,7 +38,7 @@ _VIEW_PATCHES, _UNWANTED_PATCHES, _SURROUNDING_PATCHES = 64, 512, 2048
 _OWN_NEGATIVES, _AMPLE_NEGATIVES = 0.35, 100
 # Beside the SLEM's score, a patch's cosine with the nearest of each view counts this much.
 _NEAREST_WEIGHT = 2
-_EDGE, _FURTHER_PEAKS = 0.65, 0.7
+_EDGE, _FURTHER_PEAKS = 0.68, 0.7
 # A real match scores this much above the usual image, which is taken to be no higher than that.
 _LIKELY_LEAD, _MOST_USUAL = 0.14, 0.2
 # The best of many wrong images scores higher, by this times the logarithm of their number.

@@ -1,6 +1,7 @@
 """A backbone's patch maps, and the codes in which a gallery keeps them."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -19,13 +20,14 @@ from one_jax.core.regions import Regions
 from one_jax.engine.blocks import on_host
 from one_jax.engine.index import UNLABELLED, Index
 from one_jax.engine.pca import fit_pca
-from one_jax.errors import InputError
+from one_jax.errors import InputError, TooLittleDataError
 from one_jax.io.images import ImageSource
 from one_jax.model.describe import check_images, describe_all, half_precision
 
 # Lloyd and Max's two-bit quantiser of a normal variable. A byte holds four such numbers.
 _LEVELS, _PER_BYTE = np.array([-1.51, -0.4528, 0.4528, 1.51], np.float32), 4
 _MAX_SEGMENTS, _MAX_BYTES = 60, 16_000
+_NOISE = 0.1
 FITTED_IMAGES, _SAMPLED_IMAGES = 64, 64
 
 
@@ -85,7 +87,15 @@ def fit_patch_coder(maps: Float[Tensor, "images *grid width"]) -> PatchCoder:
     )
     each = min(_PER_BYTE, dim)
     dim -= dim % each
-    projection = fit_pca(sample, dim=dim, standardize=True, whitening=0.5, shrinkage=1, root="none")
+    fit = functools.partial(
+        fit_pca, dim=dim, standardize=True, whitening=0.5, shrinkage=1, root="none"
+    )
+    try:
+        projection = fit(sample)
+    except TooLittleDataError:
+        # Blank pictures vary in few directions, and later ones need the others.
+        noise = np.random.default_rng(0).standard_normal(sample.shape, np.float32)
+        projection = fit(sample := sample + _NOISE * (sample.std(dtype=np.float32) + 1e-3) * noise)
     deviations = np.sqrt(
         np.mean([np.square(pca.project(projection, own)).mean(axis=0) for own in sample], axis=0)
     )

@@ -12,7 +12,7 @@ _ZOOM = 4
 _BLUR = 0.4
 # The level of the background, which a large thing would raise if this were the median.
 _FLOOR_QUANTILE = 0.3
-_LARGE_PATCHES, _LARGE_EDGE = 9, 0.8
+_LARGE_PATCHES, _LARGE_EDGE = 18, 0.78
 MAX_BOXES = 20
 
 
@@ -38,10 +38,10 @@ def hot_spots(heat: Float[np.ndarray, "rows columns"], edge: float, least: float
     for peak in sorted(map(tuple, np.argwhere(is_peak)), key=lambda own: -smooth[own]):
         if taken[peak] or len(boxes) == MAX_BOXES:
             continue
-        part = _around(fine, peak, edge * smooth[peak])
-        # The blur of the patches swells a small thing, while a large one has cooler parts.
-        if part.sum() >= _LARGE_PATCHES * _ZOOM**2:
-            part = _around(fine, peak, _LARGE_EDGE * edge * smooth[peak])
+        # A large thing has cooler parts, while the blur of the patches swells a small one.
+        part = _around(fine, peak, _LARGE_EDGE * edge * smooth[peak])
+        if part.sum() < _LARGE_PATCHES * _ZOOM**2:
+            part = _around(fine, peak, edge * smooth[peak])
         # A lesser peak that runs into a higher one is a part of the same thing.
         if not taken[part].any():
             x, y, width, height = cv2.boundingRect(part.view("u1"))

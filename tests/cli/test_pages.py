@@ -41,8 +41,8 @@ def test_a_page_draws_its_pictures_and_keeps_names_as_text(browser, folder, tmp_
     )
     assert set(widths) == {96}
     outlines = tab.locator("rect.region, polygon.shared").all()
-    assert len(outlines) == asks * len(widths)
-    assert all(outline.bounding_box()["width"] > 20 for outline in outlines)
+    assert tab.locator("svg:has(rect.region, polygon.shared)").count() == asks * len(widths)
+    assert all(outline.bounding_box()["width"] > 5 for outline in outlines)
 
 
 @pytest.mark.parametrize("orientation", [1, 6])

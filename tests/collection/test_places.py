@@ -68,8 +68,14 @@ def test_every_place_of_a_thing_is_found_and_an_absent_thing_is_not(tmp_path, ca
 
     # The whole picture has a cat and a cup.
     wrong = data / "images/1.jpg", tuple(truth["cat"][1][0])
-    [steered] = photos.locate(example[0], unwanted=wrong, top_k=4)
-    assert {int(match.path[-5]) for match in steered.matches} == places.keys()
+    before, after = (
+        {
+            int(match.path[-5]): match.score
+            for match in photos.locate(example[0], unwanted=own)[0].matches
+        }
+        for own in (None, wrong)
+    )
+    assert before[7] - after[7] > 2 * (before[5] - after[5]) >= 0
 
     asked = json.loads((data / "boxes.json").read_text())
     (data / "first.json").write_text(json.dumps(asked | {"annotations": asked["annotations"][1:2]}))

@@ -31,9 +31,10 @@ from one_jax.collection.updating import describer
 limits.SHARED_CALLS, limits.CHUNK_BYTES = 3, 10_000
 signals, describe = Path(sys.argv[1]), describer.Describer.__call__
 def held_up(self, *asked):
-    (signals / "started").touch()
-    while not (signals / "go").exists():
-        time.sleep(0.01)
+    if "descriptors" in asked[1]:
+        (signals / "started").touch()
+        while not (signals / "go").exists():
+            time.sleep(0.01)
     return describe(self, *asked)
 describer.Describer.__call__ = held_up
 sys.exit(main(sys.argv[2:]))
@@ -125,7 +126,7 @@ def held(album, lower, monkeypatch):
     started, go, describe = threading.Event(), threading.Event(), Describer.__call__
 
     def held_up(self, *asked):
-        if not started.is_set():
+        if not started.is_set() and "descriptors" in asked[1]:
             started.set()
             assert go.wait(120)
         return describe(self, *asked)

@@ -34,6 +34,7 @@ from one_jax.core import (
     metrics,
     nbnn,
     neighbourhood,
+    patches,
     pca,
     pool,
     pq,
@@ -137,9 +138,13 @@ def confidence(x):
 
 
 def places(x):
-    slem = oj.fit_patch_slem(x[:3], x[3:], positive_weights=jnp.exp(x[:3, 0]))
-    similarities = oj.patch_similarities(x[:2], x[4:].reshape(2, 4, 4), unwanted=x[2:4])
-    return oj.patch_heat(slem, x), oj.patch_scores(similarities), oj.patch_distances(x[:4], x[4:])
+    slem = patches.fit_patch_slem(x[:3], x[3:], positive_weights=jnp.exp(x[:3, 0]))
+    similarities = patches.patch_similarities(x[:2], x[4:].reshape(2, 4, 4), unwanted=x[2:4])
+    return (
+        patches.patch_heat(slem, x),
+        patches.patch_scores(similarities),
+        patches.patch_distances(x[:4], x[4:]),
+    )
 
 
 def neighbours(x):
