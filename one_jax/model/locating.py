@@ -39,10 +39,9 @@ _OWN_NEGATIVES, _AMPLE_NEGATIVES = 0.35, 100
 # Beside the SLEM's score, a patch's cosine with the nearest of each view counts this much.
 _NEAREST_WEIGHT = 2
 _EDGE, _FURTHER_PEAKS = 0.68, 0.7
-# A real match scores this much above the usual image, which is taken to be no higher than that.
-_LIKELY_LEAD, _MOST_USUAL = 0.14, 0.2
-# The best of many wrong images scores higher, by this times the logarithm of their number.
-_LEAD_FOR_MANY = 0.013
+# A real match scores this much. The best of many wrong images scores higher, by the second figure
+# times the logarithm of their number.
+_LIKELY_SCORE, _SCORE_FOR_MANY = 0.325, 0.0145
 _SHORTLIST, _SHORTLIST_PER_RESULT, _SCORED_IMAGES = 512, 4, 16
 # Among this many of the best, a few whose box is small are described again around it.
 _CLOSER_DEPTH, _CLOSER_LOOKS, _SMALL_BOX = 20, 6, 0.3
@@ -113,14 +112,12 @@ def locate_model(
     if not len(images):
         return Places(images, np.zeros(0), np.zeros(0, bool), [], [])
     thing = _thing(index, examples, unwanted, stored_patches(index, sample))
-    lead = _LIKELY_LEAD + _LEAD_FOR_MANY * math.log(len(images))
+    needed = _LIKELY_SCORE + _SCORE_FOR_MANY * math.log(len(images))
     kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k, tiles)
     if len(images) > 2 * kept and not exhaustive:
         images = promising_images(index, images, _probes(thing), kept)
-    codes = on_host(index.rows)[np.r_[images, sample]]
-    scores, usual = np.split(
-        map_rows(_score, (thing, index.quantizer), codes, _SCORED_IMAGES), [len(images)]
-    )
+    codes = on_host(index.rows)[images]
+    scores = map_rows(_score, (thing, index.quantizer), codes, _SCORED_IMAGES)
     order = np.argsort(-scores, kind="stable")[: max(top_k, tiles, _CLOSER_DEPTH * bool(closer))]
     images, scores = images[order], scores[order]
     spots = [_spots(thing, decoded(index.quantizer, own))[1] for own in codes[order]]
@@ -142,7 +139,7 @@ def locate_model(
             seen = [_spots(thing, projected(index, own)) for own in maps]
             scores[rank], spots[rank] = _joined(float(scores[rank]), spots[rank], frames, seen)
     order = np.argsort(-scores, kind="stable")[:top_k]
-    likely = scores[order] >= lead + min(float(np.median(usual)), _MOST_USUAL)
+    likely = scores[order] >= needed
     heights = [
         scores[n] - abs(scores[n]) * (1 - spots[n].heights / spots[n].heights[0]) for n in order
     ]
