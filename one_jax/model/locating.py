@@ -39,9 +39,8 @@ _OWN_NEGATIVES, _AMPLE_NEGATIVES = 0.35, 100
 # Beside the SLEM's score, a patch's cosine with the nearest of each view counts this much.
 _NEAREST_WEIGHT = 2
 _EDGE, _FURTHER_PEAKS = 0.68, 0.7
-# A real match scores this much. The best of many wrong images scores higher, by the second figure
-# times the logarithm of their number.
-_LIKELY_SCORE, _SCORE_FOR_MANY = 0.325, 0.0145
+# What a real match must score, by the number of images: the best of many wrong ones scores higher.
+_GALLERY_SIZES, _LIKELY_SCORES = (10, 200, 13_500, 100_000), (0.36, 0.4, 0.5, 0.55)
 _SHORTLIST, _SHORTLIST_PER_RESULT, _SCORED_IMAGES = 512, 4, 16
 # Among this many of the best, a few whose box is small are described again around it.
 _CLOSER_DEPTH, _CLOSER_LOOKS, _SMALL_BOX = 20, 6, 0.3
@@ -112,7 +111,7 @@ def locate_model(
     if not len(images):
         return Places(images, np.zeros(0), np.zeros(0, bool), [], [])
     thing = _thing(index, examples, unwanted, stored_patches(index, sample))
-    needed = _LIKELY_SCORE + _SCORE_FOR_MANY * math.log(len(images))
+    needed = np.interp(math.log(len(images)), np.log(_GALLERY_SIZES), _LIKELY_SCORES)
     kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k, tiles)
     if len(images) > 2 * kept and not exhaustive:
         images = promising_images(index, images, _probes(thing), kept)

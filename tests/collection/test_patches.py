@@ -113,7 +113,7 @@ def test_bad_boxes_get_their_cause(indexed, coco, old, new, cause):
 
 
 def test_a_changed_file_is_never_likely_and_a_short_list_says_so(indexed, monkeypatch):
-    monkeypatch.setattr(locating, "_LIKELY_SCORE", -1)
+    monkeypatch.setattr(locating, "_LIKELY_SCORES", [-1] * 4)
     photo(9).save(indexed.path(1, 0))
     [found] = indexed.open().locate((photo(1, 50), np.array([10, 10, 70, 60])), top_k=2)
     marks = {indexed.relative(own.path): (own.likely, own.changed) for own in found.matches}
