@@ -18,7 +18,7 @@ from starlette.staticfiles import StaticFiles
 
 from one_jax.errors import InputError, option
 from one_jax.io.files import replacing
-from one_jax.server.api import router
+from one_jax.server import api, label_routes, place_routes
 from one_jax.server.guard import Guard
 from one_jax.server.library import Library
 from one_jax.server.replies import BoundedBodies, explain_errors
@@ -36,7 +36,8 @@ def make_app(library: Library, token: str, host: str | None = None) -> FastAPI:
     # FastAPI's own pages for the schema load scripts from elsewhere.
     app = FastAPI(title="one_jax", version=version("one-jax"), docs_url=None, redoc_url=None)
     app.state.library = library
-    app.include_router(router)
+    for routes in api, label_routes, place_routes:
+        app.include_router(routes.router)
     # Windows' registry may call scripts plain text, which a browser will not run.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))

@@ -14,22 +14,21 @@ from one_jax.collection.columns import (
     Patches,
     inverted_families,
 )
-from one_jax.collection.labels.names import warn_of_case
 from one_jax.collection.labels.sources import FOLDERS, XMP, sheet_labels
 from one_jax.collection.roots import Roots, no_folder, root_of
 from one_jax.collection.updating.annotator import Annotator
 from one_jax.collection.updating.chunks import Chunks
 from one_jax.collection.updating.exclusions import Exclusions
 from one_jax.collection.updating.following import follow_pictures
+from one_jax.collection.updating.label_report import LabelReport
 from one_jax.collection.updating.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.updating.sharing import WorkQueue
-from one_jax.errors import InputError, counted, option
+from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, read_image
 from one_jax.progress import track
 from one_jax.store.compaction import compact
 from one_jax.store.files import damaged_files, restamped
-from one_jax.store.history import Merges, waiting_labels
 from one_jax.store.records import Entry
 from one_jax.store.selection import EXAMPLES
 from one_jax.store.state import State
@@ -126,7 +125,7 @@ class IndexRun:
         places = {(root.number, place) for root in self.writer.state.roots for place in root[1:]}
         stayed = {r.number for r in self.state.roots if places & {(r.number, p) for p in r[1:]}}
         self._allow_loss(plan.dropped | {p for p in plan.replaced if root_of(p) not in stayed})
-        self.classes, self.waiting = catalog.classes(), waiting_labels(catalog)
+        self.report = LabelReport(catalog, self.annotator)
         self._read_sheet(plan, entries, labels_given)
         if self.state.weights_hash and self.state.weights != self.writer.state.weights:
             from one_jax.collection.generations import stored_backbone
@@ -144,7 +143,7 @@ class IndexRun:
             vacated = set(moved).intersection(plan.wanted)
             changes = plan.dropped, edited.values(), skipped, vacated
             self.update.relabelled = self.writer.edit(*changes, **sources)
-        self._explain_merges(edited, entries, labels_given)
+        self.report.explain_merges(edited, entries, plan.wanted, labels_given)
         lost_rows = self._forget_damage(rehash)
         self._forget_outgrown_patches(len(plan.kept) + len(set(plan.wanted) - skipped.keys()))
         wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
@@ -175,7 +174,7 @@ class IndexRun:
         self.update.described = self.chunks.described[Descriptors.name]
         self.update.described_for_text = self.chunks.described[Meanings.name]
         follow_pictures(self.writer, self.roots, self.progress)
-        self._report_labels()
+        self.update.labels_waiting = self.report.conclude()
         self._store_label_model()
         self.update.images = catalog.count()
         self.update.reused = max(self.update.images - self.update.described, 0)
@@ -221,40 +220,6 @@ class IndexRun:
             entry = plan.kept[old]._replace(beside=None) if rehash else plan.kept[old]
             entry = entry._replace(given=None, named_as=None) if new_source else entry
             yield old, self.annotator(entry)
-
-    def _explain_merges(
-        self, edited: dict[str, Entry], entries: dict[str, Entry], labels_given: bool
-    ) -> None:
-        """A source that has just been given or changed may name a class that has been merged."""
-        merges, source = Merges(self.writer.catalog, self.state.labels), self.state.labels
-        names = {entry.given for old, entry in edited.items() if entry.given != entries[old].given}
-        rows = self.annotator.rows
-        names |= {
-            rows[path][0] for path in (rows if labels_given else self.plan.wanted) if path in rows
-        }
-        elsewhere = merges.of_other_sources()
-        for name in sorted(filter(None, names)):
-            if (merged := merges.of_source(name)) != name:
-                log.warning("%r in %s is stored as %r, since it was merged", name, source, merged)
-            elif name in elsewhere and name not in self.classes:
-                log.warning(
-                    "%r is a class again; it was merged into %r before the labels came from %s",
-                    *(name, elsewhere[name], source),
-                )
-
-    def _report_labels(self) -> None:
-        warn_of_case(self.writer.catalog.classes(), self.classes)
-        if several := self.annotator.several:
-            some, first = counted(len(several), "photo"), self.roots.printed(several[0])
-            log.warning("the first of several keywords labels %s, such as %s", some, first)
-        self.update.labels_waiting = len(waiting := waiting_labels(self.writer.catalog))
-        if new := sorted(set(waiting) - set(self.waiting), key=str):
-            (path, label, _), some = new[0], counted(len(new), "typed label")
-            log.warning(
-                "no picture was found for %s, such as %r of %s; each is kept, and returns with "
-                "its picture",
-                *(some, label, self.roots.last_named(path)),
-            )
 
     def _store_label_model(self) -> None:
         """So that the first question need not wait for a fit."""
