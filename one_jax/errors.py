@@ -59,6 +59,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def clock(seconds: float, tenths: bool = False) -> str:
+    """A time in a video, as a player shows it.
+
+    >>> clock(102.34, tenths=True), clock(59.96, tenths=True), clock(3723)
+    ('1:42.3', '1:00.0', '1:02:03')
+    """
+    whole, tenth = divmod(round(seconds * 10), 10) if tenths else (round(seconds), 0)
+    hours, minutes = divmod(whole // 60, 60)
+    start = f"{hours}:{minutes:02}" if hours else minutes
+    return f"{start}:{whole % 60:02}" + f".{tenth}" * tenths
+
+
 def option(name: str, value: object = None) -> str:
     """An argument or its flag. A value in capitals stands for one of the user's choice.
 

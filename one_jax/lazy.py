@@ -62,13 +62,13 @@ def batched(
     items: Iterator[Item], size: int, weigh: Callable[[Item], float] = lambda _: 1
 ) -> Iterator[list[Item]]:
     """Lists that weigh about `size`. An error comes after the items that were made before it."""
-    some: list[Item] = []
+    some, weight = list[Item](), 0.0
     try:
         for item in items:
             some.append(item)
-            if sum(map(weigh, some)) >= size:
+            if (weight := weight + weigh(item)) >= size:
                 yield some
-                some = []
+                some, weight = [], 0.0
     except Exception:
         yield from [some] if some else []
         raise

@@ -17,7 +17,16 @@ from one_jax.report.tables import printable
 log = logging.getLogger(__name__)
 
 _OPTIONS = ["preset", "labels", "exclude", "unexclude", "prune", "forget", "rehash", "shared"]
-_OPTIONS += ["max_pixels", "weights", "details", "patches", "text", "text_weights"]
+_OPTIONS += [
+    "max_pixels",
+    "weights",
+    "details",
+    "patches",
+    "videos",
+    "documents",
+    "text",
+    "text_weights",
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--details", action=argparse.BooleanOptionalAction, help=about)
     about = "keep what locate searches; default: yes, unless --preset quick or paper"
     add("--patches", action=argparse.BooleanOptionalAction, help=about)
+    about = "take in MP4, MOV, MKV, WebM and AVI files too; needs the videos extra"
+    add("--videos", action=argparse.BooleanOptionalAction, help=about)
+    about = "take in PDFs too, and every page of a TIFF"
+    add("--documents", action=argparse.BooleanOptionalAction, help=about)
     about = "let words be searched for; downloads 1.5 GB once"
     add("--text", action=argparse.BooleanOptionalAction, help=about)
     add("--text-weights", metavar="DIR", help="SigLIP 2's files, or hf:OWNER/NAME")
@@ -50,14 +63,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from one_jax.collection.updating.update import index_folder
+    from one_jax.io.kinds import DOCUMENTS, needed_switch
 
     given = {name: getattr(arguments, name) for name in _OPTIONS}
     folders = arguments.folder or None
     update = index_folder(folders, arguments.index, **given, **recipe_overrides(arguments))
-    if update.unsupported:
-        kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in update.unsupported.items())
-        total = counted(sum(update.unsupported.values()), "file")
+    if others := {s: n for s, n in update.unsupported.items() if not needed_switch(f"a{s}")}:
+        kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in others.items())
+        total = counted(sum(others.values()), "file")
         log.warning("left out %s of unsupported kinds: %s", total, kinds)
+    for switch, count in update.left_out.items():
+        files = counted(count, switch.removesuffix("s"))
+        which = " (PDFs, and TIFFs beyond their first page)" * (switch == DOCUMENTS)
+        log.warning("left out %s%s; to take them in, add --%s", files, which, switch)
     if update.skipped:
         log.warning("skipped %s that could not be read", counted(len(update.skipped), "item"))
     if arguments.json:
@@ -67,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
     names = [
         name
         for name in counts
-        if name not in ("images", "unsupported", "reused", "offline", "labels_waiting")
+        if name not in ("images", "unsupported", "reused", "offline", "labels_waiting", "left_out")
     ]
     done = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in names if counts[name])
     offline = f"; offline: {', '.join(update.offline)}" if update.offline else ""

@@ -40,7 +40,16 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         yield f"{'images':9} {root['images']:,} from {root['folder']}{offline}"
     counts = {"by hand": summary["typed_labels"], "predicted": summary["predicted_labels"]}
     sources = summary["labels"], *(f"{count:,} {how}" for how, count in counts.items() if count)
+    kinds = {
+        name: f"{summary[name]:,} of those"
+        if name in summary["takes"]
+        else name in summary["left_out"]
+        and f"{summary['left_out'][name]:,} left out, without --{name}"
+        for name in ("videos", "documents")
+    }
     fields = {
+        **kinds,
+        "pictures": summary["takes"] and f"{summary['pictures']:,} photos, frames and pages",
         "labels": summary["labelled"]
         and f"{summary['labelled']:,} in {classes} ({', '.join(filter(None, sources))})",
         "excluded": shlex.join(summary["exclude"]),

@@ -84,15 +84,15 @@ def _lines(result: Located) -> Iterator[str]:
         notes = {"unlikely": not match.likely, "offline": match.offline}
         notes = {"changed since it was indexed": True} if match.changed else notes
         remarks = "".join(f"  ({note})" for note, holds in notes.items() if holds)
-        yield f"  {match.score:.3f}  {match.path}  {boxes}{remarks}"
+        yield f"  {match.score:.3f}  {match.where}  {boxes}{remarks}"
     if result.more:
         yield "  raise --top to list the other likely photos"
 
 
-_COLUMNS = "thing", "rank", "path", "id", "likely", "score", "x0", "y0", "x1", "y1"
+_COLUMNS = "thing", "rank", "path", "id", "likely", "score", "x0", "y0", "x1", "y1", "time", "page"
 _FORMS = Forms(
     _lines,
     _COLUMNS,
     lambda result: [list(record.values()) for record in result.records()],
-    lambda result: [match.path for match in result.matches],
+    lambda result: dict.fromkeys(match.path for match in result.matches),
 )

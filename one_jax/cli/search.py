@@ -1,7 +1,8 @@
 """Find where a picture came from, or the indexed photos that are the most like it.
 
-The picture may be a crop, a screenshot or a photo of a print. It is "found" if it is shown to share
-a part with an indexed photo. With --text, it finds the photos that some words describe.
+The picture may be a crop, a screenshot, a photo of a print, or a clip. It is "found" if it is shown
+to share a part with an indexed photo, frame or page. With --text, it finds
+the photos that some words describe.
 """
 
 import argparse
@@ -44,10 +45,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _lines(result: SearchResult) -> Iterator[str]:
     others = "; nearest look-alikes:" if result.matches and not result.found else ""
+    if result.found and (first := result.matches[0]).where != first.path:
+        others = f": {first.where}"
     yield f"{result.query.name}:{f' {result.verdict}{others}' if result.verdict else ''}"
     for match in result.matches:
         note = "  (look-alike)" if result.found and not match.verified else ""
-        yield f"  {match.distance:.3f}  {match.path}{'  (offline)' if match.offline else note}"
+        yield f"  {match.distance:.3f}  {match.where}{'  (offline)' if match.offline else note}"
     if result.found:
         yield from (f"  not checked: {' '.join(own)}" for own in result.scope.unchecked.items())
     elif result.scope.coarse:
@@ -57,12 +60,13 @@ def _lines(result: SearchResult) -> Iterator[str]:
 def _rows(result: SearchResult) -> Iterator[tuple[Any, ...]]:
     for rank, match in enumerate(result.matches, start=1):
         name, distance = result.query.name, round(match.distance, 6)
-        yield name, rank, match.path, distance, match.label, match.verified, match.offline
+        place = match.time, match.until, match.page
+        yield name, rank, match.path, distance, match.label, match.verified, match.offline, *place
 
 
 _FORMS = Forms(
     _lines,
-    ("query", "rank", "path", "distance", "label", "verified", "offline"),
+    ("query", "rank", "path", "distance", "label", "verified", "offline", "time", "until", "page"),
     _rows,
-    lambda result: [match.path for match in result.matches],
+    lambda result: dict.fromkeys(match.path for match in result.matches),
 )

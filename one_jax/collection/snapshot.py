@@ -19,21 +19,32 @@ from one_jax.collection.roots import Roots
 from one_jax.engine.index import UNLABELLED, Index
 from one_jax.engine.postings import Postings
 from one_jax.errors import InputError, index_command, option
-from one_jax.io.folders import file_identity
+from one_jax.io.companions import LIVE_SECONDS, is_live_pair, live_stem
+from one_jax.io.folders import Stamp, file_identity
 from one_jax.io.images import ImageSource, UnreadableImageError, content_hash, is_path, read_notes
 from one_jax.io.pictures import PictureFile
 from one_jax.model.details import Details
 from one_jax.model.model import Model
+from one_jax.model.timeline import Timeline
 from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.columns import StoredColumn, Subset
 from one_jax.store.family import Family
 from one_jax.store.records import Entry
-from one_jax.store.selection import EVERY_IMAGE, EVERYTHING, EXAMPLES, Condition, Selection
+from one_jax.store.selection import (
+    EVERY_IMAGE,
+    EVERYTHING,
+    EXAMPLES,
+    TIMED,
+    Condition,
+    Selection,
+    starting,
+)
 from one_jax.store.values import as_bytes
 
 log = logging.getLogger(__name__)
 
 _UNMAPPED = FileNotFoundError, ValueError, EOFError
+_BRIEF_VIDEOS = Condition(f"length <= {LIVE_SECONDS} AND {TIMED.sql}")
 
 
 class NoExamplesError(InputError):
@@ -108,6 +119,18 @@ class Snapshot:
         except ValueError as error:
             raise _damaged(self.catalog.folder, "its details cannot be read") from error
         return Details(files, stored.renumbered(own, rows), present)
+
+    @functools.cached_property
+    def timeline(self) -> Timeline | None:
+        """None if it has no video."""
+        if not self.catalog.has(TIMED):
+            return None
+        rows, ids, times, lengths = self.rows.frames()
+        stills: dict[int, int] = {}
+        for path, video in self.catalog.entries(_BRIEF_VIDEOS).items():
+            for row, entry in self.rows.entries(starting(live_stem(path) + ".")).items():
+                stills |= {video.id: row} if is_live_pair(entry.path, path) else {}
+        return Timeline(len(self.rows), rows, ids, times / 1000, lengths / 1000, stills)
 
     @functools.cached_property
     def patches(self) -> Index | None:
@@ -192,6 +215,14 @@ class Snapshot:
         """Whether its file cannot be opened just now, as when its drive is away."""
         file = self.roots.file(entry.path)
         return self.roots.is_offline(entry.path) or not os.path.exists(file)
+
+    def has_changed(self, entry: Entry) -> bool:
+        """Since it was indexed. A video is too long to read for that, unless its stamp differs."""
+        file = self.roots.file(entry.path)
+        with suppress(OSError):
+            if entry.place.time is not None and Stamp.of(file.stat()) == entry.stamp:
+                return False
+        return content_hash(file) != entry.content
 
     def find(self, file: str | os.PathLike[str]) -> int | None:
         """The row of this very file, however its path is written. A copy is not it."""

@@ -10,7 +10,7 @@ from one_jax.engine.native.build import native_build
 from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.files import damaged_files
 from one_jax.store.history import waiting_labels
-from one_jax.store.selection import within
+from one_jax.store.selection import PAGED, TIMED, within
 
 
 def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
@@ -43,6 +43,11 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
         "skipped": {roots.named(path): reason for path, reason in catalog.skipped().items()},
         "details": catalog.count() - len(catalog.lacking(LocalFeatures.family())),
         "patches": catalog.count() - len(catalog.lacking(Patches.family())),
+        "videos": catalog.count(TIMED),
+        "documents": catalog.count(PAGED),
+        "pictures": catalog.pictures(),
+        "takes": state.switches,
+        "left_out": state.left_out,
         "text": state.text,
         "max_pixels": state.max_pixels,
         "preset": state.preset,

@@ -34,6 +34,8 @@ _FINDER_TAGS = re.compile(rb"_kMDItemUserTags|kMDItemFinderComment")
 _LISTING_LIFE = 20
 # More files of one name are parts of something else, such as a split archive.
 MAX_COMPANIONS = 24
+# A longer video with a photo of its name is a film with its poster.
+LIVE_SECONDS = 5
 
 
 class Companions:
@@ -63,6 +65,16 @@ def rank(name: str, size: int) -> tuple[int, int, str]:
     """A file belongs to its companions of lower rank: a photo, then a RAW, then the largest."""
     suffix = os.path.splitext(name)[1].lower()
     return 1 if suffix in RAW_SUFFIXES else 0 if suffix in IMAGE_SUFFIXES else 2, -size, suffix
+
+
+def live_stem(video: str) -> str:
+    """The path of a Live Photo's still, without its suffix."""
+    return re.sub(r"_HEVC\Z", "", os.path.splitext(video)[0])
+
+
+def is_live_pair(photo: str, video: str) -> bool:
+    stem, suffix = os.path.splitext(photo)
+    return stem == live_stem(video) and suffix.lower() in (".heic", ".heif", ".jpg", ".jpeg")
 
 
 def kind_of(companion: Path) -> str:

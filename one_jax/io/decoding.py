@@ -2,11 +2,10 @@
 
 import datetime
 import io
-import itertools
 import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -50,12 +49,21 @@ class Notes(NamedTuple):
         taken: its EXIF date as `YYYY-MM-DD HH:MM:SS`, if it has one.
         translucent: whether it has an alpha channel or a transparent colour.
         revised_in: the last `READING_VERSION` that changed its pixels, or 0.
+        length: a video's seconds, or a document's pages.
     """
 
     format: str = ""
     taken: str | None = None
     translucent: bool = False
     revised_in: int = 0
+    length: float | None = None
+
+
+class Place(NamedTuple):
+    """Where a picture is in its file: a time in seconds, or a page from 1. A photo has neither."""
+
+    time: float | None = None
+    page: int | None = None
 
 
 class Picture(NamedTuple):
@@ -64,6 +72,9 @@ class Picture(NamedTuple):
     image: Image.Image
     full_size: tuple[int, int]
     notes: Notes = Notes()
+
+
+Pictures: TypeAlias = Generator[tuple[Place, Picture], None, None]
 
 
 def open_header(file: IO[bytes], max_pixels: float) -> Image.Image:
@@ -143,11 +154,17 @@ def _loaded(
 
 
 def tiff_pages(
-    file: IO[bytes], limit: float, backdrop: Colour | None, first: int = 0
+    file: IO[bytes], limit: float, backdrop: Colour | None, numbers: Iterable[int] = (0,)
 ) -> Iterator[Picture]:
-    """By libvips, which needs little memory. What it refuses is decoded whole, or is an error."""
+    """By libvips, which needs little memory. What it refuses is decoded whole, or is an error.
+
+    The `numbers` rise, and count every picture of the file from 0.
+    """
     with tiff.pages(file) as pages:
-        for number, page in itertools.islice(enumerate(pages), first, None):
+        numbered = enumerate(pages)
+        for number in numbers:
+            if not (page := next((own for n, own in numbered if n == number), None)):
+                return
             check_size(page.size, limit)
             image, revised_in = None, 0
             if not page.needs_rewriting:
@@ -199,7 +216,8 @@ def finished(
         rgb = rgb.transpose(_UPRIGHT[orientation])
     # Without its metadata, a picture that is read again is not turned again.
     rgb.info = {}
-    notes = Notes(notes.format, notes.taken or date_taken(tags), translucent, revised_in)
+    taken = notes.taken or date_taken(tags)
+    notes = Notes(notes.format, taken, translucent, revised_in, notes.length)
     return Picture(rgb, size[::-1] if orientation in _SIDEWAYS else size, notes)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from one_jax.io.images import has_image_header
+from one_jax.io.kinds import needed_switch
 from one_jax.io.raw import RAW_SUFFIXES
 
 IMAGE_SUFFIXES = frozenset(
@@ -58,6 +59,12 @@ class Listing:
     def unsupported(self) -> Counter[str]:
         """How many files of each other suffix there are."""
         return Counter(os.path.splitext(path)[1].lower() or "no suffix" for path in self.others)
+
+    def take(self, switches: Collection[str]) -> "Listing":
+        """Count the videos or the documents among the images."""
+        taken = [path for path in self.others if switches and needed_switch(path) in switches]
+        self.images |= {path: self.others.pop(path) for path in taken}
+        return self
 
     def hides(self, path: str) -> bool:
         """Whether the path lies where the walk could not look."""

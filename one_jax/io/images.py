@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,8 @@ from PIL import Image, ImageSequence, UnidentifiedImageError
 
 from one_jax.errors import InputError
 from one_jax.io import decoders, decoding, tiff
-from one_jax.io.decoding import Colour, Notes, Picture
+from one_jax.io.decoding import Colour, Notes, Picture, Place
+from one_jax.io.kinds import TIFF, Kind, kind_by_mark, kind_by_name
 from one_jax.io.raw import RAW_SUFFIXES, is_raw_tiff
 from one_jax.settings import MAX_PIXELS
 
@@ -54,6 +55,8 @@ def read_image(
 ) -> Picture:
     """Decode an image to sRGB, turned as its EXIF orientation says.
 
+    Of a video it gives the middle frame, and of a document the first page.
+
     Args:
         source: a path, a file's bytes, a Pillow image, or an array `[height, width]` or
             `[height, width, 1 to 4]` of uint8, uint16 or floats from 0 to 1.
@@ -62,7 +65,11 @@ def read_image(
         backdrop: what shows through transparency. By default white, or grey under a white design.
     """
     if is_path(source) or isinstance(source, bytes | bytearray | memoryview):
+        place, kind = getattr(source, "place", Place()), kind_of(source)
         with opened(source) as file:
+            if kind and (kind is not TIFF or place.page):
+                with closing(kind.pictures(file, [place], at_least, max_pixels)) as pictures:
+                    return next(pictures)[1]
             raw = _has_raw_suffix(source)
             return decoding.decode_file(file, raw, at_least, max_pixels, backdrop)
     image = source if isinstance(source, Image.Image) else _from_array(source)
@@ -71,6 +78,16 @@ def read_image(
         image.load()
         tags, notes = decoding.exif_tags(image), Notes(image.format or "")
         return decoding.finished(image, image.size, tags, notes, backdrop)
+
+
+def kind_of(source: ImageSource) -> Kind | None:
+    """None for a photo, whatever its name."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        kind = kind_by_mark(bytes(source[:16]))
+    elif (kind := kind_by_name(source) if is_path(source) else None) is TIFF:
+        with opened(source) as file:
+            return kind if file.read(4) in tiff.MAGIC else None
+    return None if kind and has_image_header(source) else kind
 
 
 def read_notes(path: str | os.PathLike[str]) -> Notes:
@@ -95,7 +112,8 @@ def later_frames(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
     """An animation's frames, or a document's pages, after the first. A frame has its `duration`."""
     with opened(path) as file:
         if file.read(4) in tiff.MAGIC and not _has_raw_suffix(path):
-            yield from (page.image for page in decoding.tiff_pages(file, math.inf, None, first=1))
+            pages = decoding.tiff_pages(file, math.inf, None, itertools.count(1))
+            yield from (page.image for page in pages)
             return
         with suppress(UnidentifiedImageError):
             image = decoding.open_header(file, math.inf)
@@ -122,10 +140,12 @@ def has_image_header(source: ImageSource) -> bool:
 def as_drafted(picture: Picture, at_least: int) -> Image.Image:
     """Nearly as `read_image` would give it for a lower `at_least`, without another decode."""
     image, factor = picture.image, 1
+    if picture.notes.format not in ("JPEG", "MPO", "RAW"):
+        return image
     most = 8 / round(picture.full_size[0] / image.width)
     while 2 * factor <= min(most, min(image.size) // at_least):
         factor *= 2
-    return image.reduce(factor) if picture.notes.format in ("JPEG", "MPO", "RAW") else image
+    return image.reduce(factor)
 
 
 def cut_box(picture: Picture, box: Box) -> Image.Image:

@@ -1,11 +1,12 @@
 """A page of a TIFF as tifffile sees it: its tags, and the pixels that libvips cannot decode."""
 
 import io
+import itertools
 import logging
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from one_jax.io.decoders import UndecodableError
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
-_MAX_BYTES = 2**30
+_MAX_BYTES, _MOST_LISTED = 2**30, 2**15
 _TAGS = Base.Orientation, Base.DateTimeOriginal, Base.DateTimeDigitized, Base.DateTime
 # TIFF's own numbers.
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
@@ -145,6 +146,19 @@ def refuse_unfilled(file: IO[bytes]) -> None:
         with pages(file) as own:
             if any(page.is_compressed and zeros_before(page.end) for page in own):
                 raise UndecodableError("the file is cut short, and filled up with zeros")
+
+
+def page_numbers(file: IO[bytes]) -> list[int]:
+    """Which of its pictures are pages, and not thumbnails, masks or the levels of a pyramid."""
+    import tifffile
+
+    numbers = [0]
+    file.seek(0)
+    # If this cannot list them, the first is still for the decoders to judge.
+    with suppress(Exception), tifffile.TiffFile(file, name="picture") as document:
+        for number, page in enumerate(itertools.islice(document.pages, 1, _MOST_LISTED), 1):
+            numbers += [] if page.aspage().is_reduced or page.aspage().is_mask else [number]
+    return numbers
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from one_jax.errors import InputError
 from one_jax.model.model import Model
 from one_jax.model.patches import decoded, projected, sampled_images, stored_patches
 from one_jax.model.things import Example, frame_around
+from one_jax.model.timeline import Timeline
 from one_jax.pixels.heat import MAX_BOXES, Spots, hot_spots, overlaps
 from one_jax.settings import check_count
 
@@ -84,6 +85,7 @@ def locate_model(
     closer: LookCloser | None = None,
     tiles: int = 0,
     exhaustive: bool = False,
+    timeline: Timeline | None = None,
 ) -> Places:
     """Rank the gallery's images by ONE over patches, and box the thing in each.
 
@@ -95,6 +97,7 @@ def locate_model(
         closer: from `closer_looks`. Small finds among the best are then described again, enlarged.
         tiles: how many of the best images `closer` is to show in nine tiles each.
         exhaustive: compare every image. Otherwise a large gallery is first cut to a shortlist.
+        timeline: of a gallery with frames of videos, to list only the best of each stretch.
 
     >>> import one_jax as oj
     >>> backbone, paths = oj.recipe_backbone(oj.preset()), ["photos/cup/0.jpg", "photos/cat/0.jpg"]
@@ -112,12 +115,15 @@ def locate_model(
         return Places(images, np.zeros(0), np.zeros(0, bool), [], [])
     thing = _thing(index, examples, unwanted, stored_patches(index, sample))
     needed = np.interp(math.log(len(images)), np.log(_GALLERY_SIZES), _LIKELY_SCORES)
-    kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k, tiles)
+    kept = max(_SHORTLIST, _SHORTLIST_PER_RESULT * top_k, tiles) * (2 if timeline else 1)
     if len(images) > 2 * kept and not exhaustive:
         images = promising_images(index, images, _probes(thing), kept)
     codes = on_host(index.rows)[images]
     scores = map_rows(_score, (thing, index.quantizer), codes, _SCORED_IMAGES)
-    order = np.argsort(-scores, kind="stable")[: max(top_k, tiles, _CLOSER_DEPTH * bool(closer))]
+    order = np.argsort(-scores, kind="stable")
+    if timeline:
+        order = order[timeline.stretches(images[order].tolist(), (-scores[order]).tolist())]
+    order = order[: max(top_k, tiles, _CLOSER_DEPTH * bool(closer))]
     images, scores = images[order], scores[order]
     spots = [_spots(thing, decoded(index.quantizer, own))[1] for own in codes[order]]
     looks = 0

@@ -5,8 +5,9 @@ import functools
 import math
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,15 +20,17 @@ from one_jax.backbones.backbone import Backbone
 from one_jax.core.regions import Regions
 from one_jax.engine.queries import NOBODY, searchable_mask
 from one_jax.errors import InputError
-from one_jax.io.images import ImageSource, is_path, is_picture, read_image
+from one_jax.io.images import ImageSource, UnreadableImageError, is_path, is_picture, read_image
 from one_jax.model.ask import search_model, searched_regions
 from one_jax.model.checking import Checks, prepared_photos
 from one_jax.model.describe import check_images, describe
 from one_jax.model.details import Details, describe_details
 from one_jax.model.model import Model
+from one_jax.model.moments import Footage, Moment
 from one_jax.model.ordering import Finding
 from one_jax.model.proposers import PictureQuery, Proposal
 from one_jax.pixels.verifier import Evidence, Verifier
+from one_jax.pixels.warps import Warp
 from one_jax.pixels.windows import cut_out
 from one_jax.settings import check_count
 
@@ -35,6 +38,7 @@ from one_jax.settings import check_count
 QUERY_SIDE = 640
 # So many matches are compared even for one result, since the first need not be the best.
 _LEAST_WANTED = 10
+_FRAMES_A_FILE, _ROUNDS = 3, 3
 _WORKERS = min(os.cpu_count() or 1, 4)
 
 
@@ -120,12 +124,16 @@ class _Scan(NamedTuple):
 
 
 class Searched(NamedTuple):
-    """With the whole query's descriptors, the rows that failed their check, and the unreadable."""
+    """With the whole query's descriptors, the rows that failed their check, and the unreadable.
+
+    `times` has the moment of each verified stretch of a video, by its row.
+    """
 
     finding: Finding
     descriptors: Tensor
     missed: list[int]
     unreadable: set[int]
+    times: dict[int, float]
 
 
 @dataclass(frozen=True)
@@ -139,6 +147,7 @@ class PictureSearch:
     candidates: Tensor | None = None
     exhaustive: bool = False
     regions: Regions | None = None
+    footage: Footage | None = None
 
     def find(
         self, picture: Image.Image, itself: int = NOBODY, *, twins: Sequence[int] = ()
@@ -153,39 +162,108 @@ class PictureSearch:
             # Once a proposer is sure, a guess at the query's subject is not worth a pass.
             return self._scan(picture, itself, depth, not any(own.sure for own in proposals))
 
-        done, unreadable = dict[int, Evidence | None](), set[int]()
-        if verifier:
-            mask = searchable_mask(model.index, self.candidates, itself)
-            wanted = max(self.top_k, _LEAST_WANTED)
+        done, unreadable, moments = dict[int, Evidence | None](), set[int](), dict[int, Moment]()
+        mask, footage = searchable_mask(model.index, self.candidates, itself), self.footage
+        wanted = max(self.top_k, _LEAST_WANTED) * (_FRAMES_A_FILE if footage else 1)
+        for _ in range(_ROUNDS if verifier else 0):
+            assert verifier
             query = PictureQuery(
-                picture, mask, lambda: scan().ranked[:depth], wanted, model.details
+                picture,
+                mask,
+                lambda m=mask: [r for r in scan().ranked if m[r]][:depth],
+                wanted,
+                model.details,
             )
-            if rows := [row for row in twins if mask[row]][:wanted]:
+            first = len(proposals)
+            if rows := [row for row in twins if mask[row] and row not in done][:wanted]:
                 whole = np.diag([*np.divide(picture.size, max(picture.size)), 1])
                 proposals.append(Proposal(rows, 0, len(rows), dict.fromkeys(rows, whole), False))
             for propose in model.proposers:
                 proposals.append(propose(query))
-            done, unreadable = self._verified(verifier, query, proposals)
+            sure = [row for own in proposals[first:] for row in own.rows[: own.sure]]
+            proposals[first:] = (
+                map(footage.thinned, proposals[first:]) if footage else proposals[first:]
+            )
+            done |= self._verified(verifier, query, proposals[first:], unreadable)
+            # The frames of one video may have crowded out all other matches.
+            if (
+                not footage
+                or (full := footage.timeline.of_videos(filter(done.get, done)))[sure].sum()
+                < wanted / 2
+            ):
+                break
+            mask = mask & ~full
         matches = {row: found for row, found in done.items() if found}
+        if verifier and footage:
+            shows = functools.partial(self._shows, verifier, picture, done)
+            moments = footage.moments(verifier, picture, done, proposals, shows)
+            matches = {
+                row: own for row, own in matches.items() if not footage.timeline.is_frame(row)
+            }
+            matches |= {row: own.evidence for row, own in moments.items()}
         views, distances, ranked = scan()
         sure = [row for proposal in proposals for row in proposal.rows[: proposal.sure]]
         if new := list({*sure, *matches} - distances.keys()):
             distances = distances | self._distances(views, len(new), np.array(new), every=True)
-        ranked = list(dict.fromkeys([*sure, *ranked]))
+        ranked = self._listed(sure, ranked, distances, matches)
         finding = model.ordering(ranked, distances, matches, self.top_k, twins)
-        return Searched(finding, views[0], [row for row in done if row not in matches], unreadable)
+        missed, times = (
+            [row for row in done if not done[row]],
+            {r: m.time for r, m in moments.items()},
+        )
+        return Searched(finding, views[0], missed, unreadable, times)
 
     def _scan(self, picture: Image.Image, itself: int, depth: int, guessing: bool) -> _Scan:
         windows = self.model.windows.cut(picture, guessing) if self.model.windows else ()
         views = self.describe([picture, *windows], self.regions or searched_regions(self.model))[:]
-        distances = self._distances(views, depth + (itself != NOBODY), self.candidates)
+        rank = functools.partial(self._distances, views, candidates=self.candidates)
+        depth += itself != NOBODY
+        distances = self.footage.timeline.deep_enough(rank, depth) if self.footage else rank(depth)
         ranked = sorted(distances.keys() - {itself}, key=lambda row: (distances[row], row))
-        return _Scan(views, distances, ranked)
+        return _Scan(views, dict(distances), ranked)
+
+    def _listed(
+        self,
+        sure: list[int],
+        ranked: list[int],
+        distances: dict[int, float],
+        matches: Collection[int],
+    ) -> list[int]:
+        """The look-alikes. A video is among them once a stretch, and not if it has a match."""
+        if not self.footage:
+            return list(dict.fromkeys([*sure, *ranked]))
+        timeline = self.footage.timeline
+        voted, found = (
+            {timeline.item(row): row for row in sure[::-1]},
+            set(map(timeline.item, matches)),
+        )
+        nearest = (
+            ranked[n] for n in timeline.stretches(ranked, [distances[row] for row in ranked])
+        )
+        rows = [row for row in sure if voted[timeline.item(row)] == row]
+        rows += [row for row in nearest if timeline.item(row) not in voted]
+        return [row for row in dict.fromkeys(rows) if timeline.item(row) not in found]
+
+    def _shows(
+        self, verifier: Verifier, picture: Image.Image, done: Any, row: int, warp: Warp
+    ) -> bool:
+        with suppress(UnreadableImageError):
+            look = next(verifier.looks(picture))
+            return bool(
+                done[row]
+                if row in done
+                else verifier.confirm(look, self.photos(row, None).made, warp)
+            )
+        return False
 
     def _verified(
-        self, verifier: Verifier, query: PictureQuery, proposals: list[Proposal]
-    ) -> tuple[dict[int, Evidence | None], set[int]]:
-        done, unreadable = dict[int, Evidence | None](), set[int]()
+        self,
+        verifier: Verifier,
+        query: PictureQuery,
+        proposals: list[Proposal],
+        unreadable: set[int],
+    ) -> dict[int, Evidence | None]:
+        done: dict[int, Evidence | None] = {}
         part = functools.cache(lambda box: next(verifier.looks(*cut_out(query.picture, [box]))))
         with ThreadPoolExecutor(_WORKERS) as pool:
             for look in verifier.looks(query.picture):
@@ -200,7 +278,7 @@ class PictureSearch:
                 ]
                 if checks.matches or not proposals:
                     break
-        return done, unreadable
+        return done
 
     def _distances(
         self, views: Tensor, count: int, candidates: Tensor | None, every: bool = False

@@ -11,22 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from one_jax.errors import InputError, counted
-from one_jax.report.results import Drawable, Query, Record, Results, Spot, corner_record
+from one_jax.report.results import Drawable, Placed, Query, Record, Results, Spot, corner_record
 
 log = logging.getLogger(__name__)
 
-_OWN_DETECTIONS = re.compile(rb'\Z|\[\]\Z|\[\{"image_id": .*?, "likely": (true|false)\}')
+_OWN_DETECTIONS = re.compile(rb'\Z|\[\]\Z|\[\{"image_id": .*?, "likely": (true|false)[,}]')
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """An indexed photo that may show a thing.
+class Sighting(Placed):
+    """An indexed photo, frame or page that may show a thing.
 
     Attributes:
         score: the mean cosine of the examples' patches with their nearest in the photo.
         likely: whether that is high enough for a real match.
         boxes: each place, the best first.
         changed: whether its file is no longer what was searched. It is then not `likely`.
+        time: as in `Match`, and so is `page`.
     """
 
     id: int
@@ -38,6 +39,8 @@ class Sighting:
     label: str | None = None
     offline: bool = False
     changed: bool = False
+    time: float | None = None
+    page: int | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Located(Drawable):
         return [
             {"thing": self.name, "rank": rank, "path": match.path, "id": match.id}
             | {"likely": match.likely, "score": spot.score, **corner_record(spot.box)}
+            | {"time": match.time, "page": match.page}
             for rank, match in enumerate(self.matches, 1)
             for spot in match.boxes
         ]
@@ -121,7 +125,9 @@ class Things(Results[Located]):
             return detection(image, category, box, spot.score)
 
         return [
-            placed(match, result.category, spot) | {"file_name": match.path, "likely": match.likely}
+            placed(match, result.category, spot)
+            | {"file_name": match.path, "likely": match.likely}
+            | {name: own for name in ("time", "page") if (own := getattr(match, name)) is not None}
             for result in self
             for match in result.matches
             for spot in match.boxes

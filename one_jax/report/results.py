@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
+from one_jax.errors import clock
+
 Corners = tuple[int, int, int, int]
 Outline = tuple[tuple[int, int], ...]
 Record = dict[str, Any]
@@ -66,9 +68,24 @@ def corner_record(box: Corners) -> Record:
     return dict(zip(("x0", "y0", "x1", "y1"), box, strict=True))
 
 
+class Placed:
+    """A picture of a file that may hold several."""
+
+    path: str
+    time: float | None
+    page: int | None
+
+    @property
+    def where(self) -> str:
+        """Its path, with the moment or the page."""
+        if self.time is None:
+            return f"{self.path}, page {self.page}" if self.page else self.path
+        return f"{self.path} at {clock(self.time, tenths=True)}"
+
+
 @dataclass(frozen=True)
-class Match:
-    """An indexed photo. All places are in pixels of the upright pictures.
+class Match(Placed):
+    """An indexed photo, frame or page. All places are in pixels of the upright pictures.
 
     Attributes:
         box: the bounds of the part that it shares with the query or, if it is not verified, its
@@ -81,6 +98,11 @@ class Match:
         query_outline: the same corners in the query.
         size: the photo's upright width and height.
         predicted: whether its label is an accepted prediction, which no person has confirmed.
+        time: in a video, the seconds to the frame, or to the start of the stretch that a clip is.
+        page: in a document, from 1.
+        until: where that stretch ends.
+        query_time: where it starts in the clip.
+        frame_time: the frame within it that the outlines are for.
     """
 
     path: str
@@ -95,6 +117,17 @@ class Match:
     query_outline: Outline | None = None
     size: tuple[int, int] | None = None
     predicted: bool = False
+    time: float | None = None
+    page: int | None = None
+    until: float | None = None
+    query_time: float | None = None
+    frame_time: float | None = None
+
+    @property
+    def where(self) -> str:
+        if self.time is None or self.until is None:
+            return super().where
+        return f"{self.path} from {clock(self.time)} to {clock(self.until)}"
 
 
 @dataclass(frozen=True)
@@ -106,12 +139,14 @@ class Scope:
         indexed: whether the query is itself an indexed file, which is left out of its own results.
         coarse: how many photos have no details, so that a small or turned part would be missed.
         unchecked: why a likely photo, or the query itself, could not be compared, by its path.
+        unsearched: how many distinct frames of a long clip were not searched for.
     """
 
     filtered: bool = False
     indexed: bool = False
     coarse: int = 0
     unchecked: dict[str, str] = field(default_factory=dict)
+    unsearched: int = 0
 
 
 @dataclass(frozen=True)
@@ -143,6 +178,8 @@ class SearchResult(Drawable):
         if not self.checked:
             causes = (f"{path} {reason}" for path, reason in scope.unchecked.items())
             return ": ".join(["not verified", *itertools.islice(causes, 1)])
+        if scope.unsearched:
+            return f"not found, but {scope.unsearched:,} of its frames were not searched for"
         if scope.coarse:
             some = "1 photo was" if scope.coarse == 1 else f"{scope.coarse:,} photos were"
             among = " among the filtered photos" * scope.filtered
@@ -165,6 +202,7 @@ class SearchResult(Drawable):
             query
             | {"rank": rank, **{name: getattr(match, name) for name in names}}
             | corner_record(match.box)
+            | {"time": match.time, "until": match.until, "page": match.page}
             for rank, match in enumerate(self.matches, 1)
         ] or [dict(query)]
 

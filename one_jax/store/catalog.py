@@ -4,12 +4,13 @@ import os
 import sqlite3
 import threading
 import urllib.parse
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
 from one_jax.errors import InputError, NoSuchPhotoError, index_command
+from one_jax.io.decoding import Place
 from one_jax.settings import DESCRIPTOR_VERSION
 from one_jax.store.records import ENTRY_COLUMNS, Entry, Segment, StoredFile
 from one_jax.store.schema import FORMAT_VERSION, STANDS, transaction, upgrade
@@ -173,6 +174,18 @@ class Catalog:
 
     def count(self, condition: Condition = EVERY_IMAGE) -> int:
         return int(self._of_images("count(*)", condition)[0][0])
+
+    def pictures(self, paths: Collection[str] | None = None) -> int:
+        """How many all the files have, or those at some paths."""
+        if paths is not None:
+            return sum(len(self.places(path)) for path in paths)
+        return self.count() + int(self.value("SELECT count(*) FROM pictures WHERE picture"))
+
+    def places(self, path: str) -> list[Place]:
+        """Of a file's pictures, in the order of their rows."""
+        query = """SELECT time, page FROM pictures JOIN images ON image = id
+            WHERE path = ? ORDER BY picture"""
+        return [Place(*own) for own in self.select(query, as_bytes(path))] or [Place()]
 
     def has(self, condition: Condition) -> bool:
         return bool(self._of_images("1", condition, "LIMIT 1"))

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from one_jax.engine.postings import MAX_ROWS, merged
-from one_jax.store.columns import StoredColumn
+from one_jax.store.columns import Subset
 from one_jax.store.records import Segment
+from one_jax.store.spool import in_blocks
 from one_jax.store.writer import Writer
 
 # Segments are merged this many at a time, with others of their size, so that a row is
@@ -17,7 +18,6 @@ _FAN_IN = 8
 _FULL_BYTES = 2**27
 # A full segment is rewritten only once this share of it is dead.
 _DEAD_SHARE = 0.1
-_BLOCK_BYTES = 2**23
 
 
 def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) -> None:
@@ -31,7 +31,7 @@ def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) 
             columns = {
                 name: merged(table.arrays(name), table.renumbered(rows, np.arange(len(rows))))
                 if family in inverted
-                else _blocks(table.column(name), rows)
+                else in_blocks(Subset(table.column(name), rows))
                 for name in group[0].columns
             }
             writer.add_rows({path: len(own) for path, own in held.items()}, {family: columns})
@@ -46,8 +46,3 @@ def _next_group(segments: Sequence[Segment], full_rows: float) -> list[Segment]:
         if not full:
             tiers[segment.columns, segment.rows.bit_length() // 3].append(segment)
     return next((tier[:_FAN_IN] for tier in tiers.values() if len(tier) >= _FAN_IN), [])
-
-
-def _blocks(column: StoredColumn, rows: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(1, _BLOCK_BYTES // column[:1].nbytes)
-    return (column[rows[start : start + step]] for start in range(0, len(rows), step))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool, Int
 
-from one_jax.io.pictures import Place
+from one_jax.io.decoding import Place
 from one_jax.store.catalog import Catalog
 from one_jax.store.columns import StoredColumn, Subset
 from one_jax.store.files import map_column
@@ -82,6 +82,25 @@ class Family:
         rows, ids, _ = self._live[:, self._live[2] == 0]
         return np.sort(ids), rows[ids.argsort()]
 
+    def of_file(self, row: int) -> Bool[np.ndarray, " rows"]:
+        """The rows of the file that has this one. None has the row -1."""
+        if row < 0 or self.entry(row).place == Place():
+            return np.arange(len(self)) == row
+        return np.asarray(self._ids == self._ids[row])
+
+    def count_files(self, mask: Bool[np.ndarray, " rows"]) -> int:
+        return int(np.count_nonzero(np.bincount(self._ids[mask])))
+
+    def frames(self) -> Int[np.ndarray, "4 frames"]:
+        """Of videos: each one's row, its file's id, and its time and the file's length in ms."""
+        times = "CAST(round(time * 1000) AS INT)", "CAST(round(length * 1000) AS INT)"
+        listed = ", ".join(f"group_concat({own})" for own in ("segment", "row", "image", *times))
+        query = f"""SELECT {listed} FROM pictures CROSS JOIN owners USING (image, picture)
+            CROSS JOIN images ON image = id WHERE time NOT NULL AND {self._own_segments}"""
+        segments, rows, *rest = self._numbers(query)
+        starts = self._starts[np.searchsorted(list(self._start_of), segments)]
+        return np.array([starts + rows, *rest])
+
     def by_path(self) -> dict[str, list[int]]:
         """The rows of each file's pictures, which are stored in their order."""
         found: dict[str, list[int]] = {}
@@ -121,11 +140,15 @@ class Family:
         return np.array(list(self._of_files("", EVERY_IMAGE, f"ORDER BY {date} DESC, path")), int)
 
     def _of_files(self, columns: str, condition: Condition, order: str = "") -> dict[int, list]:
-        # The plus keeps SQLite from reading whole segments to find a few images.
-        own = f"+segment IN ({', '.join(map(str, self._start_of))}) AND picture = 0"
+        own = f"{self._own_segments} AND picture = 0"
         query = f"SELECT segment, row{columns} {_OWNED} WHERE {own} AND {condition.sql} {order}"
         found = self.catalog.select(query, *condition.parameters)
         return {self._start_of[segment] + row: fields for segment, row, *fields in found}
+
+    @property
+    def _own_segments(self) -> str:
+        """The plus keeps SQLite from reading whole segments to find a few images."""
+        return f"+segment IN ({', '.join(map(str, self._start_of))})"
 
     @functools.cached_property
     def _ids(self) -> Int[np.ndarray, " rows"]:

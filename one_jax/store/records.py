@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from one_jax.io.decoding import Place
 from one_jax.io.folders import Stamp
-from one_jax.io.pictures import Place
 from one_jax.settings import READING_VERSION
 from one_jax.store.values import as_bytes, as_number, as_text
 
 # An update writes these. The rest are the id, and what `history.relabel` works out.
 FILE_COLUMNS = "path, size, modified_ns, content, width, height, given, taken, reading"
-FILE_COLUMNS += ", named_as, dated, beside"
+FILE_COLUMNS += ", named_as, dated, beside, length"
 ENTRY_COLUMNS = f"{FILE_COLUMNS}, id, label, origin"
 
 
@@ -27,6 +27,7 @@ class Entry(NamedTuple):
         named_as: the path that a CSV knows it by, if it has been renamed since.
         dated: a date from its XMP, a sidecar or its name, if it has none in EXIF.
         beside: a checksum of its name and its sidecars' stamps, when those were last read.
+        length: a video's seconds, or the pages of a PDF or a TIFF.
         id: the file's, which lasts while its rows move; 0 until it is stored.
         label: typed, or else `given` and perhaps merged, or else predicted.
         origin: of the label: `TYPED`, `PREDICTED` or None.
@@ -43,6 +44,7 @@ class Entry(NamedTuple):
     named_as: str | None = None
     dated: str | None = None
     beside: int | None = None
+    length: float | None = None
     id: int = 0
     label: str | None = None
     origin: str | None = None
@@ -53,7 +55,8 @@ class Entry(NamedTuple):
         stamp = self.stamp.size, as_number(self.stamp.modified_ns)
         given, named_as = (text and as_bytes(text) for text in (self.given, self.named_as))
         file = as_bytes(self.path), *stamp, bytes.fromhex(self.content), *self.size
-        return *file, given, self.taken, self.reading, named_as, self.dated, self.beside
+        noted = named_as, self.dated, self.beside, self.length
+        return *file, given, self.taken, self.reading, *noted
 
     @classmethod
     def from_fields(cls, fields: Any) -> "Entry":

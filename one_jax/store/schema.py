@@ -21,7 +21,7 @@ _TABLES = {
         id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE, size INTEGER,
         modified_ns INTEGER, content BLOB, width INTEGER, height INTEGER, label BLOB,
         taken TEXT, reading INTEGER NOT NULL DEFAULT 1, given BLOB, named_as BLOB, dated TEXT,
-        beside INTEGER, origin TEXT, revised INTEGER, arrived INTEGER)""",
+        beside INTEGER, origin TEXT, revised INTEGER, arrived INTEGER, length REAL)""",
     "pictures": """(
         image INTEGER REFERENCES images ON DELETE CASCADE, picture INTEGER, time REAL,
         page INTEGER, own_width INTEGER, own_height INTEGER, PRIMARY KEY (image, picture)
@@ -61,7 +61,7 @@ ADD_SEGMENT = "INSERT INTO segments VALUES (NULL, ?, ?, ?)"
 SKETCHES, _MEANINGS = "sketches-1", "meanings-1"
 # What was typed before there was a history comes before its first step, and cannot be undone.
 _OLD_MERGES, _OLD_LABELS = -1, 0
-_NEW_IN_IMAGES = "label, NULL, NULL, NULL, NULL, NULL, NULL"
+_NEW_IN_IMAGES = "label, NULL, NULL, NULL, NULL, NULL, NULL, NULL"
 
 
 def upgrade(connection: sqlite3.Connection, index: Path, version: int) -> None:

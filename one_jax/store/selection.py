@@ -105,6 +105,10 @@ def within(folder: str) -> Condition:
     return Condition("path > ? AND path < ?", (as_bytes(f"{folder}/"), as_bytes(f"{folder}0")))
 
 
+def starting(start: str) -> Condition:
+    return Condition("path > ? AND path < ?", (as_bytes(start), as_bytes(start) + b"\xff"))
+
+
 def labelled(labels: Sequence[str]) -> Condition:
     return Condition(f"label IN ({', '.join('?' * len(labels))})", tuple(map(as_bytes, labels)))
 
@@ -152,4 +156,7 @@ def _nanoseconds(local: datetime.datetime) -> float:
 
 EVERYTHING, EVERY_IMAGE = Selection(), Condition()
 EXAMPLES = Condition(f"label NOT NULL AND origin IS NOT '{PREDICTED}'")
+_PLACED = "id IN (SELECT image FROM pictures WHERE NOT picture AND {} NOT NULL)"
+TIMED, PAGED = (Condition(_PLACED.format(column)) for column in ("time", "page"))
+FIRST_PAGE_ONLY = Condition("length > 1 AND id NOT IN (SELECT image FROM pictures)")
 PREDICTIONS = Condition("origin = ?", (PREDICTED,))

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from one_jax.io.kinds import DOCUMENTS, VIDEOS
 from one_jax.settings import DESCRIPTOR_VERSION, MAX_PIXELS, Recipe
 
 
@@ -51,11 +52,14 @@ class State:
         exclude: globs of what is not indexed.
         details: whether it keeps local features; None until its first update says.
         patches: the same for the codes of patches.
+        videos: whether it takes videos.
+        documents: whether it takes PDFs, and the further pages of TIFFs.
+        left_out: for each of those two that is off, how many files the last update found.
         text: whether the index keeps a column for words.
         text_weights: where the user's own weights for that were last found.
         text_hash: SHA-256 of those weights.
         columns: the family of each column that is kept beside the generation's.
-        changes: how many images have ever been added or dropped.
+        changes: how many pictures have ever been added or dropped.
         sought: the value of `changes` up to which new images were compared with waiting labels.
         generation: the models that searches use, and with them the segments.
         next_generation: newer models, while the images are being carried over to them.
@@ -75,6 +79,9 @@ class State:
     exclude: list[str] = field(default_factory=list)
     details: bool | None = None
     patches: bool | None = None
+    videos: bool = False
+    documents: bool = False
+    left_out: dict[str, int] = field(default_factory=dict)
     text: bool = False
     text_weights: str | None = None
     text_hash: str | None = None
@@ -86,6 +93,11 @@ class State:
     label_model: StoredModel | None = None
     patch_coder: StoredModel | None = None
     label_revision: int = 0
+
+    @property
+    def switches(self) -> list[str]:
+        """Those of the kinds of file that it takes besides photos."""
+        return [name for name in (VIDEOS, DOCUMENTS) if getattr(self, name)]
 
     @property
     def models(self) -> dict[str, StoredModel]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from one_jax.errors import InputError, index_command
+from one_jax.io.decoding import Place
 from one_jax.io.files import sync
-from one_jax.io.pictures import Place
 from one_jax.store.anchors import Reunion, attach, leave_traces
 from one_jax.store.catalog import Catalog
 from one_jax.store.family import Family
@@ -72,7 +72,7 @@ class Writer:
         # Merges hold for the source that they were made of.
         touched = among("images.id", ids) if source == self.state.labels else EVERY_IMAGE
         state |= {"label_model": None} if dropped else {}
-        with self._commit(changes=self.state.changes + len(dropped), **state):
+        with self._commit(changes=self.state.changes + self.catalog.pictures(dropped), **state):
             leave_traces(self.catalog, vacated, self.state.changes, detach=False)
             self._drop(dropped)
             # Two photos may have swapped names, so each first takes one that no file can have.
@@ -101,7 +101,8 @@ class Writer:
         owners = [(as_bytes(path), n) for path, count in counts.items() for n in range(count)]
         files = write_folder(self.folder, SEGMENTS, families)
         # What was fitted to the labels knows the images by their rows.
-        with self._commit(files, changes=self.state.changes + len(new), label_model=None):
+        changes = self.state.changes + sum(map(len, new))
+        with self._commit(files, changes=changes, label_model=None):
             self._replace_images(new)
             for family in families:
                 self._execute_many(

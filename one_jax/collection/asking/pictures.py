@@ -7,16 +7,21 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from one_jax.arrays import Tensor
 from one_jax.backbones.backbone import Backbone
-from one_jax.collection.asking.queries import Pictures
+from one_jax.collection.asking.clips import clip_result
+from one_jax.collection.asking.queries import Pictures, each_page
 from one_jax.collection.asking.requests import SearchRequest
 from one_jax.collection.snapshot import Snapshot
-from one_jax.io.images import Box, UnreadableImageError, content_hash
+from one_jax.io.images import Box, UnreadableImageError, kind_of
+from one_jax.io.kinds import PDF, VIDEO
+from one_jax.io.pictures import PictureFile, opened_video
 from one_jax.model.ask import closest_regions
 from one_jax.model.describe import describe
-from one_jax.model.pictures import PictureSearch
+from one_jax.model.moments import Footage
+from one_jax.model.pictures import QUERY_SIDE, PictureSearch
 from one_jax.model.rerank import SlemReranker, fit_slem, gallery_negatives
 from one_jax.pixels.details import is_featureless
 from one_jax.report.results import Corners, Match, Outline, Query, Scope, SearchResult
@@ -30,7 +35,7 @@ def picture_results(
     request: SearchRequest,
     pictures: Pictures,
 ) -> Iterator[SearchResult]:
-    model, mask = snapshot.model, snapshot.mask(request.selection)
+    model, timeline = snapshot.model, snapshot.timeline
     if request.rerank:
         stage = SlemReranker(fit_slem(request.rerank, gallery_negatives(model.index)))
         model = dataclasses.replace(model, rerankers=(stage,))
@@ -40,31 +45,56 @@ def picture_results(
         functools.partial(describe, backbone),
         lambda row, part: prepared(snapshot.picture(row), part),
         request.top_k,
-        mask if request.selection else None,
-        request.exhaustive,
+        exhaustive=request.exhaustive,
+        footage=Footage(timeline, lambda row: opened_video(snapshot.picture(row))) if timeline else None,
     )
+    search = functools.partial(_result, snapshot, request, searcher)
     for query, picture, itself in pictures:
-        scope = Scope(filtered=bool(request.selection), indexed=itself >= 0)
-        if not mask.any():
-            yield SearchResult(query, [], request.verify, scope=scope)
-            continue
-        twins = [] if query.box else snapshot.twins(query.image)
-        finding, descriptors, missed, unreadable = searcher.find(picture, itself, twins=twins)
-        rows, distances = finding.ids, finding.distances
-        found = nearest_matches(snapshot, query, descriptors, rows, distances)
-        for rank in np.flatnonzero(finding.verified):
-            parts = finding.outlines[rank], finding.query_outlines[rank]
-            found[rank] = match(snapshot, query, rows[rank], distances[rank], *parts)
-        if request.verify:
-            lacking = mask & ~snapshot.details.present
-            coarse = int(np.count_nonzero(lacking)) - int(itself >= 0 and lacking[itself])
-            unchecked = dict(_unchecked(snapshot, missed, unreadable))
-            if not finding.found and is_featureless(picture):
-                unchecked = {query.name: "has too little detail to be recognised"}
-            scope = dataclasses.replace(scope, coarse=coarse, unchecked=unchecked)
-        kept = [own for own in found if own.verified or not request.found_only]
-        checked = request.verify and (finding.found or not scope.unchecked)
-        yield SearchResult(query, kept, checked, scope=scope)
+        kind = None if isinstance(query.image, PictureFile) else kind_of(query.image)
+        if kind is VIDEO and request.verify:
+            yield clip_result(
+                snapshot, query, request.top_k, functools.partial(search, query, itself)
+            )
+        elif kind is PDF:
+            yield from (search(own, itself, page) for own, page in each_page(query, QUERY_SIDE))
+        else:
+            yield search(query, itself, picture)
+
+
+def _result(
+    snapshot: Snapshot,
+    request: SearchRequest,
+    searcher: PictureSearch,
+    query: Query,
+    itself: int,
+    picture: Image.Image,
+) -> SearchResult:
+    scope = Scope(filtered=bool(request.selection), indexed=itself >= 0)
+    if not (mask := snapshot.mask(request.selection) & ~snapshot.rows.of_file(itself)).any():
+        return SearchResult(query, [], request.verify, scope=scope)
+    is_whole = not (
+        query.box or isinstance(query.image, PictureFile) or kind_of(query.image) is VIDEO
+    )
+    twins = snapshot.twins(query.image) if is_whole else []
+    if request.selection or (itself >= 0 and snapshot.rows.entry(itself).length):
+        searcher = dataclasses.replace(searcher, candidates=mask)
+    finding, descriptors, missed, unreadable, times = searcher.find(picture, itself, twins=twins)
+    rows, distances = finding.ids, finding.distances
+    found = nearest_matches(snapshot, query, descriptors, rows, distances)
+    for rank in np.flatnonzero(finding.verified):
+        parts = finding.outlines[rank], finding.query_outlines[rank]
+        own = match(snapshot, query, rows[rank], distances[rank], *parts)
+        found[rank] = dataclasses.replace(own, time=times.get(rows[rank]))
+    if request.verify:
+        coarse = int(np.count_nonzero(mask & ~snapshot.details.present))
+        unchecked = dict(_unchecked(snapshot, missed, unreadable))
+        if not finding.found and is_featureless(picture):
+            unchecked = {query.name: "has too little detail to be recognised"}
+        scope = dataclasses.replace(scope, coarse=coarse, unchecked=unchecked)
+    kept = [own for own in found if own.verified or not request.found_only]
+    return SearchResult(
+        query, kept, request.verify and (finding.found or not scope.unchecked), scope=scope
+    )
 
 
 def _unchecked(
@@ -74,7 +104,7 @@ def _unchecked(
     for row, entry in zip(missed, map(snapshot.rows.entry, missed), strict=True):
         path, changed = snapshot.roots.printed(entry.path), None
         with suppress(UnreadableImageError):
-            changed = content_hash(snapshot.roots.file(entry.path)) != entry.content
+            changed = snapshot.has_changed(entry)
         if changed:
             yield path, "has changed since it was indexed"
         elif changed is None or row in unreadable:
@@ -99,6 +129,7 @@ def match(
     path, boxes = snapshot.roots.printed(entry.path), (_bounds(outline), _bounds(own))
     found = Match(path, float(distance), entry.label, *boxes, snapshot.is_offline(entry), entry.id)
     shown: Any = {"outline": outline, "query_outline": own} if verified else {}
+    shown |= entry.place._asdict()
     return dataclasses.replace(
         found, size=entry.size, predicted=entry.origin == PREDICTED, verified=verified, **shown
     )

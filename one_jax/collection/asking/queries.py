@@ -16,6 +16,7 @@ from one_jax.errors import InputError
 from one_jax.io.decoding import Picture
 from one_jax.io.folders import find_images
 from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_image
+from one_jax.io.pictures import PictureFile, read_pictures
 from one_jax.lazy import batched, prefetched
 from one_jax.progress import track
 from one_jax.report.results import Query
@@ -48,14 +49,16 @@ class Source(NamedTuple):
     named: bool = True
 
 
-def _sources(queries: Any, avoid: Path) -> list[Source]:
+def _sources(queries: Any, avoid: Path, switches: list[str]) -> list[Source]:
     several = isinstance(queries, list | tuple | Iterator) or getattr(queries, "ndim", 0) == 4
     sources = []
     for number, query in enumerate(queries if several else [queries], start=1):
         if not is_path(query):
             sources.append(Source(f"image {number}", query))
+        elif isinstance(query, PictureFile):
+            sources.append(Source(os.fspath(query), query))
         elif os.path.isdir(path := os.path.expanduser(query)):
-            listing = find_images(Path(path), avoid=[avoid])
+            listing = find_images(Path(path), avoid=[avoid]).take(switches)
             for name, reason in listing.unreadable.items():
                 log.warning("skipped %s: %s", Path(path, name), reason)
             if not listing.images:
@@ -84,7 +87,7 @@ def read_queries(
         except UnreadableImageError as error:
             return error
 
-    sources = _sources(queries, avoid=snapshot.catalog.folder)
+    sources = _sources(queries, snapshot.catalog.folder, snapshot.state.switches)
     decoded, failures = prefetched(decode, sources, workers=_DECODERS, ahead=_DECODERS), []
     shown = track(decoded, len(sources), "searching", show=progress and len(sources) > _BATCH)
     for source, picture in zip(sources, shown, strict=True):
@@ -100,6 +103,15 @@ def read_queries(
     for source, error in failures:
         if source.named or len(failures) == len(sources):
             raise error
+
+
+def each_page(query: Query, side: int) -> Iterator[tuple[Query, Image.Image]]:
+    """Of a PDF, as a query of its own."""
+    for place, picture in read_pictures(query.image, at_least=None if query.box else side):
+        name = f"{query.name}, page {place.page}" if picture.notes.length != 1 else query.name
+        source = PictureFile(Path(query.image), place) if is_path(query.image) else picture.image
+        image = cut_box(picture, query.box) if query.box else picture.image
+        yield Query(name, source, picture.full_size, query.box), image
 
 
 def stored_queries(snapshot: Snapshot, selection: Selection, unlabelled: bool) -> dict[int, Query]:

@@ -79,9 +79,10 @@ class Locator:
             raise InputError(
                 f"a thing takes up to {MAX_EXAMPLES} examples of each kind; give fewer"
             )
-        mask[[row for _, row in (*thing.examples, *unwanted) if row >= 0]] = False
+        for _, row in (*thing.examples, *unwanted):
+            mask &= ~snapshot.rows.of_file(row)
         assert model.patches
-        searched, matches = int(np.count_nonzero(mask & model.patches.mask[:, 0])), []
+        searched, matches = snapshot.rows.count_files(mask & model.patches.mask[:, 0]), []
         wanted, wrong = (
             [self._example(query) for query, _ in own] for own in (thing.examples, unwanted)
         )
@@ -90,6 +91,7 @@ class Locator:
                 "tiles": request.tiles,
                 "exhaustive": request.exhaustive,
                 "unwanted": wrong,
+                "timeline": snapshot.timeline,
             }
             options |= {"candidates": mask, "closer": functools.partial(self._tiles, snapshot)}
             # One more shows whether the list ends too soon.
@@ -97,7 +99,10 @@ class Locator:
             matches = [_sighting(snapshot, *own) for own in zip(*found, strict=True)]
         more = any(match.likely for match in matches[request.top_k :])
         kept = [own for own in matches[: request.top_k] if own.likely or not request.found_only]
-        examples, unsearched = [query for query, _ in thing.examples], int(mask.sum()) - searched
+        examples, unsearched = (
+            [query for query, _ in thing.examples],
+            snapshot.rows.count_files(mask) - searched,
+        )
         return Located(thing.name, examples, kept, thing.category, unsearched, searched, more)
 
     def _example(self, query: Query) -> Example:
@@ -109,7 +114,10 @@ class Locator:
                 raise InputError(f"{query.name}: {error}") from error
 
         if is_path(query.image):
-            return self._remembered((content_hash(query.image), query.box), describe)
+            return self._remembered(
+                (content_hash(query.image), getattr(query.image, "place", None), query.box),
+                describe,
+            )
         if isinstance(query.image, bytes):
             return self._remembered((hashlib.sha256(query.image).hexdigest(), query.box), describe)
         return describe()
@@ -118,7 +126,7 @@ class Locator:
         picture = snapshot.picture(row)
 
         def describe() -> np.ndarray | None:
-            if content_hash(picture.file) != picture.content:
+            if snapshot.has_changed(snapshot.rows.entry(row)):
                 return None
             return describe_tiles(self._backbone, picture.read, frames)
 
@@ -152,7 +160,9 @@ def _sighting(
         bool(likely) and not changed,
     )
     spots = spots_in_pixels(boxes, heights, entry.size)
-    return Sighting(*own, spots, entry.size, entry.label, snapshot.is_offline(entry), changed)
+    return Sighting(
+        *own, spots, entry.size, entry.label, snapshot.is_offline(entry), changed, *entry.place
+    )
 
 
 def _boxed(

@@ -1,8 +1,10 @@
 """Searches and classifies a collection by words, with no labelled example."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
@@ -15,6 +17,7 @@ from one_jax.collection.columns import announce_download
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import index_command
 from one_jax.model.ask_words import classify_by_names, search_words
+from one_jax.model.timeline import Timeline
 from one_jax.model.words import WordEncoder
 from one_jax.report.results import Classification, Query, SearchResult
 from one_jax.store.selection import Selection
@@ -36,9 +39,10 @@ def word_results(
     for query, image, itself in pictures or [(Query(title, None, (0, 0)), None, -1)]:
         cues = wanted if image is None else np.vstack([wanted, encoder.pictures([image])])
         matches = []
-        if len(others := rows[rows != itself]):
-            found = search_words(model, cues, avoided=avoided, top_k=top_k, candidates=others)
-            matches = [match(snapshot, query, *own, *_WHOLE) for own in zip(*found, strict=True)]
+        if len(others := rows[~snapshot.rows.of_file(itself)[rows]]):
+            rank = functools.partial(search_words, model, cues, avoided=avoided, candidates=others)
+            found = _best(rank, snapshot.timeline, top_k)
+            matches = [match(snapshot, query, *own, *_WHOLE) for own in found]
         yield SearchResult(query, matches, checked=False, text=title)
 
 
@@ -59,6 +63,18 @@ def name_results(
     stored = stored_queries(snapshot, request.selection, request.unlabelled)
     if rows := [row for row in stored if findable[row]]:
         yield from classified([stored[row] for row in rows], snapshot.meanings[0][rows])
+
+
+def _best(
+    rank: Callable[..., Any], timeline: Timeline | None, top_k: int
+) -> list[tuple[int, float]]:
+    def ranked(depth: int) -> dict[int, float]:
+        return dict(zip(*(np.asarray(own).tolist() for own in rank(top_k=depth)), strict=True))
+
+    if not timeline:
+        return list(ranked(top_k).items())
+    found = list((deep := timeline.deep_enough(ranked, top_k)).items())
+    return [found[n] for n in timeline.stretches(list(deep), list(deep.values()))[:top_k]]
 
 
 def _findable(snapshot: Snapshot, selection: Selection) -> Bool[np.ndarray, " rows"]:

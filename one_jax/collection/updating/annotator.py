@@ -35,7 +35,7 @@ class Annotator:
         self._sidecars = Sidecars(self.listing.others)
 
     def unsupported(self) -> dict[str, int]:
-        """How many files of each suffix are neither photos nor their sidecars."""
+        """How many files of each suffix are neither indexed nor their sidecars."""
         read = {own for path in self.listing.images for own in self._sidecars.of(path)}
         others = {path: stamp for path, stamp in self.listing.others.items() if path not in read}
         return dict(Listing(others=others).unsupported.most_common())

@@ -13,11 +13,14 @@ from one_jax.collection import generations, limits
 from one_jax.collection.columns import Column, Descriptors
 from one_jax.collection.updating.chunks import Chunk, Chunks
 from one_jax.collection.updating.plan import outgrown
+from one_jax.io.kinds import kind_by_name
+from one_jax.lazy import batched
 from one_jax.model.encoder import Encoder
 from one_jax.progress import Progress, track
 from one_jax.store.columns import Subset
 from one_jax.store.family import Family
 from one_jax.store.records import Segment
+from one_jax.store.spool import in_blocks, transformed
 from one_jax.store.state import StoredModel
 from one_jax.store.values import as_bytes
 
@@ -38,35 +41,54 @@ class Builder:
         with Progress(len(paths), "describing", show=show, done=reused) as self.bar:
             self._run(paths, sorted(wanted, key=_shuffled))
 
+    @property
+    def keeps_descriptors(self) -> bool:
+        return max(self._files, self.catalog.pictures()) <= limits.MAX_IMAGES_WITH_DESCRIPTORS
+
     def _run(self, paths: list[str], pending: list[str]) -> None:
-        planned = len(paths)
-        self.keeps_descriptors = planned <= limits.MAX_IMAGES_WITH_DESCRIPTORS
+        self._files = len(paths)
         if (generation := self.writer.state.generation) and generation.structure is None:
-            self._refit(paths, pending=0, planned=self.catalog.count())
+            self._refit(paths, pending=0, planned=self.catalog.pictures())
         if self.writer.state.next_generation:
             self._carry_over()
-        if outgrown(self.writer.state, planned, len(pending)):
-            sample, waiting = paths[: limits.FITTED_IMAGES], set(pending)
+        self._add(self._refit_if_due(paths, pending))
+        if any(map(kind_by_name, pending)):  # Only now is it known how many pictures they have.
+            self._refit_if_due(sorted(self.catalog.paths(), key=_shuffled), [])
+        if not self.keeps_descriptors and not self.writer.state.next_generation:
+            self.writer.drop_column(Descriptors.name)
+
+    def _refit_if_due(self, paths: list[str], pending: list[str]) -> list[str]:
+        """Returns those that are still pending."""
+
+        def planned() -> int:
+            return len(paths) + self.catalog.pictures() - self.catalog.count()
+
+        if outgrown(self.writer.state, planned(), len(pending)):
+            sample, waiting = self._sample(paths), set(pending)
             ready = Family(self.catalog, self._with_descriptors()).by_path().keys() | waiting
             needed = [path for path in sample if path not in ready]
             self._describe_again(needed, self.writer.state.generation, keep=True)
             self._add([path for path in sample if path in waiting], keep=True)
             pending = sorted(waiting - set(sample), key=_shuffled)
-            if outgrown(self.writer.state, planned, len(pending)):
-                self._refit(sample, len(pending), planned)
-        self._add(pending, keep=self.keeps_descriptors)
-        if not self.keeps_descriptors and not self.writer.state.next_generation:
-            self.writer.drop_column(Descriptors.name)
+            if outgrown(self.writer.state, planned(), len(pending)):
+                self._refit(sample, len(pending), planned())
+        return pending
 
-    def _add(self, paths: Sequence[str], keep: bool) -> None:
+    def _sample(self, paths: list[str]) -> list[str]:
+        counts = np.cumsum(
+            [self.catalog.pictures([path]) for path in paths[: limits.FITTED_IMAGES]]
+        )
+        return paths[: 1 + np.searchsorted(counts, limits.FITTED_IMAGES)]
+
+    def _add(self, paths: Sequence[str], keep: bool = False) -> None:
         columns: list[type[Column]] = [Descriptors, *self.chunks.loadable()] if paths else []
         for chunk in self.chunks.describe(paths, columns, self.bar, new=True):
             if not (state := self.writer.state).generation:
                 # So that the first commit can be searched, it gets an encoder of its own.
-                sample, count = chunk.columns[Descriptors.name], len(chunk.counts)
+                sample, count = chunk.columns[Descriptors.name], sum(chunk.counts.values())
                 encoder = generations.fit_generation(state.recipe, sample, count, False)
                 generations.store_encoder(self.writer, "generation", encoder, state.changes + count)
-            self._store(self.writer.state.generation, chunk, keep)
+            self._store(self.writer.state.generation, chunk, keep or self.keeps_descriptors)
 
     def _describe_again(self, paths: list[str], target: StoredModel | None, keep: bool) -> None:
         self.bar.extend(len(paths := [path for path in paths if path in self.listed]))
@@ -97,11 +119,12 @@ class Builder:
         if copied := sorted((path for path in missing if path in held), key=held.__getitem__):
             column = table.column(Descriptors.name)
             step = max(1, limits.CHUNK_BYTES // column[:1].nbytes)
-            starts = range(0, len(copied), step)
+            groups = list(batched(iter(copied), step, lambda path: len(held[path])))
             show = self.progress and len(copied) > limits.MAX_EXACT_IMAGES
-            for start in track(starts, len(starts), "encoding", show=show, unit="segment"):
-                some = copied[start : start + step]
-                columns = {Descriptors.name: column[np.concatenate([held[p] for p in some])]}
+            for some in track(groups, len(groups), "encoding", show=show, unit="segment"):
+                columns = {
+                    Descriptors.name: Subset(column, np.concatenate([held[p] for p in some]))
+                }
                 self._store(target, Chunk({p: len(held[p]) for p in some}, columns, []), keep)
         self._describe_again([path for path in missing if path not in held], target, keep)
         # An image that cannot be read just now keeps its old rows, so the switch has to wait.
@@ -116,9 +139,13 @@ class Builder:
                 family: generations.load_encoder(self.catalog, self.writer.state, generation)
             }
         encoder, descriptors = self._encoders[family], chunk.columns[Descriptors.name]
-        columns = generations.encoded_columns(encoder, encoder.encode(descriptors))
+        columns = transformed(
+            lambda some: generations.encoded_columns(encoder, encoder.encode(some)),
+            descriptors,
+            self.writer.folder,
+        )
         columns |= {Descriptors.name: descriptors} if keep else {}
-        self.chunks.commit(chunk, {family: {name: [own] for name, own in columns.items()}})
+        self.chunks.commit(chunk, {family: {name: in_blocks(own) for name, own in columns.items()}})
 
     def _with_descriptors(self) -> list[Segment]:
         generation = self.writer.state.generation

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,23 +24,24 @@ from one_jax.collection.updating.following import follow_pictures
 from one_jax.collection.updating.label_report import LabelReport
 from one_jax.collection.updating.plan import Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.updating.sharing import WorkQueue
-from one_jax.errors import InputError, option
+from one_jax.errors import InputError, import_extra, option
 from one_jax.io.folders import Listing
-from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.io.images import UnreadableImageError
+from one_jax.io.kinds import DOCUMENTS, VIDEO, VIDEOS, kind_by_name, needed_switch
 from one_jax.progress import track
 from one_jax.store.compaction import compact
 from one_jax.store.files import damaged_files, restamped
 from one_jax.store.records import Entry
-from one_jax.store.selection import EXAMPLES
+from one_jax.store.selection import EXAMPLES, FIRST_PAGE_ONLY, PAGED
 from one_jax.store.state import State
 from one_jax.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_SOURCES = "roots", "labels", "exclude", "weights", "max_pixels", "details", "patches"
+_SOURCES = ["roots", "labels", "exclude", "weights", "max_pixels", "details", "patches"]
+_SOURCES += [VIDEOS, DOCUMENTS, "text", "text_weights", "text_hash", "columns"]
 # The coder of so few photos is outgrown by so many times as many.
 _GROWTHS = (32, 4), (512, 16)
-_TEXT_SOURCES = "text", "text_weights", "text_hash", "columns"
 
 
 @dataclass
@@ -61,6 +63,7 @@ class Update:
         given_details: images that were indexed already, and gained their details.
         labels_waiting: typed labels whose pictures are in no indexed file. They are kept.
         given_patches: images that were indexed already, and gained their patches.
+        left_out: how many files it would take more of with `videos`, and with `documents`.
     """
 
     images: int = 0
@@ -77,6 +80,7 @@ class Update:
     given_details: int = 0
     labels_waiting: int = 0
     given_patches: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
 
 
 class IndexRun:
@@ -97,6 +101,7 @@ class IndexRun:
             raise no_folder(roots.folders[min(roots.offline)])
         exclusions = Exclusions(state.exclude)
         self.listing = roots.walk(exclusions.covers, avoid=[writer.folder, *exclusions.folders])
+        self.listing.take(state.switches)
         for idle in () if self.listing.unreadable else exclusions.idle():
             remedy = f"check its spelling, or take it back with {option('unexclude')}"
             log.warning("the exclusion %r leaves nothing out; %s", idle, remedy)
@@ -105,7 +110,9 @@ class IndexRun:
             unsupported=self.annotator.unsupported(),
             offline=[str(roots.folders[number]) for number in sorted(roots.offline)],
         )
-        self.chunks = Chunks(writer, roots, self.listing, queue, self._skip, self.annotator)
+        self.chunks = Chunks(
+            writer, roots, self.listing, queue, self._skip, self.annotator, progress
+        )
         self.skipped: dict[str, str] = {}
         self.wanted: list[str] = []
         for folder in self.update.offline:
@@ -135,7 +142,7 @@ class IndexRun:
         moved = [old for old, entry in edited.items() if entry.path != old]
         self.update.renamed = len(moved)
         self.update.dropped = len(plan.dropped)
-        sources = {name: getattr(self.state, name) for name in _SOURCES + _TEXT_SOURCES}
+        sources = {name: getattr(self.state, name) for name in _SOURCES}
         if self.state.text != self.writer.state.text:
             sources["label_model"] = None
         skipped = {p: r for p, r in catalog.skipped().items() if root_of(p) in self.roots.folders}
@@ -145,14 +152,20 @@ class IndexRun:
             self.update.relabelled = self.writer.edit(*changes, **sources)
         self.report.explain_merges(edited, entries, plan.wanted, labels_given)
         lost_rows = self._forget_damage(rehash)
-        self._forget_outgrown_patches(len(plan.kept) + len(set(plan.wanted) - skipped.keys()))
-        wanted = dict.fromkeys([*plan.wanted, *(p for p in lost_rows if p in self.listing.images)])
+        self._forget_outgrown_patches(
+            catalog.pictures() + len(set(plan.wanted) - skipped.keys() - entries.keys())
+        )
+        # A TIFF gains or loses its further pages.
+        again = [*lost_rows, *catalog.paths(FIRST_PAGE_ONLY if self.state.documents else PAGED)]
+        wanted = dict.fromkeys([*plan.wanted, *(p for p in again if p in self.listing.images)])
         self.wanted = [path for path in wanted if path not in skipped or self._mended(path)]
 
     def describe(self) -> None:
         catalog, state = self.writer.catalog, self.writer.state
-        if not (self.wanted or state.next_generation or outgrown(state, catalog.count(), 0)):
+        if not (self.wanted or state.next_generation or outgrown(state, catalog.pictures(), 0)):
             return
+        if any(kind_by_name(path) is VIDEO for path in self.wanted):
+            import_extra("av", extra="videos")
         from one_jax.collection.updating.builder import Builder
 
         Builder(self.chunks, self.progress).run(self.wanted)
@@ -167,7 +180,7 @@ class IndexRun:
         self.update.skipped = {self.roots.named(path): why for path, why in self.skipped.items()}
         compact(self.writer, self.writer.state.families, inverted_families())
         before = self.chunks.described.copy()
-        self.chunks.fill(self.progress)
+        self.chunks.fill()
         filled = self.chunks.described - before
         self.update.given_details = filled[LocalFeatures.name]
         self.update.given_patches = filled[Patches.name]
@@ -176,13 +189,19 @@ class IndexRun:
         follow_pictures(self.writer, self.roots, self.progress)
         self.update.labels_waiting = self.report.conclude()
         self._store_label_model()
+        left_out = Counter(filter(None, map(needed_switch, self.listing.others)))
+        left_out[DOCUMENTS] += 0 if self.state.documents else catalog.count(FIRST_PAGE_ONLY)
+        self.update.left_out = dict(+left_out)
+        if self.update.left_out != self.writer.state.left_out:
+            self.writer.edit(left_out=self.update.left_out)
         self.update.images = catalog.count()
         self.update.reused = max(self.update.images - self.update.described, 0)
         return self.update
 
     def _allow_loss(self, lost: Collection[str]) -> None:
         if not self.prune:
-            lost = set(lost) - self.plan.undecodable
+            # Those of a kind that has been switched off are still there.
+            lost = set(lost) - self.plan.undecodable - self.listing.others.keys()
             new = set(self.state.exclude) - set(self.writer.state.exclude)
             still_there = (
                 p not in self.listing.images and self.roots.file(p).exists() for p in lost
@@ -198,7 +217,7 @@ class IndexRun:
         """Trying a known bad file here spares the backbone's start."""
         try:
             file = self.roots.file(path)
-            return bool(read_image(file, at_least=1, max_pixels=self.state.max_pixels))
+            return bool(next(self.chunks.describer.pictures(file, at_least=1)))
         except UnreadableImageError as error:
             self._skip(path, error.reason)
             return False
@@ -268,7 +287,9 @@ class IndexRun:
 def _no_photos(roots: Roots, listing: Listing) -> InputError:
     others = ", ".join(f"{count} {suffix}" for suffix, count in listing.unsupported.most_common(5))
     where = " or ".join(map(str, roots.folders.values()))
+    switches = sorted(set(filter(None, map(needed_switch, listing.others))))
     return InputError(
         f"there are no photos in {where}{f', only other files ({others})' if others else ''}; "
-        "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, HEIC or camera RAW files"
+        + "".join(f"add {option(name, True)} for its {name}, or " for name in switches)
+        + "give a folder of JPEG, PNG, TIFF, WebP, GIF, BMP, AVIF, HEIC or camera RAW files"
     )

@@ -10,6 +10,8 @@ from one_jax.collection.updating.renames import Sighting, paired
 from one_jax.errors import InputError, option
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError, content_hash, is_jpeg_or_raw, read_notes
+from one_jax.io.kinds import TIFF
+from one_jax.io.pictures import tiff_length
 from one_jax.progress import track
 from one_jax.settings import READING_VERSION
 from one_jax.store.records import Entry
@@ -72,6 +74,7 @@ def make_plan(
         kept[entry.path] = entry._replace(path=path, stamp=found[path])
 
     stale, undecodable = _revise(roots, listing, kept, progress)
+    _count_pages(roots, listing, kept)
     settled = {entry.path for entry in kept.values()}
     wanted = [path for path in found if path not in settled]
     replaced = loose.keys() & wanted
@@ -105,6 +108,15 @@ def _revise(
     return stale, undecodable
 
 
+def _count_pages(roots: Roots, listing: Listing, kept: dict[str, Entry]) -> None:
+    """Formats 1 and 2 did not note how many a TIFF has."""
+    for old, entry in kept.items():
+        is_tiff = entry.path.lower().endswith(TIFF.suffixes)
+        if is_tiff and entry.length is None and entry.path in listing.images:
+            with suppress(UnreadableImageError):
+                kept[old] = entry._replace(length=tiff_length(roots.file(entry.path)))
+
+
 def refuse_mass_drop(
     roots: Roots, lost: Collection[str], indexed: Collection[str], newly_excluded: bool
 ) -> None:
@@ -126,12 +138,12 @@ def refuse_mass_drop(
             )
 
 
-def outgrown(state: State, images: int, pending: int) -> bool:
-    """Whether new models are due once there are `images`, of which `pending` are to come."""
+def outgrown(state: State, pictures: int, pending: int) -> bool:
+    """Whether new models are due at so many pictures, of which `pending` are to come."""
     models = state.next_generation or state.generation
     if models is None:
         return pending > 0
-    if models.structure is None or (images > limits.MAX_EXACT_IMAGES and not models.quantized):
+    if models.structure is None or (pictures > limits.MAX_EXACT_IMAGES and not models.quantized):
         return True
     share = limits.QUANTIZED_REFIT_SHARE if models.quantized else limits.EXACT_REFIT_SHARE
-    return images > 0 and state.changes + pending - models.covers > share * images
+    return pictures > 0 and state.changes + pending - models.covers > share * pictures

@@ -20,10 +20,18 @@ from typing import Any
 import numpy as np
 
 from one_jax.collection import limits
-from one_jax.collection.updating.describer import Describer, Description, Descriptions, Facts
+from one_jax.collection.updating.describer import (
+    Describer,
+    Description,
+    Descriptions,
+    Facts,
+    Job,
+    is_long,
+)
 from one_jax.errors import BusyError, InputError
+from one_jax.io.decoding import Place
 from one_jax.io.files import replacing
-from one_jax.io.pictures import Place
+from one_jax.lazy import batched
 from one_jax.store.catalog import Catalog
 from one_jax.store.locking import locked_catalog
 from one_jax.store.state import State
@@ -76,15 +84,17 @@ class WorkQueue:
 
     def describer(self, state: State) -> Describer:
         # It keeps its networks, which serve for as long as these do.
-        key = state.recipe, state.weights, state.text_weights, state.max_pixels
-        self._describers = {key: self._describers.get(key) or Describer(state)}
+        key = state.recipe, state.weights, state.text_weights, state.max_pixels, state.documents
+        self._describers = {key: self._describers.get(key) or Describer(state, self.folder.parent)}
         return self._describers[key]
 
-    def describe(self, state: State, files: Sequence[Path], names: list[str]) -> Descriptions:
+    def describe(
+        self, state: State, jobs: Sequence[Job], names: list[str], progress: bool
+    ) -> Descriptions:
         """The writer's part: what the describer alone would give."""
         if self.shared:
-            return self._in_batches(state, files, names)
-        return self.describer(state)(files, names)
+            return self._in_batches(state, jobs, names)
+        return self.describer(state)(jobs, names, progress)
 
     def is_finished(self) -> bool:
         """Whether the run that this process helped has done all that it was asked too."""
@@ -98,24 +108,24 @@ class WorkQueue:
             if not self._describe_one():
                 return
 
-    def _in_batches(self, state: State, files: Sequence[Path], names: list[str]) -> Descriptions:
+    def _in_batches(self, state: State, jobs: Sequence[Job], names: list[str]) -> Descriptions:
         describer, run, posted = self.describer(state), uuid.uuid4().hex, 0
         size = limits.SHARED_CALLS * max(column.batch for column in describer.columns(names))
-        batches = [files[start : start + size] for start in range(0, len(files), size)]
+        batches = list(batched(iter(jobs), size, lambda job: size if is_long(job.file) else 1))
 
         def task(number: int) -> Path:
             return self.folder / f"{run}-{number:09}.task"
 
         for number, batch in enumerate(batches):
             while posted < min(number + _POSTED_AHEAD, len(batches)):
-                sized = [(os.fspath(file), _size(file)) for file in batches[posted]]
+                sized = [(os.fspath(file), _size(file), own) for file, own in batches[posted]]
                 order = {"names": names, "state": state.to_json(), "files": sized}
                 with replacing(task(posted)) as file:
                     file.write(json.dumps(order).encode())
                 posted += 1
             found = self._collect(task(number))
             # Whether a file is unreadable is for the writer to say.
-            lacking = describer([file for n, file in enumerate(batch) if n not in found], names)
+            lacking = describer([job for n, job in enumerate(batch) if n not in found], names)
             yield from (found.get(n) or next(lacking) for n in range(len(batch)))
 
     def _collect(self, task: Path) -> dict[int, Description]:
@@ -148,7 +158,11 @@ class WorkQueue:
         return False
 
     def _described(self, names: list[str], state: str, files: list[Any]) -> dict[str, Any]:
-        seen = {n: Path(file) for n, (file, size) in enumerate(files) if _size(file) == size}
+        seen = {
+            n: Job(Path(file), places and [Place(*own) for own in places])
+            for n, (file, size, places) in enumerate(files)
+            if _size(file) == size
+        }
         if not (seen or self._describers):
             raise InputError(
                 f"this process does not see the writer's {files[0][0]}; mount the photos at "
@@ -161,14 +175,19 @@ class WorkQueue:
 
 
 def _packed(found: dict[int, Description]) -> dict[str, Any]:
-    arrays = {f"{n} {name}": rows for n, own in found.items() for name, rows in own.columns.items()}
+    arrays = {
+        f"{n} {name}": rows[:] for n, own in found.items() for name, rows in own.columns.items()
+    }
     return arrays | {"facts": json.dumps({n: own.pictures for n, own in found.items()})}
 
 
 def _unpacked(arrays: Any) -> dict[int, Description]:
     return {
         int(n): Description(
-            [Facts(own, tuple(size), taken, Place(*place)) for own, size, taken, place in pictures],
+            [
+                Facts(own, tuple(size), taken, Place(*place), length)
+                for own, size, taken, place, length in pictures
+            ],
             {key.split(" ", 1)[1]: arrays[key] for key in arrays if key.startswith(f"{n} ")},
         )
         for n, pictures in json.loads(str(arrays["facts"])).items()

@@ -9,6 +9,7 @@ from typing import Any
 from one_jax.collection.columns import kept_columns
 from one_jax.collection.labels.sources import FOLDERS, NO_LABELS, XMP
 from one_jax.errors import InputError, option
+from one_jax.io.kinds import DOCUMENTS, VIDEOS
 from one_jax.settings import DEFAULT_PRESET, adjusted, check_count, preset
 from one_jax.store.state import State
 
@@ -38,6 +39,8 @@ def with_sources(
     max_pixels: int | None,
     details: bool | None,
     patches: bool | None,
+    videos: bool | None,
+    documents: bool | None,
     text: bool | None,
     text_weights: str | os.PathLike[str] | None,
 ) -> State:
@@ -49,6 +52,8 @@ def with_sources(
     changes["patches"] = bool(
         next(own for own in (patches, state.patches, usual) if own is not None)
     )
+    switches = {VIDEOS: videos, DOCUMENTS: documents}
+    changes |= {name: bool(given) for name, given in switches.items() if given is not None}
     if max_pixels is not None:
         check_count("max_pixels", max_pixels)
         changes["max_pixels"] = int(max_pixels)

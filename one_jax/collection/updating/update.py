@@ -12,7 +12,7 @@ from one_jax.collection.updating.exclusions import agree_exclusions
 from one_jax.collection.updating.index_run import IndexRun, Update
 from one_jax.collection.updating.sharing import WorkQueue
 from one_jax.collection.updating.terms import agreed_recipe, with_sources
-from one_jax.errors import InputError, option
+from one_jax.errors import InputError, import_extra, option
 from one_jax.store.catalog import CATALOG, no_index
 from one_jax.store.selection import listed
 from one_jax.store.thumbnails import Thumbnails
@@ -36,6 +36,8 @@ def index_folder(
     weights: str | os.PathLike[str] | None = None,
     details: bool | None = None,
     patches: bool | None = None,
+    videos: bool | None = None,
+    documents: bool | None = None,
     text: bool | None = None,
     text_weights: str | os.PathLike[str] | None = None,
     shared: bool = False,
@@ -60,6 +62,8 @@ def index_folder(
         details: whether to keep the local features that small parts and turned pictures are found
             by. Every preset but `quick` does; False drops them.
         patches: the same for what `locate` searches. `quick` and `paper` do without.
+        videos: whether to take in videos too, which needs the `videos` extra; False drops them.
+        documents: the same for PDFs, and the further pages of TIFFs.
         text: whether to keep a column for words, by SigLIP 2; False drops it.
         text_weights: its weights, as `WordEncoder` takes them.
         shared: describe together with the other processes that are given this, on any machines
@@ -76,8 +80,11 @@ def index_folder(
     _check_folders(named, store, remembered=folder is None)
     if not (store / CATALOG).exists():
         agreed_recipe(None, preset, settings)  # A slip is refused before anything is made.
+    if videos:
+        import_extra("av", extra="videos")
     sources: dict[str, Any] = {"labels": labels, "weights": weights, "max_pixels": max_pixels}
     sources |= {"details": details, "patches": patches, "text": text, "text_weights": text_weights}
+    sources |= {"videos": videos, "documents": documents}
     folders = list(map(Path.absolute, named)), _listed(forget), exclude, unexclude
     request = folders, preset, prune, rehash, sources, settings
     queue = WorkQueue(store, ascii(request), shared)
