@@ -78,9 +78,11 @@ def shown_frames(path: Path, times: Iterable[float]) -> Iterator[np.ndarray]:
         frames, count = file.decode(stream), 0
         rate, frame = float(stream.average_rate or RATE), next(frames)
         for time in times:
-            for frame in itertools.islice(frames, max(0, int(time * rate) - count)):  # noqa: B020
-                count += 1
-            yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90))
+            while count < int(time * rate):
+                frame, count = next(frames, frame), count + 1
+            yield np.ascontiguousarray(
+                np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+            )
 
 
 def length(path: Path) -> float:

@@ -3,8 +3,9 @@
     python -m benchmarks.videos --data DIR
 
 DIR holds `cameras/`, `holidays/`, `ukbench/` and `videos/`. One index has films made of the first,
-the real clips, and 200 photos. A still keeps 60 to 90% of each side of a random frame, at up to 640
-pixels and JPEG quality 60 to 90. A clip is five seconds at up to 480 pixels, and one in two is cropped.
+the real clips, and 200 photos. A still keeps 60 to 90% of each side of a random frame, at up to
+640 pixels and JPEG quality 60 to 90.
+A clip is five seconds at up to 480 pixels; one in two is cropped.
 """
 
 import argparse
@@ -47,10 +48,12 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             return _speed(data, work)
         groups = _archive(data, work / "archive")
         oj.index_folder(work / "archive", work / "index", videos=True)
-        archive, result = oj.Collection(work / "index"), {}
+        archive, result = oj.Collection(work / "index"), dict[str, Any]()
         for name in options.only or groups:
             stills = [own for video in groups[name] for own in _stills(video, options.each, rng)]
-            clips = [own for video in groups[name] for own in _clips(video, options.each // 3, work, rng)]
+            clips = [
+                own for video in groups[name] for own in _clips(video, options.each // 3, work, rng)
+            ]
             result[name] = {"stills": _scored(archive, stills), "clips": _scored(archive, clips)}
         if not options.only:
             absent = list(_absent(data, work, options.each, rng))
@@ -99,7 +102,9 @@ def _absent(data: Path, work: Path, each: int, rng: Random) -> Iterator[bytes]:
     others = sorted((data / "holidays/jpg").iterdir())[-60::2]
     video = films.write_video(work / "absent.mp4", films.film(others, (400, 224), rng))
     yield from (own.query for own in _stills(video, 4 * each, rng))
-    yield from (path.read_bytes() for path in sorted((data / "ukbench/full").iterdir())[::4][: 3 * each])
+    yield from (
+        path.read_bytes() for path in sorted((data / "ukbench/full").iterdir())[::4][: 3 * each]
+    )
 
 
 def _scored(archive: Any, cases: list[Case]) -> dict[str, Any]:
@@ -116,7 +121,9 @@ def _scored(archive: Any, cases: list[Case]) -> dict[str, Any]:
         counts["listed once, %"].append(sum(own.verified for own in results[0].matches) == 1)
         counts["within a second where it moves, %"] += [is_placed] * case.moves
         if not is_placed and (case.moves or not is_found):
-            timing.note(f"{case.video.name} at {case.time:.1f}: {results[0].verdict}, {first.where}")
+            timing.note(
+                f"{case.video.name} at {case.time:.1f}: {results[0].verdict}, {first.where}"
+            )
     shares = {name: 100 * np.mean(own) for name, own in counts.items()}
     return {"count": len(cases), **shares, "median wait, s": np.median(waits)}
 
@@ -146,14 +153,18 @@ def _speed(data: Path, work: Path) -> dict[str, Any]:
     index()
     state = Catalog.copy_of(indexes[0]).state()
     assert state
-    describer, names = Describer(state, work), [c.name for c in (Descriptors, *kept_columns(state))]
+    describer, names = (
+        Describer(state, work),
+        [Descriptors.name, *(own.name for own in kept_columns(state))],
+    )
     runs = {"index": index, "decode": decode, "describe": lambda: len(list(describer(jobs, names)))}
     seconds, length = timing.interleaved(runs, rounds=2), films.length(video)
     return {
         "video, s": length,
         "frames kept": len(jobs),
         "seconds": seconds,
-        "index over decode and describe": seconds["index"] / (seconds["decode"] + seconds["describe"]),
+        "index over decode and describe": seconds["index"]
+        / (seconds["decode"] + seconds["describe"]),
         "times real time": length / seconds["index"],
         "MB an hour": summarise(indexes[-1])["disk_bytes"] / length * 3600 / 1e6,
     }

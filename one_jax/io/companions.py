@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from one_jax.io import kinds
 from one_jax.io.folders import IMAGE_SUFFIXES
 from one_jax.io.images import content_hash
 from one_jax.io.metadata import VIDEO, Fact, digest
 from one_jax.io.raw import RAW_SUFFIXES
 
-_VIDEO_SUFFIXES = ".mov", ".mp4", ".m4v", ".mp"
+_VIDEO_SUFFIXES = *kinds.VIDEO.suffixes, ".mp"
 # The names that programs give a companion, each with the name of the file that it belongs to.
 _NAMINGS = {
     r"img_o?(\d+)\.aae": (r"img_\1", r"img_e\1"),  # Apple's edits.

@@ -57,7 +57,7 @@ class _Glance:
 
 def keyframes(video: Video) -> Iterator[Frame]:
     """Its cover, and then the others in their order. A blank frame is none."""
-    end, longest = video.survey()
+    end, longest, _ = video.survey()
     video.duration = end or video.duration
     yield (cover := _cover(video))
     # Of frames that each last long, as slides do, none may be left out.

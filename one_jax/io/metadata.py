@@ -128,7 +128,7 @@ def _facts(file: IO[bytes], data: bytes, format: str) -> Iterator[Fact]:
     for key, text in getattr(image, "text", {}).items():
         # ImageMagick repeats the EXIF as texts.
         if not _STORAGE_TEXTS.fullmatch(key) and not (key[:5] == "exif:" and image.getexif()):
-            yield _fact(key, text)
+            yield named_fact(key, text)
     if format not in ("JPEG", "MPO", "TIFF"):
         yield from _of_xmp(image.info.get("xmp"))
     resources = image.info.get("photoshop", {})
@@ -140,7 +140,9 @@ def _facts(file: IO[bytes], data: bytes, format: str) -> Iterator[Fact]:
         # The others say how these are encoded.
         if record == 2 and number:
             name = _IPTC_NAMES.get(number, f"IPTC {number}")
-            yield from (_fact(name, v) for v in (values if isinstance(values, list) else [values]))
+            yield from (
+                named_fact(name, v) for v in (values if isinstance(values, list) else [values])
+            )
 
 
 def _of_part(part: Part, data: bytes) -> Iterator[Fact]:
@@ -150,7 +152,7 @@ def _of_part(part: Part, data: bytes) -> Iterator[Fact]:
         if _HEIF_EXTRAS.search(part.data):
             yield Fact("depth or gain map", None, digest(data))
     elif name == "COM":
-        yield _fact("comment", bytes(part.data))
+        yield named_fact("comment", bytes(part.data))
     elif name == "APP1" and head.startswith(_XMP_MARK):
         yield from _of_xmp(bytes(part.data[len(_XMP_MARK) :]))
     elif name == TRAILER or name == "mpvd":
@@ -186,7 +188,7 @@ def _of_exif(tags: Image.Exif, data: bytes) -> Iterator[Fact]:
                 yield Fact(CAMERA, number, digest(value))
             elif number not in _STORAGE_TAGS:
                 name = ExifTags.TAGS.get(number, str(number))
-                yield _fact(name, value, CAMERA if name in ("Make", "Model") else usual)
+                yield named_fact(name, value, CAMERA if name in ("Make", "Model") else usual)
 
 
 def _of_xmp(packet: bytes | str | None) -> Iterator[Fact]:
@@ -195,7 +197,7 @@ def _of_xmp(packet: bytes | str | None) -> Iterator[Fact]:
         values = [((*own, name), text) for name, text in element.attrib.items()]
         for names, text in (*values, (own, element.text or "")):
             if names and text.strip() and not any(map(_STORAGE_PROPERTIES.search, names)):
-                fact = _fact("/".join(name.rpartition("}")[2] for name in names), text)
+                fact = named_fact("/".join(name.rpartition("}")[2] for name in names), text)
                 # In a structure, such as a face and its name, the order pairs the fields.
                 seen[names] += 1
                 yield fact._replace(key=(names, seen[names])) if len(names) > 1 else fact
@@ -207,7 +209,7 @@ def _of_xmp(packet: bytes | str | None) -> Iterator[Fact]:
         yield from leaves(ElementTree.fromstring(text), ())
 
 
-def _fact(name: str, value: Any, usual: str = OTHER) -> Fact:
+def named_fact(name: str, value: Any, usual: str = OTHER) -> Fact:
     """A caption or a keyword is the same fact in whichever standard it is written."""
     what = next((what for what, words in _TOPICS.items() if re.search(words, name, re.I)), usual)
     plain = _plain(value)

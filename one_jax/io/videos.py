@@ -22,6 +22,8 @@ MAX_SECONDS, MAX_PACKETS, MAX_FRAME_PIXELS = 24 * 3600, 10**7, 8192 * 4352
 _TICK = 0.0006
 # A playlist is no container, and a reference within a container has no protocol to be read by.
 _CONFINED = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
+# An MP4's tags that FFmpeg has no name for, and its XMP.
+_ALL_TAGS = {"export_all": "1", "export_xmp": "1"}
 # Decoding up to a frame this far ahead is about as quick as seeking it.
 _SEEK_SECONDS = 4
 _MOST_DAMAGE = 0.1
@@ -48,6 +50,7 @@ class Video:
         duration: in seconds.
         taken: its own date, as `Notes.taken`.
         size: upright width and height.
+        wide_colours: H.273's numbers of its primaries and its transfer, if they go beyond sRGB.
     """
 
     def __init__(self, file: IO[bytes], max_pixels: float = math.inf) -> None:
@@ -58,7 +61,7 @@ class Video:
         file.seek(0)
         try:
             self.container = av.open(
-                file, "r", options=_CONFINED | bounded, metadata_errors="replace"
+                file, "r", options=_CONFINED | _ALL_TAGS | bounded, metadata_errors="replace"
             )
         except (av.FFmpegError, OSError) as error:
             raise OSError("it is no MP4, MOV, MKV, WebM or AVI video, or is cut short") from error
@@ -70,7 +73,9 @@ class Video:
             self.duration = (self.container.duration or 0) / av.time_base or self.survey()[0]
             _check_length(self.duration, 0)
             first = next(self.frames()).decoded
-            self._orientation = _orientation(first)
+            self._orientation, codec = _orientation(first), self.stream.codec_context
+            is_wide = codec.color_primaries in _WIDE_PRIMARIES or codec.color_trc in _HDR_TRANSFERS
+            self.wide_colours = (codec.color_primaries, codec.color_trc) if is_wide else None
             self.size, self.taken = self._upright(self._shown(first)), self._date()
             unless_sound.pop_all()
 
@@ -80,18 +85,19 @@ class Video:
     def __exit__(self, *_: object) -> None:
         self.container.close()
 
-    def survey(self) -> tuple[float, float]:
+    def survey(self) -> tuple[float, float, int]:
         """Read it all without decoding, and refuse it if it is endless or cut short.
 
-        Returns where its frames end, and the longest time that one of them lasts.
+        Returns where its frames end, the longest that one of them lasts, and their number.
         """
         end = own_end = longest = 0.0
-        last = None
+        last, frames = None, 0
         for count, packet in enumerate(self.packets()):
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 start = float(stamp * packet.time_base) - self._origin
                 end = max(end, stop := start + float((packet.duration or 0) * packet.time_base))
-                if packet.stream is self.stream:
+                if packet.stream is self.stream and not packet.is_discard:
+                    frames += 1
                     longest = max(longest, start - (start if last is None else last))
                     own_end, last = max(own_end, stop), max(start, last or start)
             _check_length(end, count)
@@ -101,7 +107,7 @@ class Video:
             stated = float(self.stream.frames * self.stream.time_base)
         if end + self._origin < stated - max(1, longest):
             raise OSError(f"it is cut short at {clock(end)} of {clock(stated)}")
-        return own_end, longest
+        return own_end, longest, frames
 
     def packets(self) -> Iterator[Any]:
         """Those of all its streams, from the start."""
@@ -141,36 +147,38 @@ class Video:
             yield shown
 
     def picture(self, frame: Frame, at_least: int | None = None) -> Picture:
-        shown, codec = self._shown(frame.decoded), self.stream.codec_context
+        shown = self._shown(frame.decoded)
         scale = min(1, (at_least or math.inf) / min(shown))
         image = Image.fromarray(self.scaled(frame, [own * scale for own in shown], "rgb24"))
-        if codec.color_primaries in _WIDE_PRIMARIES or codec.color_trc in _HDR_TRANSFERS:
-            colours = {"color_primaries": codec.color_primaries}
-            image.info["nclx_profile"] = colours | {"transfer_characteristics": codec.color_trc}
+        if self.wide_colours:
+            names = "color_primaries", "transfer_characteristics"
+            image.info["nclx_profile"] = dict(zip(names, self.wide_colours, strict=True))
         notes = Notes(VIDEO_FORMAT, self.taken, length=round(self.duration, 3))
         turn = {ExifTags.Base.Orientation: self._orientation}
         return decoding.finished(image, shown, turn, notes, None)
 
     def planes(
-        self, frame: Frame, size: Iterable[float], format: str = "gray"
+        self, frame: Frame, size: Iterable[float], format: str = "gray", method: str = "BICUBIC"
     ) -> UInt8[np.ndarray, "... height width"]:
         """Upright, at that width and height, in `gray` or `yuv444p`."""
-        pixels = self.scaled(frame, self._upright(tuple(size)), format)
+        pixels = self.scaled(frame, self._upright(tuple(size)), format, method)
         turn = self._orientation
         pixels = pixels.swapaxes(-1, -2) if turn > 4 else pixels
         down, across = (-1 if turn in own else 1 for own in ((3, 4, 7, 8), (2, 3, 6, 7)))
         return np.ascontiguousarray(pixels[..., ::down, ::across])
 
-    def scaled(self, frame: Frame, size: Iterable[float], format: str) -> np.ndarray:
+    def scaled(
+        self, frame: Frame, size: Iterable[float], format: str, method: str = "BICUBIC"
+    ) -> np.ndarray:
         """As it is stored, not turned."""
         width, height = (max(1, round(side)) for side in size)
-        key = format, width
+        key = format, width, method
         if key not in self._scalers:  # Making one takes longer than using it.
             self._scalers = dict(list(self._scalers.items())[-3:])
             self._scalers[key] = self._av.video.reformatter.VideoReformatter()
         levels = {"dst_color_range": "MPEG"} if format.startswith("yuv") else {}
         scaled = self._scalers[key].reformat(
-            frame.decoded, width, height, format, interpolation="BICUBIC", **levels
+            frame.decoded, width, height, format, interpolation=method, **levels
         )
         return scaled.to_ndarray()
 

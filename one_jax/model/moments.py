@@ -13,6 +13,7 @@ from PIL import Image
 from one_jax.io.images import UnreadableImageError
 from one_jax.io.videos import Video
 from one_jax.lazy import DECODERS, prefetched
+from one_jax.model.checking import Prepared
 from one_jax.model.proposers import Proposal
 from one_jax.model.timeline import Timeline
 from one_jax.pixels.tracking import UNIT_SQUARE, Grey, Tracker, warp_between
@@ -26,8 +27,10 @@ _SECONDS_BEFORE, _SECONDS_AFTER, _SAMPLES, _RATE = 6, 24, 180, 30
 # A stretch goes on through a shorter gap.
 _LEAST_GAP = 2
 _PART_SIDE, _LONGEST_SIDE = 260, 720
-# Frames that leave this much more unexplained than the best are as likely.
-_TIE = 0.12
+# A frame is as likely as the best if it leaves so many times as much unexplained, plus this.
+_TIE_RATIO, _TIE_MARGIN = 1.4, 0.005
+# A still that lies within this share of the middle, or this many radians of level, was cut so.
+_CENTRED, _LEVEL = 0.006, 0.005
 
 
 class Moment(NamedTuple):
@@ -61,11 +64,20 @@ class Footage:
         self,
         verifier: Verifier,
         picture: Image.Image,
+        photos: Callable[..., Prepared],
         done: Mapping[int, Evidence | None],
         proposals: Sequence[Proposal],
-        shows: Callable[[int, Warp], bool],
     ) -> dict[int, Moment]:
-        """One for each stretch, by the row of a frame near it. `shows` checks another frame."""
+        """One for each stretch, by the row of a frame near it. `done` are the checks so far."""
+        look, grey = next(verifier.looks(picture)), np.asarray(picture.convert("L"))
+
+        def shows(row: int, warp: Warp) -> bool:
+            with suppress(UnreadableImageError):
+                return row not in done and bool(
+                    verifier.confirm(look, photos(row, None).made, warp)
+                )
+            return False
+
         timeline, seeds = self.timeline, defaultdict(list)
         for row, found in done.items():
             # Of a Live Photo, the still is enough.
@@ -79,7 +91,6 @@ class Footage:
                 stretches.append(
                     seeds.setdefault(timeline.video[row], [_Seed(row, guess, UNIT_SQUARE)])
                 )
-        look, grey = next(verifier.looks(picture)), np.asarray(picture.convert("L"))
 
         def sought(stretch: list[_Seed]) -> Moment | None:
             first = stretch[0]
@@ -148,7 +159,7 @@ class Footage:
                 nearest = min(seen, key=lambda time: abs(time - timeline.time[near]))
                 if tied[0] - 0.2 <= nearest <= tied[-1] + 0.2:
                     waiting = {near: seen[nearest][1]} | waiting
-        time = tied[len(tied) // 2]
+        time = _likeliest(tied, seen)
         return time, seen[time][1], video.planes(next(video.at([time])), size)
 
     def _window(
@@ -176,6 +187,14 @@ def _tied(seen: Mapping[float, tuple[float, Warp]]) -> list[float]:
     times = sorted(seen)
     scores = np.array([seen[time][0] for time in times])
     best = int(scores.argmax())
-    is_worse = 1 - scores > (1 + _TIE) * (1 - scores[best])
+    is_worse = 1 - scores > _TIE_RATIO * (1 - scores[best]) + _TIE_MARGIN
     start = np.flatnonzero(np.r_[True, is_worse[:best]])[-1]
     return times[start : best + int(np.r_[is_worse[best:], True].argmax())]
+
+
+def _likeliest(tied: list[float], seen: Mapping[float, tuple[float, Warp]]) -> float:
+    """The middle one, of those in which the query lies as a plain crop would."""
+    corners = {time: mapped(seen[time][1], UNIT_SQUARE) for time in tied}
+    tied = [t for t in tied if np.abs(corners[t][1] - corners[t][0]).min() < _LEVEL] or tied
+    tied = [t for t in tied if np.abs(corners[t].mean(axis=0) - 0.5).max() < _CENTRED] or tied
+    return tied[len(tied) // 2]

@@ -5,9 +5,8 @@ import functools
 import math
 import os
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from one_jax.backbones.backbone import Backbone
 from one_jax.core.regions import Regions
 from one_jax.engine.queries import NOBODY, searchable_mask
 from one_jax.errors import InputError
-from one_jax.io.images import ImageSource, UnreadableImageError, is_path, is_picture, read_image
+from one_jax.io.images import ImageSource, is_path, is_picture, read_image
 from one_jax.model.ask import search_model, searched_regions
 from one_jax.model.checking import Checks, prepared_photos
 from one_jax.model.describe import check_images, describe
@@ -30,7 +29,6 @@ from one_jax.model.moments import Footage, Moment
 from one_jax.model.ordering import Finding
 from one_jax.model.proposers import PictureQuery, Proposal
 from one_jax.pixels.verifier import Evidence, Verifier
-from one_jax.pixels.warps import Warp
 from one_jax.pixels.windows import cut_out
 from one_jax.settings import check_count
 
@@ -162,56 +160,67 @@ class PictureSearch:
             # Once a proposer is sure, a guess at the query's subject is not worth a pass.
             return self._scan(picture, itself, depth, not any(own.sure for own in proposals))
 
-        done, unreadable, moments = dict[int, Evidence | None](), set[int](), dict[int, Moment]()
-        mask, footage = searchable_mask(model.index, self.candidates, itself), self.footage
-        wanted = max(self.top_k, _LEAST_WANTED) * (_FRAMES_A_FILE if footage else 1)
-        for _ in range(_ROUNDS if verifier else 0):
-            assert verifier
-            query = PictureQuery(
+        def asking(mask: np.ndarray) -> PictureQuery:
+            wanted = max(self.top_k, _LEAST_WANTED) * (_FRAMES_A_FILE if self.footage else 1)
+            return PictureQuery(
                 picture,
                 mask,
-                lambda m=mask: [r for r in scan().ranked if m[r]][:depth],
+                lambda: [r for r in scan().ranked if mask[r]][:depth],
                 wanted,
                 model.details,
             )
-            first = len(proposals)
-            if rows := [row for row in twins if mask[row] and row not in done][:wanted]:
-                whole = np.diag([*np.divide(picture.size, max(picture.size)), 1])
-                proposals.append(Proposal(rows, 0, len(rows), dict.fromkeys(rows, whole), False))
-            for propose in model.proposers:
-                proposals.append(propose(query))
-            sure = [row for own in proposals[first:] for row in own.rows[: own.sure]]
-            proposals[first:] = (
-                map(footage.thinned, proposals[first:]) if footage else proposals[first:]
-            )
-            done |= self._verified(verifier, query, proposals[first:], unreadable)
-            # The frames of one video may have crowded out all other matches.
-            if (
-                not footage
-                or (full := footage.timeline.of_videos(filter(done.get, done)))[sure].sum()
-                < wanted / 2
-            ):
-                break
-            mask = mask & ~full
+
+        done, unreadable, moments = dict[int, Evidence | None](), set[int](), dict[int, Moment]()
+        if verifier:
+            mask = searchable_mask(model.index, self.candidates, itself)
+            done = self._checked(verifier, asking, mask, twins, proposals, unreadable)
         matches = {row: found for row, found in done.items() if found}
-        if verifier and footage:
-            shows = functools.partial(self._shows, verifier, picture, done)
-            moments = footage.moments(verifier, picture, done, proposals, shows)
+        if verifier and self.footage:
+            moments = self.footage.moments(verifier, picture, self.photos, done, proposals)
             matches = {
-                row: own for row, own in matches.items() if not footage.timeline.is_frame(row)
+                r: own for r, own in matches.items() if not self.footage.timeline.is_frame(r)
             }
             matches |= {row: own.evidence for row, own in moments.items()}
         views, distances, ranked = scan()
         sure = [row for proposal in proposals for row in proposal.rows[: proposal.sure]]
         if new := list({*sure, *matches} - distances.keys()):
             distances = distances | self._distances(views, len(new), np.array(new), every=True)
-        ranked = self._listed(sure, ranked, distances, matches)
+        if self.footage:
+            ranked, sure = self.footage.timeline.look_alikes(sure, ranked, distances, matches), []
+        ranked = list(dict.fromkeys([*sure, *ranked]))
         finding = model.ordering(ranked, distances, matches, self.top_k, twins)
-        missed, times = (
-            [row for row in done if not done[row]],
-            {r: m.time for r, m in moments.items()},
+        missed = [row for row in done if not done[row]]
+        return Searched(
+            finding, views[0], missed, unreadable, {r: m.time for r, m in moments.items()}
         )
-        return Searched(finding, views[0], missed, unreadable, times)
+
+    def _checked(
+        self,
+        verifier: Verifier,
+        asking: Callable[[np.ndarray], PictureQuery],
+        mask: np.ndarray,
+        twins: Sequence[int],
+        proposals: list[Proposal],
+        unreadable: set[int],
+    ) -> dict[int, Evidence | None]:
+        """Adds to the last two. If frames crowd out the rest, it asks again without them."""
+        done: dict[int, Evidence | None] = {}
+        for _ in range(_ROUNDS):
+            query, first = asking(mask), len(proposals)
+            if rows := [row for row in twins if mask[row] and row not in done][: query.wanted]:
+                whole = np.diag([*np.divide(query.picture.size, max(query.picture.size)), 1])
+                proposals.append(Proposal(rows, 0, len(rows), dict.fromkeys(rows, whole), False))
+            for propose in self.model.proposers:
+                proposals.append(propose(query))
+            if not (footage := self.footage):
+                return self._verified(verifier, query, proposals, unreadable)
+            sure = [row for own in proposals[first:] for row in own.rows[: own.sure]]
+            proposals[first:] = map(footage.thinned, proposals[first:])
+            done |= self._verified(verifier, query, proposals[first:], unreadable)
+            matched = footage.timeline.of_videos(filter(done.get, done))
+            if matched[sure].sum() < query.wanted / 2 or not (mask := mask & ~matched).any():
+                break
+        return done
 
     def _scan(self, picture: Image.Image, itself: int, depth: int, guessing: bool) -> _Scan:
         windows = self.model.windows.cut(picture, guessing) if self.model.windows else ()
@@ -221,40 +230,6 @@ class PictureSearch:
         distances = self.footage.timeline.deep_enough(rank, depth) if self.footage else rank(depth)
         ranked = sorted(distances.keys() - {itself}, key=lambda row: (distances[row], row))
         return _Scan(views, dict(distances), ranked)
-
-    def _listed(
-        self,
-        sure: list[int],
-        ranked: list[int],
-        distances: dict[int, float],
-        matches: Collection[int],
-    ) -> list[int]:
-        """The look-alikes. A video is among them once a stretch, and not if it has a match."""
-        if not self.footage:
-            return list(dict.fromkeys([*sure, *ranked]))
-        timeline = self.footage.timeline
-        voted, found = (
-            {timeline.item(row): row for row in sure[::-1]},
-            set(map(timeline.item, matches)),
-        )
-        nearest = (
-            ranked[n] for n in timeline.stretches(ranked, [distances[row] for row in ranked])
-        )
-        rows = [row for row in sure if voted[timeline.item(row)] == row]
-        rows += [row for row in nearest if timeline.item(row) not in voted]
-        return [row for row in dict.fromkeys(rows) if timeline.item(row) not in found]
-
-    def _shows(
-        self, verifier: Verifier, picture: Image.Image, done: Any, row: int, warp: Warp
-    ) -> bool:
-        with suppress(UnreadableImageError):
-            look = next(verifier.looks(picture))
-            return bool(
-                done[row]
-                if row in done
-                else verifier.confirm(look, self.photos(row, None).made, warp)
-            )
-        return False
 
     def _verified(
         self,

@@ -38,8 +38,8 @@ class Timeline:
         self.position[rows[order]], self.video[rows] = places, videos
         self._row, self.stills = np.full(places.max(initial=0) + 2, -1), stills
         self._row[places] = rows[order]
-        self.time, self._length = np.zeros((2, images))
-        self.time[rows], self._length[rows] = times, lengths
+        self.time, self.length = np.zeros((2, images))
+        self.time[rows], self.length[rows] = times, lengths
 
     def is_frame(self, row: int) -> bool:
         return bool(self.video[row] >= 0)
@@ -60,7 +60,7 @@ class Timeline:
         """From the frame before it to the frame after it, or the video's ends."""
         before, after = self._row[self.position[row] + np.array([-1, 1])]
         start = self.time[before] if before >= 0 else 0
-        return float(start), float(self.time[after] if after >= 0 else self._length[row])
+        return float(start), float(self.time[after] if after >= 0 else self.length[row])
 
     def between(self, first: int, second: int) -> list[int]:
         start, stop = sorted(self.position[[first, second]])
@@ -94,6 +94,24 @@ class Timeline:
                 earlier.append(row)
                 kept.append(number)
         return kept
+
+    def look_alikes(
+        self,
+        first: Sequence[int],
+        ranked: Sequence[int],
+        distances: Mapping[int, float],
+        found: Iterable[int],
+    ) -> list[int]:
+        """Those that come `first`, then a ranking's stretches, but no video that is `found`."""
+        leaders, nearest = (
+            {self.item(row): row for row in first[::-1]},
+            [distances[r] for r in ranked],
+        )
+        rest = (ranked[number] for number in self.stretches(ranked, nearest))
+        rows = [row for row in first if leaders[self.item(row)] == row]
+        rows += [row for row in rest if self.item(row) not in leaders]
+        items = set(map(self.item, found))
+        return [row for row in rows if self.item(row) not in items]
 
     def deep_enough(
         self, rank: Callable[[int], Mapping[int, float]], top_k: int

@@ -18,7 +18,7 @@ _COARSE_PIXELS, _FINE_PIXELS = 6000, 40_000
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 5e-4
 # In grey levels. Two blank pictures, whose detail is less, are alike.
 _NOISE = 0.25
-_LOST = 0.25
+_LOST, _EXACT = 0.25, 0.98
 
 
 def warp_between(first: Points, second: Points) -> Warp:
@@ -41,12 +41,15 @@ class Grid:
         covered = area(mapped(warp, self._corners) * grey.shape[::-1])
         return scaled(grey, min(1, 1.2 * np.sqrt(np.prod(self.size) / max(covered, 1))))
 
-    def detail(self, grey: Grey, warp: Warp) -> Float[np.ndarray, " pixels"]:
-        """A unit vector of the fine detail that the grid sees. Beyond the picture it has none."""
+    def sampled(self, grey: Grey, warp: Warp) -> Grey:
         grey = self.reduced(grey, warp)
         to_grey = in_pixels(grey.shape[::-1]) @ warp @ self.to_picture
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        seen = cv2.warpPerspective(grey, to_grey, self.size, None, flags, cv2.BORDER_REPLICATE)
+        return cv2.warpPerspective(grey, to_grey, self.size, None, flags, cv2.BORDER_REPLICATE)
+
+    def detail(self, grey: Grey, warp: Warp) -> Float[np.ndarray, " pixels"]:
+        """A unit vector of the fine detail that the grid sees."""
+        seen = self.sampled(grey, warp)
         vector = np.append(band_passed(seen, 0.8, 3), np.float32(_NOISE * np.sqrt(seen.size)))
         return vector / np.linalg.norm(vector)
 
@@ -59,29 +62,24 @@ class Tracker:
         self._coarse, self._fine = (
             Grid(query.shape, box, n) for n in (_COARSE_PIXELS, _FINE_PIXELS)
         )
-        self._detail, small = (
-            self._fine.detail(query, np.eye(3)),
-            self._coarse.reduced(query, np.eye(3)),
-        )
-        to_small = in_pixels(small.shape[::-1]) @ self._coarse.to_picture
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        self._template = band_passed(
-            cv2.warpPerspective(
-                small, to_small, self._coarse.size, None, flags, cv2.BORDER_REPLICATE
-            ),
-            1,
-            5,
-        )
+        self._detail = self._fine.detail(query, np.eye(3))
+        self._template = band_passed(self._coarse.sampled(query, np.eye(3)), 1, 5)
 
     def follow(self, frames: Iterable[Grey], warp: Warp) -> Iterator[tuple[float, Warp]]:
         """For each frame, the correlation and the warp. `warp` is near the first one's."""
         for frame in frames:
-            tried = [warp, *self._aligned(frame, warp)]
-            scores = [float(self._fine.detail(frame, own) @ self._detail) for own in tried]
-            yield (best := max(scores)), (found := tried[scores.index(best)])
-            warp = found if best > _LOST else warp
+            found = self._aligned(frame, warp)
+            score = float(self._fine.detail(frame, found) @ self._detail)
+            # A thing that moves within the picture may have drawn it away.
+            if (
+                score < _EXACT
+                and (still := float(self._fine.detail(frame, warp) @ self._detail)) > score
+            ):
+                score, found = still, warp
+            yield score, found
+            warp = found if score > _LOST else warp
 
-    def _aligned(self, frame: Grey, warp: Warp) -> list[Warp]:
+    def _aligned(self, frame: Grey, warp: Warp) -> Warp:
         small = self._coarse.reduced(frame, warp)
         to_small = in_pixels(small.shape[::-1])
         start = to_small @ warp @ self._coarse.to_picture
@@ -92,6 +90,6 @@ class Tracker:
             start = start[: 2 + is_askew].copy()
             moved = cv2.findTransformECC(self._template, detail, start, motion, _STOP, None, 1)[1]
         except cv2.error:  # It does not converge, as after a cut.
-            return []
+            return warp
         moved = np.vstack([moved, (0, 0, 1)])[:3]
-        return [np.linalg.inv(to_small) @ moved @ np.linalg.inv(self._coarse.to_picture)]
+        return np.linalg.inv(to_small) @ moved @ np.linalg.inv(self._coarse.to_picture)

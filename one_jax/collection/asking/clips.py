@@ -63,7 +63,9 @@ def _placed(
         return np.divide(outline, size)
 
     hits = [
-        Hit(time, own.time or 0, shares(own.query_outline, clip.size), shares(own.outline, own.size))
+        Hit(
+            time, own.time or 0, shares(own.query_outline, clip.size), shares(own.outline, own.size)
+        )
         for time, own in found
     ]
     entry = snapshot.catalog.entry(found[0][1].id or 0)

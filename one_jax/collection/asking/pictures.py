@@ -46,7 +46,9 @@ def picture_results(
         lambda row, part: prepared(snapshot.picture(row), part),
         request.top_k,
         exhaustive=request.exhaustive,
-        footage=Footage(timeline, lambda row: opened_video(snapshot.picture(row))) if timeline else None,
+        footage=Footage(timeline, lambda row: opened_video(snapshot.picture(row)))
+        if timeline
+        else None,
     )
     search = functools.partial(_result, snapshot, request, searcher)
     for query, picture, itself in pictures:

@@ -14,6 +14,7 @@ from one_jax.collection.limits import DUPLICATE_THRESHOLD
 from one_jax.io.compression import Compression, read_compression
 from one_jax.io.decoding import Colour, Notes
 from one_jax.io.images import UnreadableImageError, later_frames, read_image
+from one_jax.io.metadata import Fact
 from one_jax.pixels.close_up import CloseUp
 from one_jax.pixels.copies import Comparison, compare, compare_at
 from one_jax.pixels.losses import DETAIL, Side, losses
@@ -91,6 +92,10 @@ class Comparisons:
     def format(self, file: File) -> str:
         """Empty if it has not been decoded, as is the case for a file with only twins."""
         return self._header(file).notes.format
+
+    def facts(self, file: File) -> set[Fact] | None:
+        """What it holds besides its pixels, where comparing it has shown that."""
+        return None
 
     def compression(self, file: File) -> Compression:
         return self._header(file).compression

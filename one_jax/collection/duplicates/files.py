@@ -10,6 +10,7 @@ import numpy as np
 
 from one_jax.io.folders import Stamp
 from one_jax.io.images import UnreadableImageError, content_hash
+from one_jax.io.kinds import VIDEO, kind_by_name
 from one_jax.lazy import DECODERS, in_groups
 from one_jax.progress import track
 
@@ -47,6 +48,10 @@ class File:
     is_reference: bool = False
     is_linked_to: bool = False
     has_changed: bool | None = None
+
+    @property
+    def is_video(self) -> bool:
+        return not self.is_picture and kind_by_name(self.path) is VIDEO
 
     def is_intact(self) -> bool:
         """By its content, since an edit may keep both its size and its date."""

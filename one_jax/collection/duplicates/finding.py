@@ -99,7 +99,9 @@ def settled(
 
     twins = by_content(files, progress)
     # Identical RAWs wait too, for the JPEGs beside them.
+    videos = [own for own in twins if all(file.is_video for file in own)]
     later = [own for own in twins if len(own) > 1 and not any(map(_is_developed, own))]
+    later = [own for own in later if not all(file.is_video for file in own)]
     pictures = [
         own
         for own in twins
@@ -107,13 +109,18 @@ def settled(
     ]
     found = [pair for own in linked_sets(pictures, settle, threshold, progress) for pair in own]
     gone.update(file.path for _, group in found for file in group.spares)
+    if videos:
+        sets = linked_sets(videos, settle, threshold, progress, of_videos=True)
+        found += [pair for own in sets for pair in own]
+        gone.update(file.path for _, group in found for file in group.spares)
     later.sort(key=lambda own: rank(own[0].path.name, own[0].stamp.size))
     for own in track(
         later, len(later), "grouping", show=progress and len(later) > _QUICK_SETS, unit="set"
     ):
         found += (more := settle(own, Comparisons(threshold)))
         gone.update(file.path for _, group in more for file in group.spares)
-    if unread := [own[0].path for own in pictures if own[0].sketch is None]:
+    is_read = any(own[0].sketch is not None for own in videos)
+    if unread := [own[0].path for own in pictures + videos * is_read if own[0].sketch is None]:
         log.warning(
             "compared %d by their bytes alone, since they cannot be read as pictures, such as %s",
             len(unread),

@@ -73,6 +73,8 @@ class Holdings:
             inside = _Inside({Fact(UNREAD, None, file.content)})
             if (format := self.pixels.format(file)) == "RAW":
                 inside = _Inside({Fact("RAW data", None, file.content)})
+            elif (known := self.pixels.facts(file)) is not None:
+                inside = _Inside(known)
             elif format:
                 try:
                     with opened(file.path) as data:

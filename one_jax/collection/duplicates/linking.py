@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from one_jax.collection.duplicates.candidates import candidate_pairs, components
 from one_jax.collection.duplicates.comparisons import Comparisons
 from one_jax.collection.duplicates.files import File
+from one_jax.collection.duplicates.videos import VideoComparisons, video_pairs
 from one_jax.lazy import DECODERS, prefetched
 from one_jax.progress import Progress
 
@@ -26,11 +27,12 @@ def linked_sets(
     then: Callable[[list[File], Comparisons], Result],
     threshold: float,
     progress: bool,
+    of_videos: bool = False,
 ) -> list[Result]:
     """Calls `then` on each set of files that a chain of copies joins, while they are decoded."""
 
     def confirm(pairs: list[list[int]]) -> list[Result]:
-        pixels = Comparisons(threshold, progress)
+        pixels = (VideoComparisons if of_videos else Comparisons)(threshold, progress)
         sets = {number: [number] for number in itertools.chain(*pairs)}
         for first, second in bar.over(pairs):
             pair = twins[first][0], twins[second][0]
@@ -44,14 +46,19 @@ def linked_sets(
 
     # The matrices are small, and the library's own threads would only wait for each other.
     with threadpool_limits(1):
-        pairs = candidate_pairs([own[0] for own in twins], threshold, progress)
+        pairs = (video_pairs if of_videos else candidate_pairs)(
+            [own[0] for own in twins], threshold, progress
+        )
         for first, *others in twins:
             for file in others:
                 file.size = first.size
         tasks = list(_tasks(twins, pairs))
         count = sum(map(len, tasks))
         with Progress(
-            count, "comparing", show=progress and count > _QUICK_PAIRS, unit="pair"
+            count,
+            "comparing",
+            show=progress and count > _QUICK_PAIRS * (not of_videos),
+            unit="pair",
         ) as bar:
             done = prefetched(confirm, tasks, workers=_WORKERS, ahead=len(tasks))
             return list(itertools.chain.from_iterable(done))

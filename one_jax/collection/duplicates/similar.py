@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from one_jax.collection.duplicates.files import File
 from one_jax.collection.duplicates.groups import Group
 from one_jax.collection.duplicates.reasons import PREFERRED
+from one_jax.collection.duplicates.similar_videos import similar_videos
 from one_jax.collection.roots import printed
 from one_jax.collection.snapshot import Snapshot
 from one_jax.engine.neighbours import Neighbourhood, Views
@@ -33,18 +34,12 @@ _SIMILAR_OVERLAP = 0.5
 def find_similar(
     snapshot: Snapshot, files: Sequence[File], progress: bool
 ) -> list[tuple[Copies, Group]]:
-    """Among `files`, which are no copies of each other. Only indexed photos take part."""
+    """Among the indexed photos and videos of `files`, which are no copies of each other."""
     # Further names of one file have its content.
     unique = {file.content: file for file in sorted(files, key=lambda f: not f.path.is_symlink())}
     known = {file.row: file for file in unique.values() if file.row is not None}
-    if len(rows := sorted(known)) < 2:
-        return []
-    vectors = np.asarray(stored_vectors(snapshot.model.index, np.array(rows)))
-    views = Views(vectors, np.arange(len(rows)))
-    nearest, cosines = Neighbourhood(views, len(rows)).nearest(views, _NEIGHBOURS)
-    near = np.column_stack([np.nonzero(cosines > _MIN_COSINE)[0], nearest[cosines > _MIN_COSINE]])
-    pairs = [(rows[a], rows[b]) for a, b in np.unique(np.sort(near), axis=0)]
-    sets, crops, distances, verifier = DisjointSet(rows), set(), dict[int, float](), Verification()
+    pairs = _near_pairs(snapshot, sorted(row for row in known if known[row].is_picture))
+    sets, crops, distances, verifier = DisjointSet(known), set(), dict[int, float](), Verification()
     photos = prepared_photos(verifier, lambda row, at_least: snapshot.picture(row).read(at_least))
     show = progress and len(pairs) > 50
     for pair in track(pairs, len(pairs), "verifying", show=show, unit="pair"):
@@ -61,9 +56,15 @@ def find_similar(
             sets.merge(small, large)
             distances[small] = max(distances.get(small, 0.0), 1 - correlation)
 
-    def merit(row: int) -> tuple[bool, bool, int, int]:
-        file = known[row]
-        return file.is_preferred, row not in crops, math.prod(file.size), file.stamp.size
+    videos = {row: file for row, file in known.items() if file.is_video}
+    for short, long, distance in similar_videos(snapshot, videos, verifier, photos, progress):
+        if known[short].is_intact() and known[long].is_intact():
+            sets.merge(short, long)
+            distances[short] = max(distances.get(short, 0.0), distance)
+
+    def merit(row: int) -> tuple[bool, bool, int, int, int]:
+        file, seconds = known[row], round(snapshot.rows.entry(row).length or 0) * (row in videos)
+        return file.is_preferred, row not in crops, seconds, math.prod(file.size), file.stamp.size
 
     groups = []
     for members in (sorted(s, key=merit, reverse=True) for s in sets.subsets() if len(s) > 1):
@@ -77,10 +78,26 @@ def find_similar(
     return groups
 
 
+def _near_pairs(snapshot: Snapshot, rows: list[int]) -> list[tuple[int, int]]:
+    if len(rows) < 2:
+        return []
+    vectors = np.asarray(stored_vectors(snapshot.model.index, np.array(rows)))
+    views = Views(vectors, np.arange(len(rows)))
+    nearest, cosines = Neighbourhood(views, len(rows)).nearest(views, _NEIGHBOURS)
+    near = np.column_stack([np.nonzero(cosines > _MIN_COSINE)[0], nearest[cosines > _MIN_COSINE]])
+    return [(rows[a], rows[b]) for a, b in np.unique(np.sort(near), axis=0)]
+
+
 def _as_copies(group: Group, crops: set[int], distance: float) -> Copies:
     files = [group.keeper, *group.variants]
     kinds = [CROP if file.row in crops else SIMILAR for file in group.variants]
-    reason = "the whole picture" if CROP in kinds else "the largest"
+    reason = (
+        "the whole picture"
+        if CROP in kinds
+        else "the longest"
+        if group.keeper.is_video
+        else "the largest"
+    )
     return Copies(
         [printed(file.path) for file in files],
         [file.size for file in files],

@@ -11,6 +11,7 @@ from one_jax.collection.roots import no_folder, root_of
 from one_jax.collection.updating.exclusions import Exclusions
 from one_jax.errors import InputError, index_command, option
 from one_jax.io.folders import MOVES_RECORD, Listing, find_images
+from one_jax.io.kinds import needed_switch
 from one_jax.store.locking import is_index
 from one_jax.store.records import Entry
 from one_jax.store.selection import Selection, is_named, listed
@@ -75,9 +76,14 @@ def indexed_files(snapshot: "Snapshot", entries: Mapping[int, Entry]) -> list[Fi
     files, promised = [], snapshot.catalog.promised_labels()
     for row, sketch in zip(rows, column[rows] if rows else (), strict=True):
         entry = entries[row]
-        file = File(roots.folders[root_of(entry.path)], roots.file(entry.path), entry.stamp, True)
+        # One frame or page says nothing of the others.
+        is_picture = entry.length is None or not needed_switch(entry.path)
+        file = File(
+            roots.folders[root_of(entry.path)], roots.file(entry.path), entry.stamp, is_picture
+        )
         file.size, file.content, file.id, file.row = entry.size, entry.content, entry.id, row
-        file.sketch, file.typed = sketch, (typed[entry.path],) if entry.path in typed else ()
+        file.sketch = sketch if is_picture else None
+        file.typed = (typed[entry.path],) if entry.path in typed else ()
         # A label that is to pass to it is as good as its own.
         file.typed = file.typed or ((promised[entry.id],) if entry.id in promised else ())
         files.append(file)
@@ -95,6 +101,7 @@ def unindexed_files(snapshot: "Snapshot", selection: Selection) -> Iterator[File
         return exclusions.covers(root, path) or _is_index_within(root)(path)
 
     listing, skipped = roots.walk(excluded, exclusions.folders), snapshot.catalog.skipped()
+    listing.take(snapshot.state.switches)
     stamps = listing.others | {p: listing.images[p] for p in skipped.keys() & listing.images}
     for path, stamp in stamps.items():
         named = [is_named(as_bytes(path), as_bytes(part)) for part in selection.name] or [True]
