@@ -61,7 +61,7 @@ def screenshot(source: Image.Image, _: Sequence[Image.Image], rng: Random) -> Ed
 def printed(source: Image.Image, others: Sequence[Image.Image], rng: Random) -> Edited:
     """A bordered print on a cluttered background, in perspective and in poor light."""
     sheet = ImageOps.expand(source, max(source.size) // 25, (245, 240, 225))
-    scene = _laid_on(sheet, _pick(others, rng).resize((640, 640)), rng.uniform(0.42, 0.62), 25, rng)
+    scene = laid_on(sheet, _pick(others, rng).resize((640, 640)), rng.uniform(0.42, 0.62), 25, rng)
     top, bottom = rng.permutation([rng.uniform(0.45, 0.7), 1])
     ramp = np.linspace(top, bottom, 640)[:, None, None]
     lit = np.asarray(scene.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.1)))) * ramp
@@ -114,7 +114,7 @@ def on_a_screen(source: Image.Image, others: Sequence[Image.Image], rng: Random)
     glare = 70 * np.exp(-((rows - rng.uniform(0, source.height)) ** 2 + columns**2) / 2e4)
     shown = np.asarray(source) * (0.85, 0.9, 1) * (1 + waves[..., None] / 10) + glare[..., None]
     monitor = ImageOps.expand(Image.fromarray(shown.clip(0, 255).astype(np.uint8)), 20)
-    scene = _laid_on(monitor, _pick(others, rng).resize((640, 480)), rng.uniform(0.6, 0.8), 8, rng)
+    scene = laid_on(monitor, _pick(others, rng).resize((640, 480)), rng.uniform(0.6, 0.8), 8, rng)
     return Edited(scene, (0, 0, *source.size))
 
 
@@ -145,7 +145,7 @@ def _cut(source: Image.Image, side: float, rng: Random) -> Edited:
     return Edited(source.crop((x0, y0, x1, y1)), (x0, y0, x1, y1))
 
 
-def _laid_on(
+def laid_on(
     sheet: Image.Image, scene: Image.Image, share: float, most_degrees: float, rng: Random
 ) -> Image.Image:
     size = np.multiply(sheet.size, share * min(np.divide(scene.size, sheet.size)))

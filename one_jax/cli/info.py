@@ -66,4 +66,4 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from (f"{name:9} {value}" for name, value in fields.items() if value)
     yield from (f"{'skipped':9} {path}: {reason}" for path, reason in summary["skipped"].items())
     for own in summary["waiting_labels"]:
-        yield f"{'waiting':9} the label {own['label']!r} of {own['path']}, whose picture is gone"
+        yield f"{'waiting':9} the label {own['label']!r} of {own['path']}, whose picture is lost"

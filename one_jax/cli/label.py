@@ -85,7 +85,9 @@ def _label(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
             arguments.index, files or None, Selection(**options.filters(arguments))
         )
         fields = {"relabelled": 0, "confirmed": count, "step": step and step.number}
-        return fields, f"confirmed {counted(count, 'prediction')}"
+        return fields, f"confirmed {counted(count, 'prediction')}" + (
+            f" (step {step.number})" if step else ""
+        )
     labels = arguments.sheet or dict.fromkeys(files, arguments.given)
     step = label_by_name(arguments.index, labels, dict(arguments.merge), progress=True)
     if step is None:

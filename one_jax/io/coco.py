@@ -66,14 +66,19 @@ def read_coco(file: Path) -> Coco:
     return Coco(images, categories, annotations)
 
 
-def fitted_box(box: Box, image: CocoImage, size: tuple[int, int]) -> Box:
-    """In pixels of the upright picture, which may be larger than the one that was annotated."""
+def scales(image: CocoImage, size: tuple[int, int]) -> tuple[float, float]:
     across, down = (own / given for own, given in zip(size, image.size or size, strict=True))
     if not math.isclose(across, down, rel_tol=0.03):
         raise InputError(
             f"{image.name} is {size[0]} x {size[1]} when upright, but its boxes are for another "
             "shape; draw them on the upright picture"
         )
+    return across, down
+
+
+def fitted_box(box: Box, image: CocoImage, size: tuple[int, int]) -> Box:
+    """In pixels of the upright picture, which may be larger than the one that was annotated."""
+    across, down = scales(image, size)
     # Tools let a box overhang its picture.
     x0, x1 = (min(max(x * across, 0), size[0]) for x in box[::2])
     y0, y1 = (min(max(y * down, 0), size[1]) for y in box[1::2])

@@ -76,6 +76,10 @@ def with_label(
     if was_added:
         for item in [own for own in _keywords(rdf) if _text(own) == old]:
             item.getparent().remove(item)
+        # A list that was made for the label would hide keywords that the photo gains later.
+        emptied = "rdf:Description[@onejax:Label]/dc:subject[not(*/*)]"
+        for subject in rdf.xpath(emptied, namespaces=_SPACES):
+            subject.getparent().remove(subject)
     for name in _OWN:
         for description in rdf.xpath("rdf:Description", namespaces=_SPACES):
             description.attrib.pop(_tag(name), None)

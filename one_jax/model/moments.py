@@ -20,8 +20,8 @@ from one_jax.pixels.tracking import UNIT_SQUARE, Grey, Tracker, warp_between
 from one_jax.pixels.verifier import Evidence, Verifier
 from one_jax.pixels.warps import Points, Warp, area, mapped
 
-# Of consecutive frames, so many are verified. So many windows of a stretch are then looked through.
-_FRAMES_A_RUN, _WINDOWS = 3, 5
+# Of consecutive frames, so many are verified. Beyond their windows, so many are looked through.
+_FRAMES_A_RUN, _TRACKED_FRAMES = 3, 300
 # Around a frame, a picture that stands still is looked at for this long, in up to so many frames.
 _SECONDS_BEFORE, _SECONDS_AFTER, _SAMPLES, _RATE = 6, 24, 180, 30
 # A stretch goes on through a shorter gap.
@@ -145,7 +145,7 @@ class Footage:
         )
         waiting = {own.row: own.warp for own in (first, *seeds[1:_FRAMES_A_RUN])}
         seen, visited = dict[float, tuple[float, Warp]](), set[int]()
-        while waiting and len(visited) < _WINDOWS:
+        while waiting and (len(visited) <= _FRAMES_A_RUN or len(seen) < _TRACKED_FRAMES):
             visited.add(row := next(iter(waiting)))
             frames, now = self._window(video, row, size, seen), timeline.time[row]
             warp = waiting.pop(row)

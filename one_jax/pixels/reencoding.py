@@ -68,7 +68,7 @@ class FrameGaps:
         return float(np.sqrt(self._squares / self._count))
 
     def detail(self, side: int) -> tuple[float, float]:
-        """How many times the other's finest detail one has, and how much stronger what they share is."""
+        """One's finest detail over the other's: all of it, and the part that they share."""
         own, other = self._products[side, side], self._products[1 - side, 1 - side]
         return float(own / other), float(self._products[0, 1] / other)
 

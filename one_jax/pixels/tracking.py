@@ -19,6 +19,8 @@ _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 5e-4
 # In grey levels. Two blank pictures, whose detail is less, are alike.
 _NOISE = 0.25
 _LOST, _EXACT = 0.25, 0.98
+# A still is seldom turned, so a frame in which it lies at 45 degrees scores this much less.
+_FOR_A_TURN = 0.03
 
 
 def warp_between(first: Points, second: Points) -> Warp:
@@ -62,11 +64,12 @@ class Tracker:
         self._coarse, self._fine = (
             Grid(query.shape, box, n) for n in (_COARSE_PIXELS, _FINE_PIXELS)
         )
+        self._units = 1 / np.array(query.shape[::-1])
         self._detail = self._fine.detail(query, np.eye(3))
         self._template = band_passed(self._coarse.sampled(query, np.eye(3)), 1, 5)
 
     def follow(self, frames: Iterable[Grey], warp: Warp) -> Iterator[tuple[float, Warp]]:
-        """For each frame, the correlation and the warp. `warp` is near the first one's."""
+        """For each frame, a score of up to 1 and the warp. `warp` is near the first one's."""
         for frame in frames:
             found = self._aligned(frame, warp)
             score = float(self._fine.detail(frame, found) @ self._detail)
@@ -76,7 +79,9 @@ class Tracker:
                 and (still := float(self._fine.detail(frame, warp) @ self._detail)) > score
             ):
                 score, found = still, warp
-            yield score, found
+            (a, b), (c, d) = found[:2, :2] * np.outer(frame.shape[::-1], self._units)
+            turn = np.arctan2(c - b, a + d) if a * d > b * c else np.arctan2(c + b, a - d)
+            yield score - _FOR_A_TURN * abs((turn / (np.pi / 4) + 1) % 2 - 1), found
             warp = found if score > _LOST else warp
 
     def _aligned(self, frame: Grey, warp: Warp) -> Warp:

@@ -1,10 +1,11 @@
-"""Draws results as HTML that needs no other file and runs no script."""
+"""Draws results as HTML that runs no script, and needs no other file but to play a video."""
 
 import base64
 import functools
 import io
 import math
 import os
+import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +15,10 @@ import numpy as np
 from PIL import Image
 
 from one_jax.errors import InputError
+from one_jax.io.decoding import Place
 from one_jax.io.files import replacing
 from one_jax.io.images import Box, cut_box, is_path, read_image
+from one_jax.io.pictures import PictureFile
 
 MAX_ROWS = 500
 _THUMBNAIL_SIDE = 260
@@ -43,14 +46,17 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 def write_page(rows: Sequence[Any], path: str | os.PathLike[str]) -> None:
     check_destination(path)
     with replacing(Path(path)) as file:
-        file.writelines(_render("page.html", rows, MAX_ROWS))
+        file.writelines(_render("page.html", rows, MAX_ROWS, Path(path).absolute().parent))
 
 
 def fragment(rows: Sequence[Any], limit: int) -> str:
     return b"".join(_render("results.html", rows, limit)).decode()
 
 
-def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
+def _render(
+    template: str, rows: Sequence[Any], limit: int, folder: Path | None = None
+) -> Iterator[bytes]:
+    """A page in a `folder` links to videos and documents from there."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -64,6 +70,9 @@ def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
         total=len(rows),
         most_cards=max(limit, 50),
         heat_map=_heat_map,
+        shown=_shown,
+        asked=_asked,
+        link=functools.partial(_link, folder),
         hottest=max((row.score for row in rows if hasattr(row, "heat")), default=0),
         kind=type(rows[0]).__name__ if rows else None,
         thumbnail=lambda image, box=None: (of_file if is_path(image) else _thumbnail)(
@@ -72,6 +81,32 @@ def _render(template: str, rows: Sequence[Any], limit: int) -> Iterator[bytes]:
     )
     # A byte of a file's name that is not UTF-8 is shown as an escape.
     return (piece.encode(errors="backslashreplace") for piece in pieces)
+
+
+def _shown(match: Any) -> PictureFile:
+    time = getattr(match, "frame_time", None)
+    return PictureFile(Path(match.path), Place(match.time if time is None else time, match.page))
+
+
+def _asked(row: Any) -> Any:
+    """Of a clip, the frame that its first match was found by."""
+    first = next(iter(getattr(row, "matches", ())), None)
+    if first and first.frame_time is not None and is_path(row.query.image):
+        time = max(0, first.query_time + first.frame_time - first.time)
+        return PictureFile(Path(row.query.image), Place(time))
+    return row.query.image
+
+
+def _link(folder: Path | None, match: Any) -> str | None:
+    """To the moment or the page. It is relative, since the page may be passed on."""
+    if folder is None or (match.time is None and not match.page):
+        return None
+    try:
+        path = Path(os.path.relpath(match.path, folder)).as_posix()
+    except ValueError:  # It is on another of Windows' drives.
+        return None
+    place = f"page={match.page}" if match.page else f"t={match.time}"
+    return f"./{urllib.parse.quote(os.fsencode(path))}#{place}"
 
 
 def _thumbnail(source: Any, box: Box | None) -> Thumbnail | None:

@@ -20,7 +20,7 @@ from one_jax.collection.asking.requests import LocateRequest
 from one_jax.collection.labels.sheets import PhotoFinder
 from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
-from one_jax.io.coco import Coco, fitted_box, read_coco
+from one_jax.io.coco import Coco, fitted_box, read_coco, scales
 from one_jax.io.folders import Stamp
 from one_jax.io.images import Box, UnreadableImageError, content_hash, is_path, read_image
 from one_jax.model.locating import MAX_EXAMPLES, locate_model
@@ -211,6 +211,7 @@ def _from_coco(
             p for p in namesakes if roots.file(p).as_posix().endswith(f"/{image.name}")
         ]
         if len(found) == 1:
+            scales(image, snapshot.catalog.entry(ids[found[0]]).size)  # Its detections need them.
             listed[ids[found[0]]] = number, image.size
         files[number] = own or (roots.file(found[0]) if len(found) == 1 else None)
     boxes = defaultdict(list)

@@ -38,6 +38,7 @@ def _is_within(own: Iterator[np.ndarray], other: Iterator[np.ndarray], exactly: 
     for second, theirs in _aligned(own, other):
         spectra = [_spectra(samples) for samples in (second, theirs, second - theirs)]
         power, residual = (spectra[n][:, : _EXACT_HERTZ // _WINDOWS].sum(axis=1) for n in (0, 2))
+        residual *= power > _SILENT
         if (residual > _RESIDUAL * power + _SILENT).any():
             return False
         bands += np.reshape(spectra[:2], (2, _WINDOWS, _BANDS, -1)).sum(axis=(1, 3))

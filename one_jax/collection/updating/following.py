@@ -11,6 +11,7 @@ import numpy as np
 from one_jax.collection.roots import Roots
 from one_jax.collection.updating.renames import Sighting, paired
 from one_jax.io.images import UnreadableImageError, read_image
+from one_jax.io.kinds import VIDEO, kind_by_name
 from one_jax.progress import track
 from one_jax.store.anchors import Reunion, Trace, sketches_of, spoken_for, traces
 from one_jax.store.records import Entry
@@ -21,7 +22,7 @@ from one_jax.store.writer import Writer
 _IN_PLACE, _ELSEWHERE, _FOR_THE_DATE = 22, 27, 3
 # Two dates this close are of two shots. An editor or a correction moves a date further.
 _ONE_SITTING = datetime.timedelta(minutes=20)
-_LIKELY_COSINE = 0.8
+_LIKELY_COSINE, _SAME_LAYOUT = 0.8, 0.98
 # How many pairs are tried besides the likely ones, if a picture has just gone and otherwise.
 _FURTHER_PAIRS, _FEW_PAIRS = 100, 10
 # A name or a date that more new files have says little.
@@ -121,6 +122,12 @@ def _lead(roots: Roots, trace: Trace, entry: Entry, sketch: bytes) -> float:
     if trace.taken and trace.taken == entry.taken:
         # A camera whose clock was never set gives many photos one date, so that is not enough.
         needed -= _FOR_THE_DATE
+        # Kinship needs detail all over, which a moon in the night has not.
+        if in_place and _correlation(before, _cells(sketch)) > _SAME_LAYOUT:
+            return 0
+        # A trimmed video has another cover. An unset clock starts on the first of January.
+        if in_place and kind_by_name(entry.path) is VIDEO and "-01-01 " not in trace.taken:
+            return 0
     elif trace.taken and entry.taken and trace.sketch != sketch:
         then, now = map(datetime.datetime.fromisoformat, (trace.taken, entry.taken))
         if abs(now - then) < _ONE_SITTING:
@@ -187,3 +194,8 @@ def _stem(path: str) -> str:
 def _cells(sketch: bytes | None) -> np.ndarray:
     cells = np.frombuffer(sketch or b"", np.uint8)
     return cells.reshape(math.isqrt(len(cells)), -1)
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    a, b = (own - own.mean() for own in (first, second))
+    return float((a * b).sum() / np.sqrt(np.square(a).sum() * np.square(b).sum() + 1))

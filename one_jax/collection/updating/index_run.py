@@ -151,6 +151,7 @@ class IndexRun:
             changes = plan.dropped, edited.values(), skipped, vacated
             self.update.relabelled = self.writer.edit(*changes, **sources)
         self.report.explain_merges(edited, entries, plan.wanted, labels_given)
+        self.report.explain_renames(edited, entries)
         lost_rows = self._forget_damage(rehash)
         self._forget_outgrown_patches(
             catalog.pictures() + len(set(plan.wanted) - skipped.keys() - entries.keys())

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from one_jax.collection.labels.names import warn_of_case
+from one_jax.collection.labels.sources import XMP
 from one_jax.collection.updating.annotator import Annotator
 from one_jax.errors import counted
 from one_jax.store.catalog import Catalog
@@ -42,6 +43,17 @@ class LabelReport:
                     *(name, elsewhere[name], source),
                 )
 
+    def explain_renames(self, edited: dict[str, Entry], entries: dict[str, Entry]) -> None:
+        lost = [
+            old for old, e in edited.items() if e.path != old and entries[old].given and not e.given
+        ]
+        if lost and self.annotator.source == XMP:
+            log.warning(
+                "%s left a sidecar behind when renamed, such as %s, and lost its label; "
+                "rename the sidecar too",
+                *(counted(len(lost), "photo"), self.annotator.roots.last_named(lost[0])),
+            )
+
     def conclude(self) -> int:
         """Returns how many labels wait for their pictures."""
         warn_of_case(self.catalog.classes(), self.classes)
@@ -53,7 +65,7 @@ class LabelReport:
             (path, label, _), some = new[0], counted(len(new), "typed label")
             log.warning(
                 "no picture was found for %s, such as %r of %s; each is kept, and returns with "
-                "its picture",
+                "its picture. If that was only edited, label it anew",
                 *(some, label, self.annotator.roots.last_named(path)),
             )
         return len(waiting)
