@@ -99,7 +99,7 @@ def _queries(
     scene = laid_on(shown, table, rng.uniform(0.65, 0.85), 12, rng).filter(
         ImageFilter.GaussianBlur(0.8)
     )
-    light = np.linspace(*rng.permutation([rng.uniform(0.5, 0.7), 0.9]), 2000)[:, None, None]
+    light = np.linspace(rng.uniform(0.5, 0.7), 0.9, 2000)[:: rng.choice([1, -1]), None, None]
     lit = np.asarray(scene) * light * (1, 0.95, 0.85) + rng.normal(0, 4, (2000, 1500, 1))
     yield "phone photo", as_shared(Image.fromarray(lit.clip(0, 255).astype(np.uint8)), rng)
     if path := _photo(report, page, photos):

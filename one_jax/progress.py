@@ -30,7 +30,7 @@ class Progress:
     ) -> None:
         self._bar = progress_bar(total, action, show=show, unit=unit, done=done)
         self._show, self._action, self._unit = show, action, unit
-        self._done, self._total = done, total
+        self._before, self._done, self._total = done, done, total
         self._first: float | None = None
         self._start: tuple[float, int] | None = None
         self._promised_end: float | None = None
@@ -49,7 +49,7 @@ class Progress:
             self._bar.update()
             self._done += 1
             if listener := _LISTENER.get():
-                listener(self._action, self._done, self._total)
+                listener(self._action, self._done - self._before, self._total - self._before)
             if self._show:
                 self._estimate(time.monotonic())
             yield item

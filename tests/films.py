@@ -38,6 +38,7 @@ def tune(seconds, seed=0):
 
 def write(path, frames, codec="libx264", *, times=None, sound=None, tags=(), setup=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
+    sound_codec = options.pop("sound_codec", "aac")
     flags = {"movflags": options.pop("movflags")} if "movflags" in options else {}
     with av.open(str(path), "w", options=flags) as file:
         file.metadata.update(tags)
@@ -49,7 +50,7 @@ def write(path, frames, codec="libx264", *, times=None, sound=None, tags=(), set
         stream.codec_context.time_base = tick
         if setup:
             setup(stream)
-        audio = None if sound is None else file.add_stream("aac", 44100, layout="stereo")
+        audio = None if sound is None else file.add_stream(sound_codec, 44100, layout="stereo")
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts = number if times is None else round(times[number] * 1000)

@@ -36,7 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "how much a group's pictures may differ, from 0 (not at all) to 1; default: %(default)s"
     add("--threshold", type=float, default=DUPLICATE_THRESHOLD, metavar="X", help=about)
     add("--similar", action="store_true", help="also group similar shots, and crops of a photo")
-    add("--prefer", action="append", metavar="FOLDER", help="keep the copies there; repeatable")
+    add(
+        "--prefer",
+        action="append",
+        metavar="PATH",
+        help="keep this, or the copies in it; repeatable",
+    )
     about = "show the files that have a copy there, where none is a spare; repeatable"
     add("--against", action="append", metavar="FOLDER", help=about)
     add("--spares", action="store_true", help="list only the copies that need not be kept")

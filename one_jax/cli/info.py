@@ -40,13 +40,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         yield f"{'images':9} {root['images']:,} from {root['folder']}{offline}"
     counts = {"by hand": summary["typed_labels"], "predicted": summary["predicted_labels"]}
     sources = summary["labels"], *(f"{count:,} {how}" for how, count in counts.items() if count)
-    kinds = {
-        name: f"{summary[name]:,} of those"
-        if name in summary["takes"]
-        else name in summary["left_out"]
-        and f"{summary['left_out'][name]:,} left out, without --{name}"
-        for name in ("videos", "documents")
-    }
+    kinds = {name: f"{n:,} left out, without --{name}" for name, n in summary["left_out"].items()}
+    kinds |= {name: f"{summary[name]:,} of those" for name in summary["takes"]}
     fields = {
         **kinds,
         "pictures": summary["takes"] and f"{summary['pictures']:,} photos, frames and pages",
@@ -60,6 +55,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         "details": f"of {summary['details']:,} of the {summary['images']:,} images",
         "patches": f"of {summary['patches']:,} of the {summary['images']:,} images",
         "words": summary["text"] and "can be searched for",
+        "updated": summary["updated"] and summary["updated"][:16].replace("T", " "),
         "on disk": f"{summary['disk_bytes'] / 1e6:,.1f} MB, format {summary['format_version']}",
         "verified": summary.get("damaged") == [] and "every file is whole",
     }

@@ -111,7 +111,7 @@ class Collection:
 
     def ids(self) -> Int[np.ndarray, " images"]:
         """Each photo's id, rising. A photo keeps its id through updates and renames."""
-        return self._snapshot.rows.files()[0]
+        return self._snapshot.rows.files()[0].copy()
 
     def paths(self) -> list[str]:
         """Each photo's path, in the order of `ids`."""
@@ -245,7 +245,7 @@ class Collection:
             threshold: how much two pictures of a group may differ once they are laid over each
                 other, from 0 for not at all to 1 for entirely.
             similar: also group bursts of similar shots, and crops with their sources.
-            prefer: folders whose files come first, and are never spares of files elsewhere.
+            prefer: files, or folders of them, that come first, and are never spares of others.
             against: folders to look in for copies of these photos. Only these can be spares.
         """
         from one_jax.collection.duplicates.indexed import indexed_duplicates
@@ -289,7 +289,11 @@ class Collection:
         snapshot.mask(request.selection)  # A slip in a filter need not wait for the backbone.
         side = max(QUERY_SIDE, decoded_side(self._backbone, searched_regions(snapshot.model)))
         pictures = self._read(queries, side, box)
-        return Stream(picture_results(snapshot, self._backbone, self._prepared, request, pictures))
+        return Stream(
+            picture_results(
+                snapshot, self._backbone, self._prepared, request, pictures, self._progress
+            )
+        )
 
     def answer_classify(self, request: ClassifyRequest) -> Stream[Classification]:
         snapshot, queries = self._snapshot, request.queries

@@ -259,6 +259,12 @@ class Snapshot:
             )
         return roots
 
+    def look_for_drives(self) -> None:
+        """Whether a folder is offline is otherwise found out once."""
+        now = Roots(self.catalog, self.state.roots)
+        if (now.folders, now.offline) != (self.roots.folders, self.roots.offline):
+            self.roots = now
+
     def _read_state(self) -> None:
         state = self.catalog.state()
         assert state

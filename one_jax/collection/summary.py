@@ -10,6 +10,7 @@ from one_jax.engine.native.build import native_build
 from one_jax.store.catalog import Catalog, no_index
 from one_jax.store.files import damaged_files
 from one_jax.store.history import waiting_labels
+from one_jax.store.last_update import last_update
 from one_jax.store.selection import PAGED, TIMED, within
 
 
@@ -47,7 +48,7 @@ def summarise(index: Path | Catalog, *, verify: bool = False) -> dict[str, Any]:
         "documents": catalog.count(PAGED),
         "pictures": catalog.pictures(),
         "takes": state.switches,
-        "left_out": state.left_out,
+        **last_update(catalog.folder),
         "text": state.text,
         "max_pixels": state.max_pixels,
         "preset": state.preset,

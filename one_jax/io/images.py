@@ -28,7 +28,8 @@ class UnreadableImageError(InputError):
     """An image that cannot be decoded; `reason` says why without naming it."""
 
     def __init__(self, name: str, reason: str) -> None:
-        super().__init__(f"cannot read {name}: {reason}; replace the image or leave it out")
+        remedy = "" if "pip install" in reason else "; replace the image or leave it out"
+        super().__init__(f"cannot read {name}: {reason}{remedy}")
         self.reason = reason
 
     @property

@@ -58,7 +58,7 @@ class _Glance:
 def keyframes(video: Video) -> Iterator[Frame]:
     """Its cover, and then the others in their order. A blank frame is none."""
     end, longest, _ = video.survey()
-    video.duration = end or video.duration
+    video.duration = end or video.duration  # Its sound may last longer.
     yield (cover := _cover(video))
     # Of frames that each last long, as slides do, none may be left out.
     frames, gap = video.frames(quick=longest < 0.2), max(_LEAST_GAP, end / MAX_KEYFRAMES)

@@ -37,7 +37,7 @@ def _video_pictures(*arguments: Any) -> Pictures:
 
 VIDEO = Kind(
     VIDEOS,
-    (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
+    (".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts"),
     rb"....(ftyp(?!crx)|moov|mdat|wide)|\x1aE\xdf\xa3|RIFF....AVI ",
     _video_pictures,
 )

@@ -16,21 +16,36 @@ from one_jax.io.videos import Video
 SOUND_RATE = 48_000
 # These say how it is stored, and by which program.
 _STORAGE_TAGS = re.compile(
-    r"(major_brand|minor_version|compatible_brands|encoder|software|handler_name|vendor_id|language"
+    r"(major_brand|minor_version|compatible_brands|encoder|software|handler_name|vendor_id"
     r"|duration|bps|number_of_\w+|_statistics_\w+)(-\w+)?"
 )
 _STORAGE_BOXES = {b"ftyp", b"mdat", b"free", b"skip", b"wide", b"moof", b"mfra", b"sidx", b"styp"}
-_STORAGE_BOXES |= {b"mvhd", b"trak", b"udta", b"meta", b"mvex", b"iods"}
+_STORAGE_BOXES |= {
+    b"mvhd",
+    b"udta",
+    b"meta",
+    b"mvex",
+    b"iods",
+    b"tkhd",
+    b"edts",
+    b"mdia",
+    b"tref",
+    b"tapt",
+}
 _STORAGE_SIDE_DATA = {"DISPLAYMATRIX", "SEI_UNREGISTERED", "PANSCAN", "AFD", "GOP_TIMECODE"}
 _MAX_BOXES = 10**6
 
 
 class Track(NamedTuple):
-    """One stream's packets, by their SHA-256 and size. `stream` is its number in the file."""
+    """One stream's packets, by their SHA-256 and size.
+
+    `stream` is its number in the file, and it starts `delay` seconds after the picture.
+    """
 
     stream: int
     digest: str
     bytes: int
+    delay: float
 
 
 class Contents(NamedTuple):
@@ -39,13 +54,13 @@ class Contents(NamedTuple):
     Attributes:
         facts: as for a photo.
         picture: the track that is shown.
-        sounds: each with its number of channels.
+        sounds: each with its number of channels, and whether it is lossless.
         colours: bits a value, and the share of the pixels that have a colour of their own.
     """
 
     facts: set[Fact]
     picture: Track
-    sounds: list[tuple[Track, int]]
+    sounds: list[tuple[Track, int, bool]]
     colours: tuple[int, float]
 
 
@@ -55,13 +70,28 @@ def read_contents(video: Video, file: IO[bytes]) -> Contents:
         defaultdict[int, Any](hashlib.sha256),
         Counter[int](),
     )
+    starts: dict[Any, float] = {}
     for packet in video.packets():
-        hashes[packet.stream.index].update(packet)
-        sizes[packet.stream.index] += packet.size
+        stream, time = packet.stream, float((packet.pts or 0) * packet.time_base)
+        hashes[stream.index].update(packet)
+        sizes[stream.index] += packet.size
+        if not packet.is_discard:
+            starts[stream] = min(time, starts.get(stream, time))
+        if stream.type == "subtitle":
+            hashes[stream.index].update(
+                b"%.2f %.2f" % (time, (packet.duration or 0) * packet.time_base)
+            )
     tracks = {
-        s: Track(s.index, hashes[s.index].hexdigest(), sizes[s.index]) for s in container.streams
+        own: Track(
+            own.index,
+            hashes[own.index].hexdigest(),
+            sizes[own.index],
+            starts.get(own, 0) - starts.get(video.stream, 0),
+        )
+        for own in container.streams
     }
-    sounds = {s: (tracks[s], s.channels) for s in container.streams.audio if s.codec_context}
+    audible = (own for own in container.streams.audio if own.codec_context)
+    sounds = {own: (tracks[own], own.channels, own.codec.lossless) for own in audible}
     facts = set(_tags(container.metadata)).union(*(_tags(own.metadata) for own in tracks))
     for stream in tracks.keys() - sounds.keys() - {video.stream}:
         what = "subtitles" if stream.type == "subtitle" else "a further track"
@@ -84,11 +114,14 @@ def read_contents(video: Video, file: IO[bytes]) -> Contents:
     return Contents(facts, tracks[video.stream], list(sounds.values()), colours)
 
 
-def sound(video: Video, stream: int) -> Iterator[Float[np.ndarray, "2 samples"]]:
-    """In stereo, a second at a time."""
+def sound(
+    video: Video, stream: int, channels: int
+) -> Iterator[Float[np.ndarray, "channels samples"]]:
+    """A second at a time, in stereo unless more `channels` are asked for."""
     import av
 
-    resampler = av.AudioResampler("fltp", "stereo", SOUND_RATE, SOUND_RATE)
+    layout = "stereo" if channels <= 2 else video.container.streams[stream].layout
+    resampler = av.AudioResampler("fltp", layout, SOUND_RATE, SOUND_RATE)
     for packet in (own for own in video.packets() if own.stream.index == stream):
         yield from (
             own.to_ndarray() for frame in packet.decode() for own in resampler.resample(frame)
@@ -98,7 +131,7 @@ def sound(video: Video, stream: int) -> Iterator[Float[np.ndarray, "2 samples"]]
 
 def _tags(tags: dict[str, str]) -> Iterator[Fact]:
     for name, value in tags.items():
-        if value and not _STORAGE_TAGS.fullmatch(name := name.lower()):
+        if value not in ("", "und") and not _STORAGE_TAGS.fullmatch(name := name.lower()):
             yield named_fact(name.removesuffix("-eng").replace("_", " "), value)
 
 
@@ -112,7 +145,7 @@ def _unknown_boxes(file: IO[bytes], start: int, end: int) -> Iterator[Fact]:
         size, kind = int.from_bytes(head[:4]), head[4:8]
         size = int.from_bytes(head[8:]) if size == 1 else size
         stop = start + size if 8 <= size <= end - start else end
-        if kind == b"moov":
+        if kind in (b"moov", b"trak"):
             yield from _unknown_boxes(file, start + 8, stop)
         elif kind not in _STORAGE_BOXES:
             file.seek(start)

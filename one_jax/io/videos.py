@@ -21,12 +21,15 @@ MAX_SECONDS, MAX_PACKETS, MAX_FRAME_PIXELS = 24 * 3600, 10**7, 8192 * 4352
 # Times are kept to the millisecond.
 _TICK = 0.0006
 # A playlist is no container, and a reference within a container has no protocol to be read by.
-_CONFINED = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
+_CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts", "protocol_whitelist": "none"}
 # An MP4's tags that FFmpeg has no name for, and its XMP.
 _ALL_TAGS = {"export_all": "1", "export_xmp": "1"}
 # Decoding up to a frame this far ahead is about as quick as seeking it.
 _SEEK_SECONDS = 4
-_MOST_DAMAGE = 0.1
+# After a seek, so many frames may need others that were passed over.
+_LEADING_FRAMES = 4
+# A share of its frames may be damaged, and it may end so many seconds sooner than it says.
+_MOST_DAMAGE, _SHORTFALL = 0.1, 1
 # EXIF's orientation, by the signs of the display matrix.
 _ORIENTATIONS = {(-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4, (0, 1, 1, 0): 5}
 _ORIENTATIONS |= {(0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
@@ -64,13 +67,15 @@ class Video:
                 file, "r", options=_CONFINED | _ALL_TAGS | bounded, metadata_errors="replace"
             )
         except (av.FFmpegError, OSError) as error:
-            raise OSError("it is no MP4, MOV, MKV, WebM or AVI video, or is cut short") from error
+            raise OSError(
+                "it is no MP4, MOV, MKV, WebM, AVI or MTS video, or is cut short"
+            ) from error
         with contextlib.ExitStack() as unless_sound:
             unless_sound.callback(self.container.close)
             self.stream = self._picture_stream(limit)
             self.stream.codec_context.options, self.stream.thread_type = bounded, "AUTO"
             self._origin = (self.container.start_time or 0) / av.time_base
-            self.duration = (self.container.duration or 0) / av.time_base or self.survey()[0]
+            self.duration = self._stated_length() or self.survey()[0]
             _check_length(self.duration, 0)
             first = next(self.frames()).decoded
             self._orientation, codec = _orientation(first), self.stream.codec_context
@@ -101,11 +106,7 @@ class Video:
                     longest = max(longest, start - (start if last is None else last))
                     own_end, last = max(own_end, stop), max(start, last or start)
             _check_length(end, count)
-        stated = (self.container.duration or 0) / self._av.time_base
-        # An AVI's duration is worked out from its size, so only its count of frames tells.
-        if self._is_avi and self.stream.frames:
-            stated = float(self.stream.frames * self.stream.time_base)
-        if end + self._origin < stated - max(1, longest):
+        if end < (stated := self._stated_length()) - max(_SHORTFALL, longest):
             raise OSError(f"it is cut short at {clock(end)} of {clock(stated)}")
         return own_end, longest, frames
 
@@ -182,9 +183,16 @@ class Video:
         )
         return scaled.to_ndarray()
 
-    @property
-    def _is_avi(self) -> bool:
-        return self.container.format.name == "avi"
+    def _stated_length(self) -> float:
+        seconds, name = (
+            (self.container.duration or 0) / self._av.time_base,
+            self.container.format.name,
+        )
+        # An AVI's is worked out from its size, so only its count of frames tells.
+        if name == "avi" and self.stream.frames:
+            return float(self.stream.frames * self.stream.time_base)
+        # Matroska states where it ends.
+        return seconds - self._origin if "matroska" in name and seconds > self._origin else seconds
 
     def _picture_stream(self, limit: int) -> Any:
         cover = self._av.stream.Disposition.attached_pic
@@ -198,9 +206,12 @@ class Video:
         return stream
 
     def _seek(self, time: float) -> None:
-        offset = (time + self._origin) / self.stream.time_base if time > 0 else 0
-        with contextlib.suppress(self._av.FFmpegError):  # One with no frame has nowhere to go.
-            self.container.seek(int(offset), stream=self.stream)
+        offset = int((time + self._origin) / self.stream.time_base) if time > 0 else 0
+        # A file that has lost its list of key frames can only go to one that it has read.
+        for anywhere in False, True:
+            with contextlib.suppress(self._av.FFmpegError):
+                return self.container.seek(offset, stream=self.stream, backward=not anywhere)
+        return None
 
     def _demuxed(self, *streams: Any) -> Iterator[Any]:
         # PyAV fails on a stream that appears only in mid-file.
@@ -208,28 +219,44 @@ class Video:
             yield from self.container.demux(*streams)
 
     def _decoded(self, hurry_until: float) -> Iterator[Frame]:
-        """A damaged packet is passed over, as a player would."""
-        codec, tick = self.stream.codec_context, float(self.stream.time_base)
-        stamps, last, count, failed = list[int](), -math.inf, 0, 0
+        """In rising time. A damaged packet is passed over, as a player would."""
+        last, held, count, failed = -math.inf, None, 0, 0
+        for count, frame in enumerate(self._stamped(hurry_until), 1):  # noqa: B007
+            if frame is None or frame.time <= last:
+                failed += 1
+                continue
+            if held:  # One that is stamped later than the next belongs before it all the same.
+                last = (
+                    held.time
+                    if held.time < frame.time
+                    else round(max(last, 0) / 2 + frame.time / 2, 4)
+                )
+                yield Frame(max(last, 0.0), held.decoded)
+            held = frame
+        if held:
+            yield Frame(max(held.time, 0.0), held.decoded)
+        if failed > max(_MOST_DAMAGE * count, _LEADING_FRAMES):
+            raise OSError(f"it is damaged: {failed:,} of its frames cannot be decoded or placed")
+
+    def _stamped(self, hurry_until: float) -> Iterator[Frame | None]:
+        codec, tick, stamps = self.stream.codec_context, float(self.stream.time_base), list[int]()
+        # An AVI numbers such frames in the order of decoding, and FFmpeg cannot mend that.
+        is_unordered = self.container.format.name == "avi" and codec.name in ("h264", "hevc")
         whole = (packet for packet in self._demuxed(self.stream) if packet.size)
         for packet in itertools.chain(whole, [None]):
-            # An AVI numbers its frames in the order of decoding.
-            if packet and self._is_avi:
+            if packet and is_unordered:
                 heapq.heappush(stamps, packet.dts)
             elif packet and packet.pts is not None:
                 early = packet.pts * tick - self._origin < hurry_until
                 codec.skip_frame = "NONREF" if early else "DEFAULT"
-            count += 1
             try:
                 frames = codec.decode(packet)
             except self._av.FFmpegError:
-                frames, failed, stamps = [], failed + 1, sorted(stamps)[1:]
+                frames, stamps = [], sorted(stamps)[1:]
+                yield None
             for frame in frames:
                 stamp = heapq.heappop(stamps) if stamps else frame.pts
-                if stamp is not None and (time := round(stamp * tick - self._origin, 3)) > last:
-                    yield Frame(max(last := time, 0.0), frame)
-        if failed > max(_MOST_DAMAGE * count, 2):
-            raise OSError(f"it is damaged: {failed:,} of its frames cannot be decoded")
+                yield None if stamp is None else Frame(round(stamp * tick - self._origin, 3), frame)
 
     def _shown(self, decoded: Any) -> tuple[int, int]:
         ratio = min(max(self.stream.sample_aspect_ratio or 1, 0.25), 4)

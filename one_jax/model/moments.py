@@ -123,7 +123,8 @@ class Footage:
         self, proposals: Sequence[Proposal], done: Mapping[int, Evidence | None]
     ) -> Iterator[tuple[int, Warp]]:
         for proposal in proposals:
-            for row in proposal.rows[: proposal.sure or proposal.tried * (not any(done.values()))]:
+            tried = 0 if any(done.values()) else proposal.tried
+            for row in proposal.rows[: proposal.sure or tried]:
                 is_open = self.timeline.is_frame(row) and not done.get(self.timeline.item(row))
                 if is_open and row in done and row in (proposal.guesses or {}):
                     yield row, (proposal.guesses or {})[row]

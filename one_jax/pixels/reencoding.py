@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import cv2
 import numpy as np
+import scipy.fft
 from jaxtyping import UInt8
 
 Planes: TypeAlias = UInt8[np.ndarray, "3 height width"]
@@ -21,6 +22,7 @@ class FrameGaps:
 
     Attributes:
         spot: the largest in one place, as a multiple of what compression would explain.
+        is_whole: whether every frame was compared.
     """
 
     def __init__(self) -> None:
@@ -30,6 +32,7 @@ class FrameGaps:
             np.zeros((3, _TONES)),
             np.zeros((2, 2)),
         )
+        self._bands, self.is_whole = np.zeros(2), True
 
     def add(self, first: Planes, candidates: Sequence[Planes]) -> int:
         """With the likest of the other video's frames at about that time. Returns which it is."""
@@ -54,6 +57,20 @@ class FrameGaps:
         floats = (own.astype(np.float32) for own in greys)
         fine = np.array([(own - cv2.GaussianBlur(own, (0, 0), 1)).ravel() for own in floats])
         self._products += fine @ fine.T / fine.shape[1] + 1e-3
+
+    def add_spectrum(self, grey: np.ndarray, share: float) -> None:
+        """Of a frame of the larger video, of whose sides the smaller has that `share`."""
+        window = cv2.createHanningWindow(grey.shape[::-1], cv2.CV_32F)
+        power = np.abs(scipy.fft.rfft2((grey - np.float32(grey.mean())) * window)) ** 2
+        pitches = np.abs(np.fft.fftfreq(grey.shape[0]))[:, None], np.fft.rfftfreq(grey.shape[1])
+        pitch = 2 * np.maximum(*pitches) / share
+        for band, (low, high) in enumerate(((0.6, 0.85), (1.1, 1.35))):
+            self._bands[band] += power[(pitch > low) & (pitch < high)].sum() / (high**2 - low**2)
+
+    @property
+    def beyond(self) -> float:
+        """The larger video's power just above what the smaller can show, over that just below."""
+        return float(self._bands[1] / (self._bands[0] + 1e-9))
 
     @property
     def edit(self) -> float:

@@ -18,11 +18,19 @@ from starlette.staticfiles import StaticFiles
 
 from one_jax.errors import InputError, option
 from one_jax.io.files import replacing
-from one_jax.server import api, label_routes, place_routes
+from one_jax.server import (
+    browse_routes,
+    duplicate_routes,
+    label_routes,
+    place_routes,
+    search_routes,
+    status_routes,
+)
 from one_jax.server.guard import Guard
 from one_jax.server.library import Library
 from one_jax.server.replies import BoundedBodies, explain_errors
 
+_ROUTES = status_routes, browse_routes, search_routes, label_routes, place_routes, duplicate_routes
 _LOOPBACK, _USUAL_PORT = "127.0.0.1", 8765
 # On Windows, a signal is handled only once a wait is over.
 _SIGNAL_SECONDS = 0.2
@@ -36,7 +44,7 @@ def make_app(library: Library, token: str, host: str | None = None) -> FastAPI:
     # FastAPI's own pages for the schema load scripts from elsewhere.
     app = FastAPI(title="one_jax", version=version("one-jax"), docs_url=None, redoc_url=None)
     app.state.library = library
-    for routes in api, label_routes, place_routes:
+    for routes in _ROUTES:
         app.include_router(routes.router)
     # Windows' registry may call scripts plain text, which a browser will not run.
     mimetypes.add_type("text/javascript", ".js")
@@ -55,12 +63,22 @@ def serve(
     port: int | None,
     browser: bool,
     weights: str | None,
+    folder: Path | None = None,
+    watch: bool = False,
 ) -> None:
-    """Until the process ends. `private` is a folder that only this user can enter."""
+    """Until the process ends. `private` is a folder that only this user can enter.
+
+    With a `folder` of photos, the index is made or updated while it is served.
+    """
     chosen = _chosen_token()
-    library, token = Library(index, weights), chosen or secrets.token_urlsafe(24)
+    library, token = Library(index, weights, folder), chosen or secrets.token_urlsafe(24)
     with _listen(host or _LOOPBACK, port) as listener:
-        library.photos().warm_up()
+        if folder:
+            library.updates.start()
+        else:
+            library.photos().warm_up()
+        if watch:
+            library.watch(threading.Event())
         name = _LOOPBACK if host in (None, "0.0.0.0") else f"[{host}]" if ":" in str(host) else host
         address = f"http://{name}:{listener.getsockname()[1]}/"
         entrance = f"{address}?{urllib.parse.urlencode({'token': token})}"

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Query, Request
 from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
@@ -18,6 +18,7 @@ from one_jax.server.parameters import (
     Held,
     Id,
     Selected,
+    Viewed,
 )
 from one_jax.server.replies import Reply
 from one_jax.settings import ACCEPTED_CONFIDENCE, UNKNOWN_RATE
@@ -86,10 +87,19 @@ async def confirm_predictions(library: Held, selection: Selected) -> Any:
     return Reply({"confirmed": count, "step": step and step.number})
 
 
+@router.get("/classes")
+def classes(library: Held, selection: Selected) -> Any:
+    """Each class, with how many of its photos pass the filters."""
+    catalog = (snapshot := library.photos().snapshot).catalog
+    return Reply(
+        dict.fromkeys(catalog.classes(), 0) | catalog.classes(snapshot.condition(selection))
+    )
+
+
 @router.get("/history")
-def history(library: Held) -> Any:
-    """The lines of `one-jax label --history --json`, as a list."""
-    return Reply([step._asdict() for step in steps(library.catalog())])
+def history(library: Held, last: Annotated[int | None, Query(ge=1)] = None) -> Any:
+    """The lines of `one-jax label --history --json`, as a list, or only the `last` so many."""
+    return Reply([step._asdict() for step in steps(library.catalog())[-(last or 0) :]])
 
 
 @router.post("/undo")
@@ -105,23 +115,23 @@ async def redo(library: Held, step: int | None = None) -> Any:
 
 
 @router.get("/review")
-async def review(library: Held, selection: Selected, limit: Count = 24) -> Any:
+async def review(library: Held, view: Viewed, limit: Count = 24) -> Any:
     """The least certain predictions, and the examples' leave-one-out accuracy."""
-    return Reply(await library.predictions.run(lambda: library.photos().review(selection, limit)))
+    return Reply(await library.predictions.run(lambda: library.photos().review(view, limit)))
 
 
 @router.get("/labels.csv", response_class=Response)
-async def labels_csv(library: Held, selection: Selected) -> Response:
+async def labels_csv(library: Held, view: Viewed) -> Response:
     """Each photo's label or, if it has none and is not unknown, its predicted class."""
 
     def lines() -> Iterator[str]:
         yield csv_line(["path", "label", "predicted", "confidence", "unknown", "origin"])
-        yield from map(csv_line, library.photos().labels_and_predictions(selection))
+        yield from map(csv_line, library.photos().labels_and_predictions(view))
 
-    text = await library.scans.run(lambda: "\r\n".join([*lines(), ""]))
+    text = await library.predictions.run(lambda: "\r\n".join([*lines(), ""]))
     attachment = {"Content-Disposition": 'attachment; filename="labels.csv"'}
     return Response(text.encode("utf-8-sig", "backslashreplace"), 200, attachment, "text/csv")
 
 
 def _saved(step: Step | None, previous: Mapping[int, str | None]) -> dict[str, Any]:
-    return {"previous": previous, "step": step and step.number}
+    return {"previous": previous, "step": step and step.number, "summary": step and step.summary}

@@ -3,9 +3,10 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
-from one_jax.collection.browsing import BrowsedCollection
+from one_jax.collection.browsing.photos import BrowsedCollection
+from one_jax.collection.browsing.views import Kind, Order, Shown, View
 from one_jax.errors import InputError
 from one_jax.server.library import Library
 from one_jax.store.selection import Selection
@@ -33,22 +34,40 @@ def _selection(
     return Selection(under, label, after, before, name)
 
 
+def _view(
+    selection: Annotated[Selection, Depends(_selection)],
+    kind: Kind | None = None,
+    show: Shown | None = None,
+    predicted: str | None = None,
+    order: Order = "newest",
+    group: Annotated[int | None, Query(le=_MAX_ID, ge=0)] = None,
+) -> View:
+    return View(selection, kind, show, predicted, order, group)
+
+
 Held = Annotated[Library, Depends(_library)]
 Picture = Annotated[bytes, Depends(_body)]
 Selected = Annotated[Selection, Depends(_selection)]
+Viewed = Annotated[View, Depends(_view)]
+Ids = Annotated[list[Annotated[int, Field(le=_MAX_ID, ge=0)]] | None, Query(max_length=MAX_RESULTS)]
+At = Annotated[float | None, Query(ge=0, le=10**6, description="a video's second, or a page")]
 Id = Annotated[int, Path(le=_MAX_ID, ge=0)]
 OptionalId = Annotated[int | None, Query(le=_MAX_ID, ge=0, description="in place of a body")]
 Count = Annotated[int, Query(ge=1, le=MAX_RESULTS)]
 Texts = Annotated[list[str] | None, Query()]
 Corners = Annotated[str | None, Query(pattern=r"^(-?\d+(\.\d*)?(,|$)){4}$")]
-BoxedId = Annotated[str, StringConstraints(pattern=r"^\d{1,18}(:(\d+(\.\d*)?(,|$)){4})?$")]
+BoxedId = Annotated[
+    str, StringConstraints(pattern=r"^\d{1,18}(@\d{1,6}(\.\d*)?)?(:(\d+(\.\d*)?(,|$)){4})?$")
+]
 
 
 def parsed_box(corners: str | None) -> tuple[float, ...] | None:
     return tuple(map(float, corners.rstrip(",").split(","))) if corners else None
 
 
-def asked_picture(photos: BrowsedCollection, picture: bytes, id: int | None) -> Any:
+def asked_picture(
+    photos: BrowsedCollection, picture: bytes, id: int | None, at: float | None = None
+) -> Any:
     if bool(picture) == (id is not None):
         raise InputError("send a picture's bytes as the body, or else the id of an indexed photo")
-    return picture if id is None else photos.file_of(id)[0]
+    return picture if id is None else photos.file_of(id, at)[0]

@@ -8,6 +8,7 @@ from one_jax.report.places import Inspection
 from one_jax.server.parameters import (
     MAX_RESULTS,
     TAKES_A_PICTURE,
+    At,
     BoxedId,
     Corners,
     Count,
@@ -29,6 +30,7 @@ async def locate(
     picture: Picture,
     selection: Selected,
     id: OptionalId = None,
+    at: At = None,
     box: Corners = None,
     example: Annotated[list[BoxedId] | None, Query()] = None,
     unwanted: Annotated[list[BoxedId] | None, Query(alias="not")] = None,
@@ -37,17 +39,21 @@ async def locate(
     found_only: bool = False,
     exhaustive: bool = False,
 ) -> Any:
-    """As `one-jax locate --json`. Each `example` and `not` is a photo's ID or ID:X0,Y0,X1,Y1."""
+    """As `one-jax locate --json`. Each `example` and `not` is ID[@AT][:X0,Y0,X1,Y1]."""
 
     def find() -> dict[str, Any]:
         photos = library.photos()
 
         def boxed(names: list[str] | None) -> list[Any]:
-            parts = (name.partition(":") for name in names or ())
-            return [(photos.file_of(int(own))[0], parsed_box(corners)) for own, _, corners in parts]
+            found = []
+            for own, _, corners in (name.partition(":") for name in names or ()):
+                number, _, place = own.partition("@")
+                file, _ = photos.file_of(int(number), float(place) if place else None)
+                found.append((file, parsed_box(corners)))
+            return found
 
         is_first = picture or id is not None or box or not example
-        first = [(asked_picture(photos, picture, id), parsed_box(box))] if is_first else []
+        first = [(asked_picture(photos, picture, id, at), parsed_box(box))] if is_first else []
         options = {"top_k": top, "tiles": tiles, "found_only": found_only, "exhaustive": exhaustive}
         things = photos.locate(
             first + boxed(example), unwanted=boxed(unwanted), **options, **vars(selection)

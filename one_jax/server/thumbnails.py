@@ -2,16 +2,17 @@
 
 import io
 import math
+import os
 from contextlib import suppress
-from pathlib import Path
 
 from one_jax.io.folders import Stamp
 from one_jax.io.images import ImageSource, read_image
 from one_jax.store.records import Entry
 from one_jax.store.thumbnails import Thumbnails
 
-SMALL, LARGE = 384, 1600
-_QUALITY = 82
+SMALL, LARGE, FULL = 384, 1600, 8192
+# Two copies are compared at full size, where our own compression must not show.
+_QUALITY, _FULL_QUALITY = 82, 97
 
 
 def as_jpeg(
@@ -20,17 +21,22 @@ def as_jpeg(
     """And the picture's full size."""
     image, size, _ = read_image(source, at_least=side, max_pixels=max_pixels)
     image.thumbnail((side, side))
-    image.save(encoded := io.BytesIO(), "JPEG", quality=_QUALITY)
+    fine = {"quality": _FULL_QUALITY, "subsampling": 0} if side == FULL else {"quality": _QUALITY}
+    image.save(encoded := io.BytesIO(), "JPEG", **fine)
     return encoded.getvalue(), size
 
 
-def thumbnail(kept: Thumbnails, file: Path, entry: Entry, large: bool) -> bytes:
-    """Small ones are kept, and stand in while a drive is away."""
-    if not (large and file.is_file()) and (jpeg := kept.read(entry.content)):
-        return jpeg
-    jpeg = as_jpeg(file, LARGE if large else SMALL)[0]
+def thumbnail(
+    kept: Thumbnails, file: ImageSource, entry: Entry, side: int
+) -> tuple[bytes, tuple[int, int] | None]:
+    """Small ones are kept, and stand in for large ones while a drive is away."""
+    place = "".join(f"@{own}" for own in entry.place if own is not None)
+    may_be_small = side == SMALL or (side == LARGE and not os.path.isfile(file))
+    if may_be_small and (jpeg := kept.read(entry.content + place)):
+        return jpeg, None
+    jpeg, size = as_jpeg(file, side)
     with suppress(OSError):
         # A file that was edited since it was indexed no longer has that content.
-        if not large and Stamp.of(file.stat()) == entry.stamp:
-            kept.keep(entry.content, jpeg)
-    return jpeg
+        if side == SMALL and Stamp.of(os.stat(file)) == entry.stamp:
+            kept.keep(entry.content + place, jpeg)
+    return jpeg, size

@@ -75,10 +75,14 @@ class Family:
 
     def mask(self, condition: Condition) -> Bool[np.ndarray, " rows"]:
         query = f"SELECT group_concat(id) FROM images WHERE {condition.sql}"
-        return np.isin(self._ids, self._numbers(query, *condition.parameters)[0], kind="table")
+        return np.isin(self.ids, self._numbers(query, *condition.parameters)[0], kind="table")
 
     def files(self) -> tuple[Int[np.ndarray, " files"], Int[np.ndarray, " files"]]:
         """Each file's id, rising, and the row of its first picture."""
+        return self._files
+
+    @functools.cached_property
+    def _files(self) -> tuple[np.ndarray, np.ndarray]:
         rows, ids, _ = self._live[:, self._live[2] == 0]
         return np.sort(ids), rows[ids.argsort()]
 
@@ -86,10 +90,10 @@ class Family:
         """The rows of the file that has this one. None has the row -1."""
         if row < 0 or self.entry(row).place == Place():
             return np.arange(len(self)) == row
-        return np.asarray(self._ids == self._ids[row])
+        return np.asarray(self.ids == self.ids[row])
 
     def count_files(self, mask: Bool[np.ndarray, " rows"]) -> int:
-        return int(np.count_nonzero(np.bincount(self._ids[mask])))
+        return int(np.count_nonzero(np.bincount(self.ids[mask])))
 
     def frames(self) -> Int[np.ndarray, "4 frames"]:
         """Of videos: each one's row, its file's id, and its time and the file's length in ms."""
@@ -133,11 +137,24 @@ class Family:
         own = condition._replace(sql=f"{EXAMPLES.sql} AND {condition.sql}")
         return {row: as_text(label) for row, (label,) in self._of_files(", label", own).items()}
 
-    @functools.cached_property
+    @property
     def newest_first(self) -> Int[np.ndarray, " files"]:
         """By the photo's date, or else the file's."""
-        date = "coalesce(taken, dated, datetime(modified_ns / 1e9, 'unixepoch', 'localtime'))"
-        return np.array(list(self._of_files("", EVERY_IMAGE, f"ORDER BY {date} DESC, path")), int)
+        return self._dated[0]
+
+    @property
+    def months(self) -> Int[np.ndarray, " rows"]:
+        """Of those dates, as in 201907."""
+        return self._dated[1]
+
+    @functools.cached_property
+    def _dated(self) -> tuple[np.ndarray, np.ndarray]:
+        date = "coalesce(taken, dated, datetime(modified_ns / 1e9, 'unixepoch', 'localtime'), '')"
+        month = f", CAST(replace(substr({date}, 1, 7), '-', '') AS INT)"
+        found = self._of_files(month, EVERY_IMAGE, f"ORDER BY {date} DESC, path")
+        rows, months = np.array(list(found), int), np.zeros(len(self), np.int32)
+        months[rows] = [own for (own,) in found.values()]
+        return rows, months
 
     def _of_files(self, columns: str, condition: Condition, order: str = "") -> dict[int, list]:
         own = f"{self._own_segments} AND picture = 0"
@@ -151,7 +168,7 @@ class Family:
         return f"+segment IN ({', '.join(map(str, self._start_of))})"
 
     @functools.cached_property
-    def _ids(self) -> Int[np.ndarray, " rows"]:
+    def ids(self) -> Int[np.ndarray, " rows"]:
         """A dead row has 0, which is no id."""
         ids = np.zeros(len(self), np.int32)
         for rows, own, _ in map(self._owners, self.segments):

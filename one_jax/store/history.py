@@ -174,6 +174,11 @@ def steps(catalog: Catalog, number: int | None = None) -> list[Step]:
     ]
 
 
+def history_token(catalog: Catalog) -> str:
+    """It changes with every step, undo and redo."""
+    return f"{catalog.value('SELECT max(number) FROM steps')} {catalog.revision()}"
+
+
 def relabel(catalog: Catalog, source: str | None, condition: Condition) -> int:
     """Work out some images' labels: typed, or else the source's, or else predicted.
 

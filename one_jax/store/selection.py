@@ -159,4 +159,6 @@ EXAMPLES = Condition(f"label NOT NULL AND origin IS NOT '{PREDICTED}'")
 _PLACED = "id IN (SELECT image FROM pictures WHERE NOT picture AND {} NOT NULL)"
 TIMED, PAGED = (Condition(_PLACED.format(column)) for column in ("time", "page"))
 FIRST_PAGE_ONLY = Condition("length > 1 AND id NOT IN (SELECT image FROM pictures)")
+PHOTOS = Condition("id NOT IN (SELECT image FROM pictures WHERE NOT picture)")
+UNANSWERED, CLEARED = (Condition(f"label IS NULL AND origin {own} NULL") for own in ("IS", "NOT"))
 PREDICTIONS = Condition("origin = ?", (PREDICTED,))

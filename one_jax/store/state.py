@@ -54,7 +54,6 @@ class State:
         patches: the same for the codes of patches.
         videos: whether it takes videos.
         documents: whether it takes PDFs, and the further pages of TIFFs.
-        left_out: for each of those two that is off, how many files the last update found.
         text: whether the index keeps a column for words.
         text_weights: where the user's own weights for that were last found.
         text_hash: SHA-256 of those weights.
@@ -81,7 +80,6 @@ class State:
     patches: bool | None = None
     videos: bool = False
     documents: bool = False
-    left_out: dict[str, int] = field(default_factory=dict)
     text: bool = False
     text_weights: str | None = None
     text_hash: str | None = None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ _INDEX = "index"
 
 
 class Thumbnails:
-    """They are named by their photos' contents, and only their owner can read them."""
+    """They are named by content and any `@place`, and only their owner can read them."""
 
     def __init__(self, index: Path) -> None:
         self._index = os.fsencode(index.resolve())
@@ -45,7 +46,7 @@ class Thumbnails:
         if self._folder.is_dir():
             wanted = set(map(_name, catalog.contents()))
             for file in self._folder.glob("*/*"):
-                if file.name not in wanted:
+                if re.sub("@[^-]*", "", file.name) not in wanted:
                     with suppress(OSError):
                         file.unlink()
 

@@ -63,7 +63,8 @@ def test_further_pages_come_and_go_with_the_flag_and_a_thumbnail_is_no_page(albu
     assert places(album) == first_pages
 
 
-def test_a_photo_is_found_within_a_page_and_each_page_of_a_query_is_searched(album, tmp_path):
+@pytest.mark.parametrize("name", ["query.pdf", "query.tif"])
+def test_a_photo_is_found_within_a_page_and_each_page_of_a_query_is_searched(album, tmp_path, name):
     (sheet := scenery(7, (600, 800)).point(lambda level: 200 + level // 5)).paste(
         scenery(8), (100, 300)
     )
@@ -73,8 +74,8 @@ def test_a_photo_is_found_within_a_page_and_each_page_of_a_query_is_searched(alb
     [match] = album.open().search(scenery(8), found_only=True)[0].matches
     assert match.where.endswith("a.pdf, page 2")
     assert np.allclose(np.array(match.box) * 72 / 300, (100, 300, 500, 600), atol=6)
-    save(tmp_path / "query.pdf", scenery(9), scenery(5))
-    results = album.open().search(tmp_path / "query.pdf")
+    save(tmp_path / name, scenery(9), scenery(5))
+    results = album.open().search(tmp_path / name)
     assert [(own.query.name[-6:], own.found) for own in results] == [
         ("page 1", False),
         ("page 2", True),

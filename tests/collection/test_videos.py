@@ -104,6 +104,20 @@ def test_the_flag_is_named_remembered_and_taken_back(album, capsys):
     assert (album.update(videos=False).dropped, album.waiting()) == (1, ["mine"])
 
 
+def test_a_broken_clip_in_a_folder_of_queries_does_not_stop_the_others(archive, tmp_path):
+    data = (clip := films.write(tmp_path / "a.mkv", FRAMES[:60])).read_bytes()
+    clip.write_bytes(data[: len(data) * 2 // 3])
+    still(6.7).save(tmp_path / "b.png")
+    assert [own.found for own in archive.open().search(tmp_path)] == [True]
+
+
+def test_a_video_under_a_photos_suffix_is_no_longer_a_video(album):
+    path = films.write(album.photos / "a.mp4", FRAMES[:10])
+    album.update(videos=True)
+    path.rename(album.photos / "a.jpg")
+    assert (list(album.update().skipped), album.info()["videos"]) == (["a.jpg"], 0)
+
+
 def test_without_the_decoder_the_extra_is_named_and_nothing_changes(indexed, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(InputError, match="'videos' extra"):

@@ -49,6 +49,7 @@ CHANGES = {
         seen,
         {"sound": TUNE + np.pad(films.tune(0.2, 1), [(0, 0), (44100, 35280)])},
     ),
+    "a language": lambda seen: (seen, {"setup": lambda own: own.metadata.update(language="fra")}),
     "a caption": lambda seen: (seen, {"tags": {"title": "Anna's first steps"}}),
     "a date": lambda seen: (seen, {"tags": {"creation_time": "2019-07-06T12:00:00Z"}}),
     "one more frame": lambda seen: ([*seen, seen[0]], {}),
@@ -66,14 +67,28 @@ def test_what_holds_anything_more_is_no_spare(tmp_path, seen, change):
     assert [group.spares for group in find_duplicates(tmp_path, progress=False)] in ([], [[]])
 
 
-def test_an_original_is_no_spare_of_what_was_made_from_it(tmp_path, seen):
+@pytest.mark.parametrize("percent", [10, 60])
+def test_an_original_is_no_spare_of_what_was_made_from_it(tmp_path, seen, percent):
     sharp = [
-        np.asarray(Image.fromarray(own).filter(ImageFilter.UnsharpMask(1, 60, 0))) for own in seen
+        np.asarray(Image.fromarray(own).filter(ImageFilter.UnsharpMask(1, percent, 0)))
+        for own in seen
     ]
-    for name, frames in ("fat", seen), ("large", resized(seen, (480, 360))), ("sharp", sharp):
+    for name, frames in ("fat", seen), ("large", resized(sharp, (640, 480))), ("sharp", sharp):
         films.write(tmp_path / f"{name}.mp4", frames, sound=TUNE, crf=8)
     [group] = find_duplicates(tmp_path, progress=False)
     assert not any(path.endswith("original.mp4") for path in group.spares)
+
+
+def test_lossy_sound_does_not_hold_lossless_sound(tmp_path, seen):
+    films.write(tmp_path / "master.mkv", seen, sound=TUNE, sound_codec="flac", crf=27)
+    assert kinds(tmp_path) == [[("original.mp4", "keep"), ("master.mkv", "variant")]]
+
+
+def test_a_small_upright_copy_of_a_phones_video_is_grouped(tmp_path, data):
+    source = shutil.copy(data / "videos/phones/quicktime-hvc1.mov", tmp_path / "phone.mov")
+    frames = resized([np.rot90(own, -1) for own in films.read(source)], (360, 640))
+    films.write(tmp_path / "sent.mp4", frames, times=np.arange(len(frames)) / 29.95, crf=28)
+    assert [name for name, _ in kinds(tmp_path)[0]] == ["phone.mov", "sent.mp4"]
 
 
 def test_a_box_that_ffmpeg_passes_over_counts(tmp_path, seen):

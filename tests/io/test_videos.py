@@ -31,6 +31,7 @@ def kept_times(path):
         ("a.mkv", "libx264"),
         ("a.webm", "libvpx-vp9"),
         ("a.avi", "libx264"),
+        ("a.mts", "libx264"),
     ],
 )
 def test_a_time_gives_the_frame_that_shows_then(tmp_path, name, codec):
@@ -110,6 +111,18 @@ def test_one_that_is_cut_short_is_refused(tmp_path, name):
     path.write_bytes(data[: len(data) // 2])
     with pytest.raises(UnreadableImageError, match="cut short"):
         kept_times(path)
+
+
+def test_one_wrong_time_stamp_loses_no_frame(tmp_path):
+    source = films.write(tmp_path / "a.mp4", FRAMES, bf=0)
+    with films.av.open(str(source)) as given, films.av.open(str(tmp_path / "b.mkv"), "w") as made:
+        stream = made.add_stream_from_template(given.streams.video[0])
+        for number, packet in enumerate(own for own in given.demux() if own.size):
+            packet.pts += int(10 / packet.time_base) * (number == 7)
+            packet.stream = stream
+            made.mux(packet)
+    with opened_video(tmp_path / "b.mkv") as video:
+        assert [own.time for own in video.frames()] == pytest.approx(np.arange(60) / films.RATE)
 
 
 def test_limits_are_named(tmp_path, monkeypatch):

@@ -17,13 +17,18 @@ from one_jax.io.videos import Video
 from one_jax.lazy import batched
 from one_jax.model.clips import Hit, Placement, place_clip
 from one_jax.model.pictures import QUERY_SIDE
+from one_jax.progress import count_up
 from one_jax.report.results import Match, Query, SearchResult
 
 MAX_FRAMES, _AT_A_TIME = 24, 3
 
 
 def clip_result(
-    snapshot: Snapshot, query: Query, top_k: int, search: Callable[[Image.Image], SearchResult]
+    snapshot: Snapshot,
+    query: Query,
+    top_k: int,
+    search: Callable[[Image.Image], SearchResult],
+    progress: bool,
 ) -> SearchResult:
     """`search` asks with one frame."""
     results, placed = list[SearchResult](), list[tuple[Placement, Match]]()
@@ -33,14 +38,18 @@ def clip_result(
         def is_open(time: float) -> bool:
             return not any(own.clip_start <= time <= own.clip_end for own, _ in placed)
 
-        for some in batched(filter(is_open, times[:MAX_FRAMES]), _AT_A_TIME):
+        asked = count_up(
+            filter(is_open, times[:MAX_FRAMES]), "searching", show=progress, unit="frame"
+        )
+        for some in batched(iter(asked), _AT_A_TIME):
             hits = defaultdict[object, list[tuple[float, Match]]](list)
             for time in some:
                 picture = clip.picture(next(clip.at([time])), None if query.box else QUERY_SIDE)
                 results.append(search(cut_box(picture, query.box) if query.box else picture.image))
-                for match in (own for own in results[-1].matches if own.verified):
-                    hits[match.id] += [(time, match)] * (match.time is not None)
-            for own in filter(None, hits.values()):
+                for match in results[-1].matches:
+                    if match.verified and match.time is not None:
+                        hits[match.id].append((time, match))
+            for own in hits.values():
                 placed += _placed(snapshot, clip, own)
         unsearched = sum(map(is_open, times[MAX_FRAMES:]))
     return _merged(results, placed, unsearched, top_k)

@@ -16,7 +16,7 @@ from one_jax.collection.asking.queries import Pictures, each_page
 from one_jax.collection.asking.requests import SearchRequest
 from one_jax.collection.snapshot import Snapshot
 from one_jax.io.images import Box, UnreadableImageError, kind_of
-from one_jax.io.kinds import PDF, VIDEO
+from one_jax.io.kinds import PDF, TIFF, VIDEO
 from one_jax.io.pictures import PictureFile, opened_video
 from one_jax.model.ask import closest_regions
 from one_jax.model.describe import describe
@@ -34,6 +34,7 @@ def picture_results(
     prepared: Callable[..., Any],
     request: SearchRequest,
     pictures: Pictures,
+    progress: bool,
 ) -> Iterator[SearchResult]:
     model, timeline = snapshot.model, snapshot.timeline
     if request.rerank:
@@ -54,10 +55,9 @@ def picture_results(
     for query, picture, itself in pictures:
         kind = None if isinstance(query.image, PictureFile) else kind_of(query.image)
         if kind is VIDEO and request.verify:
-            yield clip_result(
-                snapshot, query, request.top_k, functools.partial(search, query, itself)
-            )
-        elif kind is PDF:
+            frame_search = functools.partial(search, query, itself)
+            yield clip_result(snapshot, query, request.top_k, frame_search, progress)
+        elif kind is PDF or (kind is TIFF and snapshot.state.documents):
             yield from (search(own, itself, page) for own, page in each_page(query, QUERY_SIDE))
         else:
             yield search(query, itself, picture)

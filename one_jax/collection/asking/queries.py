@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +16,8 @@ from one_jax.engine.queries import NOBODY
 from one_jax.errors import InputError
 from one_jax.io.decoding import Picture
 from one_jax.io.folders import find_images
-from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, read_image
+from one_jax.io.images import Box, UnreadableImageError, cut_box, is_path, kind_of, read_image
+from one_jax.io.kinds import PDF, VIDEO
 from one_jax.io.pictures import PictureFile, read_pictures
 from one_jax.lazy import batched, prefetched
 from one_jax.progress import track
@@ -82,8 +84,13 @@ def read_queries(
     """
 
     def decode(source: Source) -> Picture | UnreadableImageError:
+        options: Any = {"at_least": None if box else side, "max_pixels": limit}
         try:
-            return read_image(source.image, at_least=None if box else side, max_pixels=limit)
+            if isinstance(source.image, PictureFile) or kind_of(source.image) not in (VIDEO, PDF):
+                return read_image(source.image, **options)
+            # As an update would, which refuses one that is cut short or too long.
+            with closing(read_pictures(source.image, **options)) as pictures:
+                return next(pictures)[1]
         except UnreadableImageError as error:
             return error
 
@@ -106,10 +113,11 @@ def read_queries(
 
 
 def each_page(query: Query, side: int) -> Iterator[tuple[Query, Image.Image]]:
-    """Of a PDF, as a query of its own."""
+    """Of a document, as a query of its own."""
     for place, picture in read_pictures(query.image, at_least=None if query.box else side):
         name = f"{query.name}, page {place.page}" if picture.notes.length != 1 else query.name
         source = PictureFile(Path(query.image), place) if is_path(query.image) else picture.image
+        source = source if place.page else query.image
         image = cut_box(picture, query.box) if query.box else picture.image
         yield Query(name, source, picture.full_size, query.box), image
 

@@ -93,6 +93,10 @@ class Comparisons:
         """Empty if it has not been decoded, as is the case for a file with only twins."""
         return self._header(file).notes.format
 
+    def seems_enlarged(self, file: File, other: File) -> bool:
+        """From the other, where their `losses` do not say so."""
+        return False
+
     def facts(self, file: File) -> set[Fact] | None:
         """What it holds besides its pixels, where comparing it has shown that."""
         return None

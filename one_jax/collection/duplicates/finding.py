@@ -119,8 +119,9 @@ def settled(
     ):
         found += (more := settle(own, Comparisons(threshold)))
         gone.update(file.path for _, group in more for file in group.spares)
-    is_read = any(own[0].sketch is not None for own in videos)
-    if unread := [own[0].path for own in pictures + videos * is_read if own[0].sketch is None]:
+    # If no video could be read, the decoder may be missing, which has been said.
+    pictures += videos if any(own[0].sketch is not None for own in videos) else []
+    if unread := [own[0].path for own in pictures if own[0].sketch is None]:
         log.warning(
             "compared %d by their bytes alone, since they cannot be read as pictures, such as %s",
             len(unread),

@@ -149,6 +149,8 @@ class Grouping:
         pixels = self._pixels
         if file.content == first.content or self._standing(file) != self._standing(first):
             return False
+        if pixels.seems_enlarged(first, file):
+            return True
         if pixels.is_grey(file) != pixels.is_grey(first):
             return pixels.is_grey(first)
         own, other = ({DETAIL, EDGES} & lost for lost in pixels.losses(file, first))

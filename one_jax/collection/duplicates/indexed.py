@@ -1,7 +1,8 @@
 """The copies among an index's photos, with what a person has typed and decided about them."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 from one_jax.collection.duplicates.decisions import mark
@@ -19,7 +20,7 @@ from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError, index_command, option
 from one_jax.settings import check_share
 from one_jax.store.history import recording
-from one_jax.store.selection import Selection, listed
+from one_jax.store.selection import Selection, among, listed
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +34,21 @@ def indexed_duplicates(
     prefer: Any,
     against: Any,
     progress: bool,
+    ids: Collection[int] | None = None,
 ) -> Duplicates:
+    """With `ids`, only those files are compared."""
     check_share("threshold", threshold)
     roots, index = snapshot.roots, snapshot.catalog.folder
     if len(roots.offline) == len(roots.folders):
         raise InputError("copies are confirmed on the photos themselves; mount their drive")
     if (reference := named_folders(against, "against")) and similar:
         raise InputError(f"{option('against')} lists only copies; leave out {option('similar')}")
-    places = [own for name in listed(prefer) for own in roots.indexed_folders(name, "prefer")]
-    preferred = [roots.file(place) for place in places]
-    files = indexed_files(snapshot, snapshot.entries(selection))
-    files += unindexed_files(snapshot, selection)
+    preferred = [own for name in listed(prefer) for own in _preferred(snapshot, name)]
+    if ids:
+        files = indexed_files(snapshot, snapshot.rows.entries(among("id", ids)))
+    else:
+        files = indexed_files(snapshot, snapshot.entries(selection))
+        files += unindexed_files(snapshot, selection)
     for root in filter(holds_spares, {file.root for file in files}):
         log.warning("left out %s, which holds spares that were moved away", root)
         files = [file for file in files if file.root != root]
@@ -59,6 +64,14 @@ def indexed_duplicates(
         found += find_similar(snapshot, [own for own in files if own not in shown], progress)
     warn_of_changes(files, "since they were indexed", f"run {index_command(index)}")
     return Duplicates(found, files)
+
+
+def _preferred(snapshot: Snapshot, name: Any) -> list[Path]:
+    if (file := Path(name).expanduser()).is_file():
+        if (row := snapshot.find(file)) is None:
+            raise InputError(f"{name} is not in the index; check the path in {option('prefer')}")
+        return [snapshot.picture(row).file]
+    return list(map(snapshot.roots.file, snapshot.roots.indexed_folders(name, "prefer")))
 
 
 def _name_heirs(snapshot: Snapshot, groups: Iterable[Group]) -> bool:

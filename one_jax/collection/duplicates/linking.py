@@ -57,7 +57,7 @@ def linked_sets(
         with Progress(
             count,
             "comparing",
-            show=progress and count > _QUICK_PAIRS * (not of_videos),
+            show=progress and count > (1 if of_videos else _QUICK_PAIRS),
             unit="pair",
         ) as bar:
             done = prefetched(confirm, tasks, workers=_WORKERS, ahead=len(tasks))

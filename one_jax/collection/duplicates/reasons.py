@@ -7,7 +7,7 @@ from one_jax.collection.duplicates.files import File
 from one_jax.collection.duplicates.holdings import Holdings
 from one_jax.pixels.losses import DETAIL
 
-PREFERRED = "in a preferred folder"
+PREFERRED = "preferred"
 # Sizes within this ratio count as equal.
 _SAME_SIZE = 1.03
 

@@ -15,19 +15,26 @@ _WINDOWS, _EXACT_HERTZ, _BANDS = 4, 3000, 24
 # Re-encoding leaves less than this share of a window's power. Less than the next is silence.
 _RESIDUAL, _SILENT = 0.1, 1e-6
 # A track that has far more bytes holds more, unless it is a nearly exact copy.
-_MORE_BYTES, _EXACT_RESIDUAL = 1.2, 0.015
+_MORE_BYTES, _EXACT_RESIDUAL, _FAR_MORE_BYTES = 1.2, 0.015, 2.5
+# In seconds, by which two sounds may start apart.
+_IN_STEP = 0.1
 
 
 def holds_sound(kept: Video, kept_contents: Contents, video: Video, contents: Contents) -> bool:
     tracks = itertools.zip_longest(contents.sounds, kept_contents.sounds[: len(contents.sounds)])
-    for (track, channels), other in tracks:
-        if other and other[0].digest == track.digest:
-            continue
-        # A pair of channels is compared as it is, so that mono does not hold stereo.
-        has_enough = other and (channels <= 2 or other[1] >= channels)
-        theirs = sound(kept, other[0].stream) if has_enough else iter(())
+    for (track, channels, is_lossless), other in tracks:
+        theirs: Iterator[np.ndarray] = iter(())
+        if other and abs(other[0].delay - track.delay) <= _IN_STEP:
+            if other[0].digest == track.digest:
+                continue
+            # Mono is compared as stereo, so it holds no true stereo.
+            is_as_wide = max(channels, 2) == max(other[1], 2) or channels <= 2
+            is_as_fine = other[2] or not (
+                is_lossless or track.bytes > _FAR_MORE_BYTES * other[0].bytes
+            )
+            theirs = sound(kept, other[0].stream, channels) if is_as_wide and is_as_fine else theirs
         is_larger = bool(other) and track.bytes > _MORE_BYTES * other[0].bytes
-        if not _is_within(sound(video, track.stream), theirs, is_larger):
+        if not _is_within(sound(video, track.stream, channels), theirs, is_larger):
             return False
     return True
 
@@ -41,7 +48,7 @@ def _is_within(own: Iterator[np.ndarray], other: Iterator[np.ndarray], exactly: 
         residual *= power > _SILENT
         if (residual > _RESIDUAL * power + _SILENT).any():
             return False
-        bands += np.reshape(spectra[:2], (2, _WINDOWS, _BANDS, -1)).sum(axis=(1, 3))
+        bands += np.reshape(spectra[:2], (2, len(power), _BANDS, -1)).sum(axis=(1, 3))
         residuals += residual.sum()
     total = bands[0].sum()
     is_duller = (bands[0] > 4 * bands[1] + 1e-5 * total + _SILENT).any()
@@ -52,7 +59,10 @@ def _aligned(own: Iterator[np.ndarray], other: Iterator[np.ndarray]) -> Iterator
     """Each second of the one with the other's, padded with silence."""
     last, now = None, next(other, None)
     for second, following in zip(own, itertools.chain(other, itertools.repeat(None)), strict=False):
-        around, pair = np.zeros((2, 3 * SOUND_RATE)), np.zeros((2, 2, SOUND_RATE))
+        around, pair = (
+            np.zeros((len(second), 3 * SOUND_RATE)),
+            np.zeros((2, len(second), SOUND_RATE)),
+        )
         for number, part in enumerate((last, now, following)):
             if part is not None:
                 around[:, number * SOUND_RATE :][:, : part.shape[1]] = part
@@ -71,9 +81,8 @@ def _aligned(own: Iterator[np.ndarray], other: Iterator[np.ndarray]) -> Iterator
 
 
 def _spectra(samples: np.ndarray) -> np.ndarray:
-    """Each window's power, by frequency."""
-    windows = samples.reshape(2, _WINDOWS, -1)
+    """The power in each window of each channel, by frequency."""
+    windows = samples.reshape(len(samples), _WINDOWS, -1)
     size = windows.shape[-1]
-    return np.square(np.abs(np.fft.rfft(windows * np.hanning(size) ** 0.25))[..., :-1] / size).sum(
-        axis=0
-    )
+    spectra = np.fft.rfft(windows * np.hanning(size) ** 0.25)[..., :-1] / size
+    return np.square(np.abs(spectra)).reshape(-1, size // 2)

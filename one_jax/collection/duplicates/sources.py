@@ -29,7 +29,10 @@ def named_folders(names: Any, argument: str | None = None) -> list[Path]:
     for name in [names] if isinstance(names, str | os.PathLike) else listed(names):
         if not os.fspath(name):  # As from a shell variable that is not set.
             raise InputError(f"a folder{given} is empty text; give its path")
-        if (folder := Path(name).expanduser()).is_file():
+        if (folder := Path(name).expanduser()).is_file() and argument == "prefer":
+            folders.append(folder.parent.resolve() / folder.name)
+            continue
+        if folder.is_file():
             raise InputError(f"{folder}{given} is a file; give a folder")
         if not folder.is_dir():
             raise no_folder(folder)

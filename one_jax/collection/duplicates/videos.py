@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from one_jax.collection.duplicates.candidates import Pairs
-from one_jax.collection.duplicates.comparisons import Comparisons, Likeness, Losses
+from one_jax.collection.duplicates.comparisons import UNCOMPARED, Comparisons, Likeness, Losses
 from one_jax.collection.duplicates.files import File
 from one_jax.collection.duplicates.sounds import holds_sound
 from one_jax.errors import InputError, import_extra
@@ -34,10 +34,12 @@ _SKETCH_TIMES, _SKETCH_LEVELS, _NEIGHBOURS = (0.01, 0.51, 1.01), 10, 4
 _SIDE, _DETAIL_EVERY, _QUICK_FILES = 480, 8, 20
 # From this multiple of what compression explains, it is another video, and not a variant.
 _ANOTHER = 2
-# What shows that one was made from the other: more detail in more bytes, or far more bytes.
-_MORE_DETAIL, _MORE_BYTES, _VISIBLE_NOISE = 1.02, 1.5, 1.5
+# A copy has lost detail: it has fewer bytes and differs by so many levels, or has far fewer.
+_MORE_DETAIL, _VISIBLE_NOISE, _MORE_BYTES = 1.02, 1.1, 1.4
 # If the detail that they share is so much stronger, it may be sharpened. A reduction softens too.
-_SHARPENED = 1.12, 1.2
+_SHARPENED, _SHARPENED_OR_LARGER = 1.005, 1.14
+# By the share of its width that the smaller has, what a video must show beyond that one.
+_SHARES, _LEAST_BEYOND = (0.5, 0.67, 0.9), (0.075, 0.02, 0)
 
 
 def video_pairs(files: Sequence[File], threshold: float, progress: bool) -> Pairs:
@@ -67,10 +69,9 @@ def _sketch(file: File) -> float:
     """Returns its length, which is infinite if it cannot be read."""
     with suppress(UnreadableImageError), opened_video(file.path) as video:
         frames = video.at(np.add(_SKETCH_TIMES, next(video.frames()).time))
-        file.size, file.sketch = (
-            video.size,
-            np.array([video.planes(own, (16, 16)) for own in frames]),
-        )
+        # FFmpeg gets the range of levels wrong when it reduces by much more.
+        greys = np.array([video.planes(own, (128, 128), "yuv444p")[0] for own in frames])
+        file.size, file.sketch = video.size, greys.reshape(-1, 16, 8, 16, 8).mean(axis=(2, 4))
         return video.survey()[0]
     return math.inf
 
@@ -79,6 +80,7 @@ class VideoComparisons(Comparisons):
     def __init__(self, threshold: float, progress: bool = False) -> None:
         super().__init__(threshold, progress)
         self._contents: dict[object, Contents] = {}
+        self._enlargements: set[tuple[object, object]] = set()
 
     def losses(self, first: File, second: File) -> Losses:
         like = self.likeness(first, second)
@@ -86,6 +88,11 @@ class VideoComparisons(Comparisons):
 
     def format(self, file: File) -> str:
         return VIDEO_FORMAT if file.content in self._contents else ""
+
+    def seems_enlarged(self, file: File, other: File) -> bool:
+        return (
+            bool(self.likeness(file, other)) and (file.content, other.content) in self._enlargements
+        )
 
     def facts(self, file: File) -> set[Fact] | None:
         return self._contents[file.content].facts if self.format(file) else None
@@ -98,24 +105,26 @@ class VideoComparisons(Comparisons):
             videos, counts = (one, other), [own.survey()[2] for own in (one, other)]
             # Each frame of the one with fewer is sought in the other.
             step = 1 if counts[0] <= counts[1] else -1
-            if not (gaps := self._gaps(*videos[::step])):
+            if not (gaps := self._gaps(videos[::step][0], videos[::step][1], min(counts))):
                 return None
             contents = [self._read(*own) for own in zip((first, second), videos, strict=True)]
             further: Losses = set(), set()
             for own, kept in (0, 1), (1, 0):
-                detail = gaps.detail(kept if step == 1 else own)
-                scale = math.prod(videos[kept].size) / math.prod(videos[own].size)
+                share, side = videos[own].size[0] / videos[kept].size[0], kept if step == 1 else own
                 has = {
                     "further frames": counts[own] > counts[kept],
                     "sound": not holds_sound(
                         videos[kept], contents[kept], videos[own], contents[own]
                     ),
                     DEPTH: bool(np.greater(contents[own].colours, contents[kept].colours).any()),
+                    UNCOMPARED: not gaps.is_whole,
                     "what may be an edit": gaps.edit > 1,
-                    DETAIL: not _is_made_from(
-                        contents[own], contents[kept], scale, detail, gaps.noise
-                    ),
+                    DETAIL: not _is_made_from(contents[own], contents[kept], share, gaps, side),
                 }
+                if share < 1 and gaps.beyond < np.interp(share, _SHARES, _LEAST_BEYOND):
+                    self._enlargements.add(
+                        ((first, second)[kept].content, (first, second)[own].content)
+                    )
                 further[own].update(what for what, holds in has.items() if holds)
         whole: Any = np.eye(3), (1.0, 1.0), (False, False), None, math.inf
         return Likeness(Comparison(min((gaps.noise / 64) ** 2, 1), gaps.edit, *whole), further)
@@ -126,12 +135,13 @@ class VideoComparisons(Comparisons):
                 self._contents[file.content] = read_contents(video, data)
         return self._contents[file.content]
 
-    def _gaps(self, fewer: Video, more: Video) -> FrameGaps | None:
+    def _gaps(self, fewer: Video, more: Video, frame_count: int) -> FrameGaps | None:
         full, gaps = min(fewer.size, more.size), FrameGaps()
         size = np.multiply(full, min(1, _SIDE / max(full)))
         others, near, shift = more.frames(), deque[tuple[Frame, np.ndarray]](), None
         frames = count_up(fewer.frames(), "comparing frames", show=self._progress, unit="frame")
-        for count, frame in enumerate(frames):
+        compared = 0
+        for compared, frame in enumerate(frames, 1):
             while not near or near[-1][0].time < frame.time + (shift or 0) + _SAME_TIME:
                 if (other := next(others, None)) is None:
                     break
@@ -142,20 +152,27 @@ class VideoComparisons(Comparisons):
             chosen = gaps.add(fewer.planes(frame, size, "yuv444p"), [own for _, own in near])
             if gaps.spot > _ANOTHER:
                 return None
-            if not count % _DETAIL_EVERY:
+            if compared % _DETAIL_EVERY == 1:
                 pair = (fewer, frame), (more, near[chosen][0])
                 gaps.add_detail(
                     video.planes(own, full, "yuv444p", "LANCZOS")[0] for video, own in pair
                 )
+                video, own = max(pair, key=lambda one: one[0].size)
+                if video.size != full:
+                    gaps.add_spectrum(video.planes(own, video.size), full[0] / video.size[0])
+        # One that the decoder passed over may hold anything.
+        gaps.is_whole = compared >= frame_count
         return gaps if gaps.edit <= _ANOTHER else None
 
 
-def _is_made_from(
-    own: Contents, kept: Contents, scale: float, detail: tuple[float, float], noise: float
-) -> bool:
-    """A copy that is given ample bytes is nearly exact, so a visible loss marks the smaller one."""
-    (ratio, strength), sizes = detail, kept.picture.bytes / own.picture.bytes
-    is_finer = ratio > _MORE_DETAIL and sizes > 1
-    is_lossy = ratio > 1 and sizes > _MORE_BYTES and noise > _VISIBLE_NOISE
-    is_plain = scale >= 1 and strength < _SHARPENED[scale > 1]
-    return own.picture.digest == kept.picture.digest or (is_plain and (is_finer or is_lossy))
+def _is_made_from(own: Contents, kept: Contents, share: float, gaps: FrameGaps, side: int) -> bool:
+    """It has that `share` of the kept one's width, which is that `side` of the gaps."""
+    if own.picture.digest == kept.picture.digest:
+        return True
+    (ratio, strength), sizes = gaps.detail(side), kept.picture.bytes / own.picture.bytes
+    if share > 1 or ratio <= _MORE_DETAIL or sizes <= 1:
+        return False
+    if share == 1:
+        return strength < _SHARPENED and (gaps.noise > _VISIBLE_NOISE or sizes > _MORE_BYTES)
+    is_finer = gaps.beyond >= np.interp(share, _SHARES, _LEAST_BEYOND)
+    return bool(is_finer and strength < _SHARPENED_OR_LARGER and gaps.noise > _VISIBLE_NOISE)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -88,7 +89,12 @@ class Describer:
         for alone, run in itertools.groupby(jobs, lambda job: is_long(job.file)):
             for some in ([job] for job in run) if alone else [list(run)]:
                 made = self._made(some, names, alone)
-                made = count_up(made, "this file", show=progress and alone, unit="picture")
+                made = count_up(
+                    made,
+                    "this file",
+                    show=progress and alone and sys.stderr.isatty(),
+                    unit="picture",
+                )
                 for _, pictures in itertools.groupby(made, operator.itemgetter(0)):
                     yield self._gathered(pictures, names)
 

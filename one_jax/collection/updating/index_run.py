@@ -31,6 +31,7 @@ from one_jax.io.kinds import DOCUMENTS, VIDEO, VIDEOS, kind_by_name, needed_swit
 from one_jax.progress import track
 from one_jax.store.compaction import compact
 from one_jax.store.files import damaged_files, restamped
+from one_jax.store.last_update import note_update
 from one_jax.store.records import Entry
 from one_jax.store.selection import EXAMPLES, FIRST_PAGE_ONLY, PAGED
 from one_jax.store.state import State
@@ -193,8 +194,7 @@ class IndexRun:
         left_out = Counter(filter(None, map(needed_switch, self.listing.others)))
         left_out[DOCUMENTS] += 0 if self.state.documents else catalog.count(FIRST_PAGE_ONLY)
         self.update.left_out = dict(+left_out)
-        if self.update.left_out != self.writer.state.left_out:
-            self.writer.edit(left_out=self.update.left_out)
+        note_update(self.writer.folder, self.update.left_out, self.update.unsupported)
         self.update.images = catalog.count()
         self.update.reused = max(self.update.images - self.update.described, 0)
         return self.update

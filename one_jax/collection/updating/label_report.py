@@ -65,7 +65,7 @@ class LabelReport:
             (path, label, _), some = new[0], counted(len(new), "typed label")
             log.warning(
                 "no picture was found for %s, such as %r of %s; each is kept, and returns with "
-                "its picture. If that was only edited, label it anew",
+                "its picture. If a photo was edited and not recognised, label it anew",
                 *(some, label, self.annotator.roots.last_named(path)),
             )
         return len(waiting)

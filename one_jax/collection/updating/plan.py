@@ -8,9 +8,9 @@ from one_jax.collection import limits
 from one_jax.collection.roots import Roots, count_by_root
 from one_jax.collection.updating.renames import Sighting, paired
 from one_jax.errors import InputError, option
-from one_jax.io.folders import Listing
+from one_jax.io.folders import Listing, Stamp
 from one_jax.io.images import UnreadableImageError, content_hash, is_jpeg_or_raw, read_notes
-from one_jax.io.kinds import TIFF
+from one_jax.io.kinds import TIFF, kind_by_name
 from one_jax.io.pictures import tiff_length
 from one_jax.progress import track
 from one_jax.settings import READING_VERSION
@@ -19,6 +19,14 @@ from one_jax.store.state import State
 
 _SAFE_DROPS, _SAFE_SHARE = 10, 0.2
 _QUICK_HASHES = 200
+
+
+class MassDropError(InputError):
+    """An update would drop `count` images in all, which takes the user's word."""
+
+    def __init__(self, message: str, count: int = 0) -> None:
+        super().__init__(message)
+        self.count = count
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,8 @@ def make_plan(
         elif contents[path] == loose[path].content:
             kept[path] = loose.pop(path)._replace(stamp=found[path])
             del contents[path]
-    gone = [Sighting(e.path, e.content, e.stamp.modified_ns) for e in loose.values()]
-    come = [Sighting(path, content, found[path].modified_ns) for path, content in contents.items()]
+    gone = [_sighting(e.path, e.content, e.stamp) for e in loose.values()]
+    come = [_sighting(path, content, found[path]) for path, content in contents.items()]
     for old, new in paired(gone, come).items():
         entry, path = loose.pop(gone[old].path), come[new].path
         kept[entry.path] = entry._replace(path=path, stamp=found[path])
@@ -80,6 +88,12 @@ def make_plan(
     replaced = loose.keys() & wanted
     wanted += [entry.path for entry in stale]
     return Plan(kept, replaced, loose.keys() - replaced | undecodable, wanted, undecodable)
+
+
+def _sighting(path: str, content: str, stamp: Stamp) -> Sighting:
+    """Under the suffix of another kind, the same bytes have other pictures."""
+    kind = kind_by_name(path)
+    return Sighting(path, content + (kind.suffixes[0] if kind else ""), stamp.modified_ns)
 
 
 def _revise(
@@ -131,10 +145,11 @@ def refuse_mass_drop(
                     f"{loss}, so the exclusion was not saved; if you mean it, give it again with "
                     f"{option('prune', True)}"
                 )
-            raise InputError(
+            raise MassDropError(
                 f"{loss}, which are excluded or not in {roots.folders[number]}; check that it is "
                 f"the right folder and that its drive is mounted, or add {option('prune', True)}. "
-                "To add a folder to an index, name the old one too"
+                "To add a folder to an index, name the old one too",
+                len(lost),
             )
 
 

@@ -1,35 +1,73 @@
-// Shows the view that the address names. A picture that is dropped or pasted anywhere starts a search.
+// Draws the whole page from the state. A picture that is dropped or pasted anywhere starts a search.
 
-import { api } from "./api.js";
-import { browse } from "./browse.js";
-import { h, load, put } from "./dom.js";
-import { duplicates } from "./duplicates.js";
-import { label } from "./label.js";
-import { search, searchFor } from "./search.js";
-import { status } from "./status.js";
+import { address, href, lastOptions } from "./address.js";
+import { askWith } from "./asked.js";
+import { followHistory, undoLast } from "./changes.js";
+import { h, mount } from "./dom.js";
+import { historyDialog, saveBar } from "./history.js";
+import { knownClasses } from "./labelling.js";
+import { poll, server } from "./server.js";
+import { browse } from "./views/browse.js";
+import { duplicates } from "./views/duplicates.js";
+import { inspect } from "./views/inspect.js";
+import { label, labelKey } from "./views/label.js";
+import { locate } from "./views/locate.js";
+import { search } from "./views/search.js";
+import { status, updateProgress } from "./views/status.js";
+import { isTyping, said, waiting } from "./widgets.js";
 
-const VIEWS = { browse, search, label, duplicates, status };
-let leaving = new AbortController();
+/** @type {Record<string, () => import("./dom.js").Child>} */
+const VIEWS = { browse, search, locate, inspect, label, duplicates, status };
 
-function show() {
-  leaving.abort();
-  leaving = new AbortController();
-  const { signal } = leaving;
-  const [asked, rest] = location.hash.slice(1).split("?");
-  const name = Object.hasOwn(VIEWS, asked) ? asked : "browse";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  document.querySelector("dialog")?.close();
-  const view = h("section", { class: `view ${name}` });
-  put(document.querySelector("main"), view);
-  const state = Object.fromEntries(new URLSearchParams(rest));
-  load(view, "Loading…", async () => VIEWS[name](state, await api("GET", "info"), signal));
+const viewName = () => (Object.hasOwn(VIEWS, address.view) ? address.view : "browse");
+
+function banner() {
+  const { state, error } = server;
+  if (error) return h("p", { class: "banner error", role: "alert" }, error.message);
+  if (!state?.images || viewName() === "status") return undefined;
+  const toStatus = h("a", { href: "#status" }, "See Status");
+  if (state.offline.length) return h("p", { class: "banner" }, `Offline: ${state.offline.join(", ")}. `, toStatus);
+  if (state.update.error) return h("p", { class: "banner" }, "The last update did not finish. ", toStatus);
+  return undefined;
 }
 
-addEventListener("hashchange", show);
+function page() {
+  const [name, { state }] = [viewName(), server];
+  if (state?.images) followHistory();
+  const links = Object.keys(VIEWS).map((own) =>
+    h(
+      "a",
+      { href: href(own, lastOptions(own)), "aria-current": own === name ? "page" : undefined },
+      own[0].toUpperCase() + own.slice(1),
+    ),
+  );
+  const brand = h("span", { class: "brand" }, h("img", { src: "icon.svg", alt: "" }), "one_jax");
+  // With no photo yet, there is only the update to show.
+  const content = state ? (state.images ? VIEWS[name] : status)() : !server.error && waiting("Loading…");
+  return [
+    h("header", {}, brand, h("nav", { "aria-label": "Views" }, links), saveBar()),
+    banner(),
+    h("main", { key: state?.images ? name : "status", class: name, tabindex: -1 }, content),
+    state?.images && name !== "status" && state.update.running ? h("footer", {}, updateProgress()) : undefined,
+    state?.images ? knownClasses() : undefined,
+    historyDialog(),
+    h("div", { id: "toast", role: "status" }, said.text),
+  ];
+}
+
+addEventListener("keydown", (event) => {
+  // A held key would answer for photos that have not been seen.
+  if (isTyping(event) || event.repeat || event.altKey) return;
+  if (event.key.toLowerCase() === "z" && !event.shiftKey) {
+    event.preventDefault();
+    undoLast();
+  } else if (viewName() === "label" && !document.querySelector("dialog")) labelKey(event);
+});
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
   event.preventDefault();
-  searchFor(event.dataTransfer.files[0]);
+  askWith(event.dataTransfer?.files);
 });
-addEventListener("paste", (event) => searchFor(event.clipboardData.files[0]));
-show();
+addEventListener("paste", (event) => askWith(event.clipboardData?.files));
+mount(/** @type {HTMLElement} */ (document.getElementById("app")), page);
+poll();

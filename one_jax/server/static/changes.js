@@ -1,40 +1,145 @@
-// Saves changes of labels one at a time, in the order they were made, whichever view is shown by then.
+// A change shows at once, and is saved in its turn. Those that were saved are steps of the index's history.
 
-import { toast } from "./dom.js";
+import { api } from "./api.js";
+import { redraw } from "./dom.js";
+import { poll, server } from "./server.js";
 
-// An entry is made with its change, so that an undo stays with the change that it was meant for.
-const history = [];
-// Sends "begin" when a change is made, and "end" when the last one has been saved or has failed.
-export const saving = new EventTarget();
-let [turns, unsaved] = [Promise.resolve(), 0];
+/** @import {Photo, Step} from "./types.js" */
+/** @typedef {(photo: Photo) => Photo} Effect */
 
-export function inTurn(make, onfailure) {
-  unsaved++;
-  turns = turns
-    .then(make)
-    .catch((error) => {
-      onfailure?.();
-      toast(error.message);
+/**
+ * @typedef {object} Change
+ * @property {string} summary
+ * @property {() => Promise<{step?: number | null}>} [save] Without it, the change is this tab's alone.
+ * @property {Effect} [effect] What it does to a photo, for replies that were given before it was saved.
+ * @property {Effect} [reverse] The same for its undo.
+ * @property {Photo} [card] The card of the review that it answers.
+ * @property {string} [group] The group of copies that it dismisses.
+ * @property {Change} [of] The change that it undoes or restores.
+ * @property {boolean} [stands]
+ * @property {number} [step]
+ * @property {string} [time]
+ * @property {number} [savedAt] The value of `progress.saved` once it was.
+ * @property {Error} [error]
+ */
+
+const STEPS = 200;
+
+/** Those that can be undone or restored, the oldest first. @type {Change[]} */
+export const changes = [];
+/** @type {{waiting: number, saved: number, last?: Change, failed: Change[]}} */
+export const progress = { waiting: 0, saved: 0, failed: [] };
+/** @type {Change[]} */
+const sent = [];
+let turns = Promise.resolve();
+/** @type {string | undefined} */
+let knownHistory;
+/** @type {Promise<void> | undefined} */
+let reading;
+
+/** @param {Change} change */
+export function make(change) {
+  changes.push(Object.assign(change, { stands: true }));
+  send(change);
+}
+
+export const lastStanding = () => changes.findLast((change) => change.stands);
+
+export async function undoLast() {
+  if (knownHistory === undefined && !lastStanding()) await followHistory();
+  const last = lastStanding();
+  if (last) toggle(last);
+}
+
+/** Undo it, or restore it. @param {Change} change */
+export function toggle(change) {
+  change.stands = !change.stands;
+  const [route, verb] = change.stands ? ["redo", "Restored"] : ["undo", "Undid"];
+  // By then it has been saved, or has failed and left nothing to take back.
+  const save = async () => (change.step ? api("POST", route, { step: change.step }) : {});
+  const effect = change.stands ? change.effect : change.reverse;
+  send({
+    summary: `${verb}: ${change.summary}`,
+    save: change.save || change.step ? save : undefined,
+    effect,
+    of: change,
+  });
+}
+
+/** The change for a step of the history, however old. @type {(step: number, summary: string) => Change} */
+export const ofStep = (step, summary) => changes.find((own) => own.step === step) ?? { step, summary, stands: true };
+
+/** @param {Change} change */
+export function dismiss(change) {
+  progress.failed = progress.failed.filter((own) => own !== change);
+  redraw();
+}
+
+/** @param {Change} change */
+export function retry(change) {
+  dismiss(change);
+  if (change.of) toggle(change.of);
+  else make({ ...change, error: undefined });
+}
+
+/** A photo as it stands, from a reply that was asked for at that `progress.saved`. */
+export const current = (/** @type {Photo} */ photo, /** @type {number} */ askedAt) =>
+  sent.reduce(
+    (own, { effect, error, savedAt = Infinity }) => (effect && !error && savedAt > askedAt ? effect(own) : own),
+    photo,
+  );
+
+export const allSaved = () => turns;
+
+/** @param {Change} change */
+function send(change) {
+  progress.last = change;
+  redraw();
+  const { save } = change;
+  if (!save) return;
+  sent.push(change);
+  progress.waiting++;
+  turns = turns.then(async () => {
+    try {
+      change.step = (await save()).step ?? undefined;
+      change.savedAt = ++progress.saved;
+    } catch (error) {
+      change.error = /** @type {Error} */ (error);
+      if (change.of) change.of.stands = !change.of.stands;
+      else changes.splice(changes.indexOf(change), 1);
+      if (change.of || change.stands) progress.failed.push(change);
+    }
+    if (!--progress.waiting) poll();
+    if (!progress.waiting) sent.splice(0, sent.length - STEPS);
+    redraw();
+  });
+}
+
+/** Takes in the steps of earlier visits, other tabs and the command line. */
+export function followHistory() {
+  const [token, saved] = [server.state?.history, progress.saved];
+  if (reading || progress.waiting || server.error || token === knownHistory) return reading;
+  reading = api("GET", "history", { last: STEPS })
+    .then((/** @type {Step[]} */ steps) => {
+      if (progress.waiting || saved !== progress.saved) return;
+      for (const step of steps) takeIn(step);
+      knownHistory = token;
     })
-    .finally(() => --unsaved || saving.dispatchEvent(new Event("end")));
-  saving.dispatchEvent(new Event("begin"));
+    .catch(() => new Promise((resolve) => setTimeout(resolve, 1000)))
+    .then(() => {
+      reading = undefined;
+      redraw();
+    });
+  return reading;
 }
 
-// `make` saves a change, and gives the function that undoes it.
-export function change(make) {
-  const entry = { stands: true };
-  history.push(entry);
-  inTurn(async () => (entry.undo = await make()), () => (entry.stands = false));
+/** @param {Step} step */
+function takeIn({ number, time, summary, undone }) {
+  const known = changes.find((own) => own.step === number);
+  if (known) return void Object.assign(known, { stands: !undone, time });
+  const isLater = (/** @type {Change} */ own) => (own.step ? own.step > number : knownHistory === undefined);
+  const [place, text] = [changes.findIndex(isLater), summary[0].toUpperCase() + summary.slice(1)];
+  changes.splice(place < 0 ? changes.length : place, 0, { summary: text, step: number, stands: !undone, time });
 }
 
-export const isSaving = () => unsaved > 0;
-export const lastChange = () => history.findLast((entry) => entry.stands);
-
-export function undo() {
-  const entry = lastChange();
-  if (!entry) return;
-  entry.stands = false;
-  inTurn(() => entry.undo?.(), () => (entry.stands = true));
-}
-
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => (progress.waiting || progress.failed.length) && event.preventDefault());

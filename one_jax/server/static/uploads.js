@@ -1,7 +1,10 @@
 // Keeps the latest dropped pictures in the browser, so that back, forward and reload find them.
 
+import { Failure } from "./api.js";
+
 const KEPT = 30;
 
+/** @type {<T>(request: IDBRequest<T>) => Promise<T>} */
 const done = (request) =>
   new Promise((resolve, reject) => {
     request.onsuccess = () => resolve(request.result);
@@ -14,17 +17,19 @@ async function pictures() {
   return (await done(opening)).transaction("pictures", "readwrite").objectStore("pictures");
 }
 
+/** @param {File} file */
 export async function remember(file) {
-  // A File only points at the disk, and fails once the file changes.
-  const blob = new Blob([await file.arrayBuffer()]);
+  // A dropped file only points at the disk, and fails once that changes.
+  const copy = new File([await file.arrayBuffer()], file.name);
   const store = await pictures();
-  const key = await done(store.add(blob));
+  const key = Number(await done(store.add(copy)));
   store.delete(IDBKeyRange.upperBound(key - KEPT));
   return key;
 }
 
+/** @type {(key: string) => Promise<File>} */
 export async function recall(key) {
-  const blob = await done((await pictures()).get(Number(key)));
-  if (!blob) throw new Error("This browser no longer has that picture. Drop it here again.");
-  return blob;
+  const file = await done((await pictures()).get(Number(key) || 0));
+  if (!file) throw new Failure("This browser no longer has that picture. Drop it here again.");
+  return file;
 }

@@ -1,0 +1,48 @@
+// Says what was done and whether it is saved, and lists the steps to undo or restore.
+
+import { address, open } from "./address.js";
+import { changes, dismiss, lastStanding, progress, retry, toggle, undoLast } from "./changes.js";
+import { h } from "./dom.js";
+import { button, dialog, notice } from "./widgets.js";
+import { moment } from "./words.js";
+
+export function saveBar() {
+  const [{ last, waiting, failed }, next] = [progress, lastStanding()];
+  const state = waiting ? `Saving${waiting > 1 ? ` ${waiting}` : ""}…` : last?.save && !last.error ? "Saved" : "";
+  const summary = last ? !last.error && last.summary : next && `Last: ${next.summary}`;
+  return h(
+    "div",
+    { class: "saving" },
+    h("p", { role: "status", title: summary }, state && h("b", {}, state), " ", summary),
+    button("Undo", undoLast, {
+      off: !next,
+      title: next && `Undo: ${next.summary}`,
+      "aria-keyshortcuts": "z",
+      repeats: true,
+    }),
+    !address.options.open && !address.options.compare && button("History", () => open({ history: "1" })),
+    failed.map((change) =>
+      h(
+        "div",
+        { class: "row unsaved", role: "alert" },
+        h("span", {}, h("b", {}, "Not saved: "), `${change.summary}. ${change.error?.message}`),
+        button("Try again", () => retry(change)),
+        button("Forget it", () => dismiss(change)),
+      ),
+    ),
+  );
+}
+
+export function historyDialog() {
+  if (!address.options.history) return undefined;
+  const rows = changes.map((change, place) =>
+    h(
+      "li",
+      { key: place, class: change.stands ? "row spread" : "row spread undone" },
+      h("span", {}, change.summary, " ", h("small", {}, change.time && moment(change.time))),
+      button(change.stands ? "Undo" : "Restore", () => toggle(change)),
+    ),
+  );
+  const list = rows.length ? h("ol", {}, rows.reverse()) : notice("Nothing has been changed yet");
+  return dialog("History", { class: "history" }, h("h2", {}, "History"), list, saveBar());
+}
