@@ -20,7 +20,8 @@ export function saveBar() {
       "aria-keyshortcuts": "z",
       repeats: true,
     }),
-    !address.options.open && !address.options.compare && button("History", () => open({ history: "1" })),
+    !["open", "compare", "history"].some((name) => address.options[name]) &&
+      button("History", () => open({ history: "1" })),
     failed.map((change) =>
       h(
         "div",

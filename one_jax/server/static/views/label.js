@@ -11,7 +11,7 @@ import { classes } from "./classes.js";
 import { review, reviewKey } from "./review.js";
 
 const SHOWN = [
-  ["", "With and without labels"],
+  ["", "Labelled or not"],
   ["unlabelled", "Unlabelled"],
   ["labelled", "Labelled"],
   ["accepted", "Predicted and accepted"],
