@@ -1,7 +1,7 @@
 """The routes for copies. None of them moves a file."""
 
+import re
 import shlex
-import subprocess
 import sys
 from typing import Annotated, Any
 
@@ -41,8 +41,12 @@ def command(library: Held, selection: Selected, keep: Ids = None) -> Any:
     for name, given in vars(selection).items():
         flags += [(name, own) for own in (given if isinstance(given, tuple) else [given]) if own]
     words = ["one-jax", "duplicates", str(library.index.absolute()), "--move-to", "spares"]
-    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return Reply({"command": join([*words, *(f"--{name}={own}" for name, own in flags)])})
+    words += [f"--{name}={own}" for name, own in flags]
+    if sys.platform != "win32":
+        return Reply({"command": shlex.join(words)})
+    # PowerShell takes curly quotes for straight ones too.
+    quoted = (re.sub("(['\u2018-\u201b])", r"\1\1", word) for word in words[2:])
+    return Reply({"command": " ".join([*words[:2], *(f"'{own}'" for own in quoted)])})
 
 
 @router.post("/not-duplicates")

@@ -53,9 +53,10 @@ class Library:
 
     def __init__(self, index: Path, weights: str | None = None, folder: Path | None = None) -> None:
         self.index, self._folder, self._weights = index, folder, weights
-        self._lock, self._seen, self._looked = threading.Lock(), self._stamp(index), 0.0
+        self._lock, self._looked, self._is_stale = threading.Lock(), 0.0, False
+        # A folder's index is opened by the first request that finds it there.
+        self._seen = None if folder else self._stamp(index)
         self._photos = None if folder else self._opened()
-        self._seen, self._is_stale = None if folder else self._seen, False
         self._drives: Any = None
         # An update by another user, or on another machine, cannot reach these.
         self.thumbnails = Thumbnails(index)
@@ -103,7 +104,8 @@ class Library:
             }
         offline = [str(snapshot.roots.folders[number]) for number in sorted(snapshot.roots.offline)]
         # A drive that comes back, or an update from elsewhere, answers the last failure.
-        before, self._drives = self._drives, (set(offline), last_update(self.index)["updated"])
+        note = last_update(self.index)
+        before, self._drives = self._drives, (set(offline), note["updated"])
         if before and (before[1] != self._drives[1] or not set(offline) >= before[0]):
             self.updates.forget_error()
         tokens = {"layout": catalog.layout().hex(), "history": history_token(catalog)}
@@ -113,7 +115,7 @@ class Library:
             **tokens,
             "offline": offline,
             **abilities,
-            "updated": self._drives[1],
+            **note,
         }
 
     def queue_for(self, view: View) -> Queue:

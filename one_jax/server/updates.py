@@ -19,7 +19,7 @@ class Updates:
     """With a `folder`, the index need not exist yet."""
 
     def __init__(self, index: Path, folder: Path | None, weights: str | None) -> None:
-        self._index, self._folder, self._weights = index, folder, weights
+        self._index, self._folder, self._weights = index, folder, weights if folder else None
         self.status: dict[str, Any] = {"running": False}
         self._turn = threading.Lock()
 
@@ -31,13 +31,17 @@ class Updates:
         threading.Thread(target=self._run, kwargs=options, daemon=True).start()
 
     def run_if_free(self) -> bool:
-        return self._turn.acquire(blocking=False) and self._run()
+        """For a watcher. A run that changes nothing leaves the last result on show."""
+        before = self.status
+        return self._turn.acquire(blocking=False) and self._run(
+            unless_news=before.get("result") and before
+        )
 
     def forget_error(self) -> None:
         if "error" in self.status:
             self.status = {"running": False}
 
-    def _run(self, drop: int = 0, **options: Any) -> bool:
+    def _run(self, drop: int = 0, unless_news: Any = None, **options: Any) -> bool:
         """False if another process had the index."""
         outcome: dict[str, Any] = {"error": "the update failed; the server's log says why"}
         try:
@@ -46,9 +50,18 @@ class Updates:
                 Catalog.copy_of(self._index).skipped() if (self._index / CATALOG).exists() else {}
             )
             with listening(self._note):
-                update = self._update(drop, options)
+                update = index_folder(
+                    self._folder,
+                    self._index,
+                    prune=drop,
+                    weights=self._weights,
+                    progress=False,
+                    **options,
+                )
             new = Catalog.copy_of(self._index).skipped().keys() - before.keys()
             outcome = {"result": dataclasses.asdict(update), "newly_skipped": len(new)}
+            changed = update.described, update.renamed, update.relabelled, update.dropped, new
+            outcome = unless_news if unless_news and not any(changed) else outcome
         except (InputError, OSError) as error:
             outcome = {"error": str(error)}
             if isinstance(error, MassDropError):
@@ -60,16 +73,6 @@ class Updates:
             self.status = {"running": False, **outcome}
             self._turn.release()
         return True
-
-    def _update(self, drop: int, options: dict[str, Any]) -> Any:
-        options = options | {"progress": False, "weights": self._weights if self._folder else None}
-        try:
-            return index_folder(self._folder, self._index, **options)
-        except MassDropError as error:
-            # More may have gone since the person agreed.
-            if error.count > drop:
-                raise
-            return index_folder(self._folder, self._index, prune=True, **options)
 
     def _note(self, action: str, done: int, total: int) -> None:
         self.status = {"running": True, "action": action, "done": done, "total": total}

@@ -55,7 +55,7 @@ def test_text_goes_to_standard_output_and_warnings_do_not(run):
     status, output, messages = run(*INDEX, "--labels", "folders")
     assert (status, output) == (0, "9 images in index: 9 described, 1 skipped\n")
     assert "broken.jpg: it is not an image" in messages
-    assert "1 .mov" in messages
+    assert "left out 1 video; to take them in, add --videos" in messages
     assert "photos/scene1/" in run("search", "index", "query.png")[1].splitlines()[1]
     assert run("classify", "index", "query.png")[1].splitlines()[1].endswith("scene1")
     assert "9 in 3 classes" in run("info", "index")[1]

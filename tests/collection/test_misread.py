@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from one_jax.io import pictures
-from one_jax.io.decoding import Picture
+from one_jax.collection.updating import describer
+from one_jax.io.decoding import Picture, Place
 from one_jax.store.locking import locked_catalog
 from tests.colour_words import colours  # noqa: F401
 from tests.tiny import photo, scenery
@@ -21,12 +21,14 @@ def misread(monkeypatch):
     """Indexes an album as reading 2 did, for which the files named `bad*` were black."""
 
     def index(album, **options):
-        def read(file, real=pictures.read_image, **given):
+        def read(file, *places, real=describer.read_pictures, **given):
             black = Picture(Image.new("RGB", (96, 80), (0, 0, 9)), (96, 80))
-            return black if file.name.startswith("bad") else real(file, **given)
+            return (
+                [(Place(), black)] if file.name.startswith("bad") else real(file, *places, **given)
+            )
 
         with monkeypatch.context() as earlier:
-            earlier.setattr(pictures, "read_image", read)
+            earlier.setattr(describer, "read_pictures", read)
             album.update(**options)
         with locked_catalog(album.index) as catalog:
             catalog.connection.execute("UPDATE images SET reading = 2, taken = NULL")

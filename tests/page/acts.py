@@ -34,7 +34,7 @@ def label(page, photos, name):
 
 
 def saved(page):
-    expect(page.locator("header .saving > p b")).to_have_text("Saved")
+    expect(page.locator("header .saving > p b")).to_have_text("Saved.")
 
 
 def held(page, route, act):

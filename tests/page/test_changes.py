@@ -79,7 +79,7 @@ def test_undo_says_what_it_takes_back_and_outlasts_a_reload(visit, two_classes):
     saved(page)
     assert two_classes.info()["classes"] == {"bird": 1, "cat": 1, "dog": 1}
     page.reload()
-    expect(page.locator(".saving")).to_contain_text("Last: Labelled scene2/0.png as 'bird'")
+    expect(page.locator(".saving")).to_contain_text("Last: Labelled scene2/0.png as “bird”")
     press(page, "z", "z")
     saved(page)
     assert two_classes.labels() == {}
@@ -102,8 +102,8 @@ def test_a_failure_stays_on_show_and_its_undo_undoes_nothing_else(visit, two_cla
     saved(page)
     slip = held(page, "labels", lambda: label(page, ["scene2/2.png"], "slip"))
     press(page, "z")
-    slip.abort()
-    saved(page)
+    slip.fulfill(status=409, json={"error": "the disk is full"})
+    expect(page.locator(".saving")).to_contain_text("Last: Labelled 0.png as “bird”")
     assert two_classes.info()["classes"] == {"bird": 1, "cat": 1, "dog": 1, "last": 1}
 
 
@@ -118,8 +118,48 @@ def test_everything_follows_the_filters_and_predictions_are_accepted_in_bulk(vis
     expect(page.locator(".count")).to_have_text("3 photos")
     button(page, "Select all").click()
     button(page, "Accept predictions").click()
-    expect(page.locator(".saving")).to_contain_text("Saved Accepted 3 predictions")
+    expect(page.locator(".saving")).to_contain_text("Saved. Accepted 3 predictions")
     assert two_classes.info()["classes"] == {"cat": 1, "dog": 4}
+
+
+def test_a_lost_reply_is_not_called_undone_and_an_early_undo_waits_for_the_history(
+    visit, two_classes
+):
+    page = visit(two_classes, "#label")
+    slip = held(page, "labels", lambda: label(page, ["scene2/0.png"], "slip"))
+    press(page, "z")
+    slip.fetch()
+    slip.abort()
+    expect(page.locator(".unsaved")).to_contain_text("Not known to be saved")
+    expect(page.locator(".saving")).to_contain_text("Last: Labelled scene2/0.png as “slip”")
+    button(page, "Forget it").click()
+    page.reload()
+    press(page, "z")
+    saved(page)
+    assert two_classes.info()["classes"] == {"cat": 1, "dog": 1}
+
+
+def test_bulk_changes_spare_labels_that_the_list_does_not_know_yet(visit, two_classes):
+    page = visit(two_classes, "#label?show=unlabelled")
+    first = held(page, "labels", lambda: label(page, ["scene2/0.png"], "bird"))
+    press(page, "Control+a")
+    expect(button(page, "Label 9 photos")).to_be_visible()
+    button(page, "Accept predictions").click()
+    oj.label_photos(two_classes.index, {two_classes.path(0, 1): "mine"})
+    first.continue_()
+    saved(page)
+    labels = two_classes.labels()
+    assert (labels["scene2/0.png"], labels["scene0/1.png"], len(labels)) == ("bird", "mine", 12)
+
+
+def test_a_held_enter_or_a_double_click_answers_one_card(visit, two_classes):
+    page = visit(two_classes, "#label")
+    (choice := page.locator("[aria-keyshortcuts='1']")).dblclick()
+    choice.focus()
+    for _ in range(5):
+        page.keyboard.down("Enter")
+    saved(page)
+    assert len(two_classes.labels()) == 4
 
 
 def test_a_group_is_named_in_one_step_that_spares_earlier_labels(visit, album):

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+import one_jax as oj
 from one_jax.cli.main import main
 from tests import films
 from tests.collection.albums import TINY, Album
@@ -29,10 +30,14 @@ def test_copies_are_compared_chosen_dismissed_and_restored(visit, tmp_path, monk
     page.get_by_text("1 group told apart").click()
     page.get_by_role("button", name="Restore 0.png").click()
     expect(page.locator(".count")).to_have_text("2 groups, 2 spares")
+    oj.label_photos(album.index, {album.path(0, 0): "a", album.path(0, 99): "b"})
+    expect(page.locator(".count")).to_have_text("2 groups, 1 spare")
+    oj.undo_step(album.index)
+    expect(page.locator(".count")).to_have_text("2 groups, 2 spares")
     button(page, "Compare 0.png").first.click()
     press(page, "ArrowRight")
     expect(page.locator("dialog h2")).to_have_text("99.png")
-    page.locator("dialog").get_by_role("button", name="Keep this one instead").click()
+    page.locator("dialog").get_by_role("button", name="Keep this one").click()
     expect(page.get_by_text("Keep the first: preferred")).to_be_visible()
     with page.expect_download() as started:
         button(page, "Export the list of spares").click()
@@ -137,6 +142,9 @@ def test_a_large_removal_is_confirmed_and_a_lost_request_freezes_nothing(visit, 
     (album.photos / "broken.jpg").write_bytes(b"no picture")
     button(page, "Update now").click()
     page.route("**/api/state?*", lambda route: route.abort(), times=1)
+    expect(button(page, "Take 12 photos out")).to_be_visible()
+    with pytest.raises(oj.InputError, match="would drop 12"):
+        album.update(prune=11)
     button(page, "Take 12 photos out").click()
     expect(page.locator(".outcome")).to_have_text(
         "Done: 1 taken in, 12 removed, 1 could not be read."

@@ -20,7 +20,7 @@ from one_jax.io.decoding import Place
 from one_jax.io.pictures import PictureFile
 from one_jax.model.grouping import group_images
 from one_jax.store.records import Entry
-from one_jax.store.selection import EPOCH, EXAMPLES, UNANSWERED, Selection
+from one_jax.store.selection import EPOCH, EXAMPLES, UNLABELLED, Selection
 from one_jax.store.values import PREDICTED, SOURCE, TYPED
 
 # A review looks for the least certain among this many unlabelled photos.
@@ -126,7 +126,7 @@ class BrowsedCollection(Collection):
         if not (found := self._predictions):
             return {"accuracy": None, "tested": 0, "unlabelled": None, "images": []}
         rows = self.rows(view)
-        rows = rows[self._snapshot.rows.mask(UNANSWERED)[rows]]
+        rows = rows[self._snapshot.rows.mask(UNLABELLED)[rows]]
         # In one order, so that the same photos stay under review as labels are given.
         order = np.argsort(self._snapshot.rows.ids[rows].astype(np.uint32) * np.uint32(2654435761))
         found.cover(sample := rows[order[:REVIEWED_IMAGES]])

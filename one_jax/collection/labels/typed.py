@@ -164,7 +164,12 @@ def _summary(roots: Roots, labels: Mapping[int, str | None], entries: Mapping[in
     if given := [id for id, label in labels.items() if label]:
         parts.append(f"labelled {photos(given)}{f' as {names.pop()!r}' if len(names) == 1 else ''}")
     if cleared := [id for id, label in labels.items() if not label]:
-        parts.append(f"took the label of {photos(cleared)} away")
+        had = any(entries[id].label for id in cleared)
+        parts.append(
+            f"took the label of {photos(cleared)} away"
+            if had
+            else f"left {photos(cleared)} with no label"
+        )
     return " and ".join(parts)
 
 

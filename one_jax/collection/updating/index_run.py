@@ -93,7 +93,7 @@ class IndexRun:
         state: State,
         roots: Roots,
         queue: WorkQueue,
-        prune: bool,
+        prune: bool | int,
         progress: bool,
     ) -> None:
         self.writer, self.state, self.roots = writer, state, roots
@@ -200,9 +200,11 @@ class IndexRun:
         return self.update
 
     def _allow_loss(self, lost: Collection[str]) -> None:
-        if not self.prune:
+        if self.prune is not True:
             # Those of a kind that has been switched off are still there.
             lost = set(lost) - self.plan.undecodable - self.listing.others.keys()
+            if len(lost) <= self.prune:
+                return
             new = set(self.state.exclude) - set(self.writer.state.exclude)
             still_there = (
                 p not in self.listing.images and self.roots.file(p).exists() for p in lost

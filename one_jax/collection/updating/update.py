@@ -29,7 +29,7 @@ def index_folder(
     labels: str | os.PathLike[str] | None = None,
     exclude: Sequence[str] | None = None,
     unexclude: Sequence[str] = (),
-    prune: bool = False,
+    prune: bool | int = False,
     forget: Folder | Sequence[Folder] = (),
     rehash: bool = False,
     max_pixels: int | None = None,
@@ -55,6 +55,7 @@ def index_folder(
         exclude: globs of names or paths to leave out, besides those given before.
         unexclude: globs that were given before, to take back.
         prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
+            A number allows that many in all.
         forget: folders to take out of the index, with their photos.
         rehash: read every photo and stored file, to find changes that kept its size and date.
         max_pixels: larger pictures are skipped; 300 million by default.
@@ -96,7 +97,7 @@ def index_folder(
         # Settings bind only once something has been described with them. Exclusions do at once.
         stored = last if last and last.weights_hash else None
         state = with_sources(agreed_recipe(stored, preset, settings), **sources)
-        roots = agree_roots(catalog, state.roots, named, _listed(forget), prune)
+        roots = agree_roots(catalog, state.roots, named, _listed(forget), prune is True)
         if not roots.roots:
             raise InputError("that would leave the index no folder; name one to keep in it")
         globs = agree_exclusions(last, roots, exclude, unexclude)

@@ -6,6 +6,8 @@
 export const connection = { isDown: false, epoch: 0 };
 
 export class Failure extends Error {
+  isUnanswered = false;
+
   /** @param {string} message @param {boolean} mayPass Whether another try may help. */
   constructor(message, mayPass = false) {
     super(message);
@@ -37,7 +39,7 @@ export async function request(method, path, options = {}, body = undefined) {
   }).catch(() => undefined);
   if (response?.ok) return response;
   if (!response || response.status === 503) connection.isDown = true;
-  if (!response) throw new Failure("The server does not answer.", true);
+  if (!response) throw Object.assign(new Failure("The server does not answer.", true), { isUnanswered: true });
   if (response.status === 401) throw new Failure("The server was started anew. Open the address that it printed.");
   const { error = response.statusText } = await response.json().catch(() => ({}));
   if (response.status === 422) throw new Failure("Something in this page's address is not valid.");

@@ -27,8 +27,11 @@ function banner() {
   if (!state?.images || viewName() === "status") return undefined;
   const toStatus = h("a", { href: "#status" }, "See Status");
   if (state.offline.length) return h("p", { class: "banner" }, `Offline: ${state.offline.join(", ")}. `, toStatus);
+  if (state.update.would_drop)
+    return h("p", { class: "banner" }, "Many photos have gone, and the update waits for your word. ", toStatus);
   if (state.update.error) return h("p", { class: "banner" }, "The last update did not finish. ", toStatus);
-  return undefined;
+  const kinds = viewName() === "browse" && Object.keys(state.left_out ?? {}).join(" and ");
+  return kinds && h("p", { class: "banner" }, `Some ${kinds} are left out. `, toStatus);
 }
 
 function page() {
@@ -37,7 +40,11 @@ function page() {
   const links = Object.keys(VIEWS).map((own) =>
     h(
       "a",
-      { href: href(own, lastOptions(own)), "aria-current": own === name ? "page" : undefined },
+      {
+        href: href(own, lastOptions(own)),
+        "aria-current": own === name ? "page" : undefined,
+        onclick: () => void setTimeout(() => document.querySelector("main")?.focus()),
+      },
       own[0].toUpperCase() + own.slice(1),
     ),
   );
@@ -55,13 +62,20 @@ function page() {
   ];
 }
 
+function focusContent() {
+  const content = [".query > svg", "[data-home]", "main"].map((own) => document.querySelector(own)).find(Boolean);
+  /** @type {HTMLElement} */ (content).focus();
+}
+
 addEventListener("keydown", (event) => {
   // A held key would answer for photos that have not been seen.
   if (isTyping(event) || event.repeat || event.altKey) return;
   if (event.key.toLowerCase() === "z" && !event.shiftKey) {
     event.preventDefault();
     undoLast();
-  } else if (viewName() === "label" && !document.querySelector("dialog")) labelKey(event);
+  } else if (document.querySelector("dialog")) return;
+  else if (event.key === "g" && !event.ctrlKey && !event.metaKey) focusContent();
+  else if (viewName() === "label") labelKey(event);
 });
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {

@@ -15,7 +15,7 @@ import { fileName } from "./words.js";
 
 const [LEAST_DRAG, MOST_BYTES, KEY_STEPS] = [8, 2 ** 26, 20];
 export const NO_PICTURE = Object.fromEntries(
-  ["id", "at", "upload", "box", "top", "yes", "no"].map((own) => [own, undefined]),
+  ["id", "at", "upload", "box", "top", "yes", "no", "likely"].map((own) => [own, undefined]),
 );
 /** @type {Resource<Asked>} */
 const pictures = new Resource();

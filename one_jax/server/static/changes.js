@@ -4,6 +4,7 @@ import { api } from "./api.js";
 import { redraw } from "./dom.js";
 import { poll, server } from "./server.js";
 
+/** @import {Failure} from "./api.js" */
 /** @import {Photo, Step} from "./types.js" */
 /** @typedef {(photo: Photo) => Photo} Effect */
 
@@ -20,7 +21,7 @@ import { poll, server } from "./server.js";
  * @property {number} [step]
  * @property {string} [time]
  * @property {number} [savedAt] The value of `progress.saved` once it was.
- * @property {Error} [error]
+ * @property {Failure} [error]
  */
 
 const STEPS = 200;
@@ -36,6 +37,10 @@ let turns = Promise.resolve();
 let knownHistory;
 /** @type {Promise<void> | undefined} */
 let reading;
+let noteKnown = () => {};
+const firstKnown = new Promise((resolve) => {
+  noteKnown = () => resolve(undefined);
+});
 
 /** @param {Change} change */
 export function make(change) {
@@ -46,7 +51,7 @@ export function make(change) {
 export const lastStanding = () => changes.findLast((change) => change.stands);
 
 export async function undoLast() {
-  if (knownHistory === undefined && !lastStanding()) await followHistory();
+  if (knownHistory === undefined && !lastStanding()) await firstKnown;
   const last = lastStanding();
   if (last) toggle(last);
 }
@@ -54,6 +59,8 @@ export async function undoLast() {
 /** Undo it, or restore it. @param {Change} change */
 export function toggle(change) {
   change.stands = !change.stands;
+  // This takes the place of any earlier try.
+  progress.failed = progress.failed.filter((own) => own.of !== change);
   const [route, verb] = change.stands ? ["redo", "Restored"] : ["undo", "Undid"];
   // By then it has been saved, or has failed and left nothing to take back.
   const save = async () => (change.step ? api("POST", route, { step: change.step }) : {});
@@ -67,7 +74,16 @@ export function toggle(change) {
 }
 
 /** The change for a step of the history, however old. @type {(step: number, summary: string) => Change} */
-export const ofStep = (step, summary) => changes.find((own) => own.step === step) ?? { step, summary, stands: true };
+export function ofStep(step, summary) {
+  if (!changes.some((own) => own.step === step)) changes.unshift({ step, summary, stands: true });
+  return /** @type {Change} */ (changes.find((own) => own.step === step));
+}
+
+/** The numbers of the steps that stand. Undefined while that is not settled. */
+export function standingSteps() {
+  if (progress.waiting || knownHistory !== server.state?.history) return undefined;
+  return new Set(changes.filter((own) => own.stands).map((own) => own.step));
+}
 
 /** @param {Change} change */
 export function dismiss(change) {
@@ -79,7 +95,7 @@ export function dismiss(change) {
 export function retry(change) {
   dismiss(change);
   if (change.of) toggle(change.of);
-  else make({ ...change, error: undefined });
+  else make(Object.assign(change, { error: undefined }));
 }
 
 /** A photo as it stands, from a reply that was asked for at that `progress.saved`. */
@@ -97,6 +113,7 @@ function send(change) {
   redraw();
   const { save } = change;
   if (!save) return;
+  if (sent.includes(change)) sent.splice(sent.indexOf(change), 1);
   sent.push(change);
   progress.waiting++;
   turns = turns.then(async () => {
@@ -104,11 +121,13 @@ function send(change) {
       change.step = (await save()).step ?? undefined;
       change.savedAt = ++progress.saved;
     } catch (error) {
-      change.error = /** @type {Error} */ (error);
+      change.error = /** @type {Failure} */ (error);
       if (change.of) change.of.stands = !change.of.stands;
       else changes.splice(changes.indexOf(change), 1);
-      if (change.of || change.stands) progress.failed.push(change);
+      // Without a reply it may have been saved all the same, and the history will then show it.
+      if (change.of || change.stands || change.error.isUnanswered) progress.failed.push(change);
     }
+    if (change.of?.error && progress.last === change) progress.last = undefined;
     if (!--progress.waiting) poll();
     if (!progress.waiting) sent.splice(0, sent.length - STEPS);
     redraw();
@@ -118,19 +137,19 @@ function send(change) {
 /** Takes in the steps of earlier visits, other tabs and the command line. */
 export function followHistory() {
   const [token, saved] = [server.state?.history, progress.saved];
-  if (reading || progress.waiting || server.error || token === knownHistory) return reading;
+  if (reading || progress.waiting || server.error || token === knownHistory) return;
   reading = api("GET", "history", { last: STEPS })
     .then((/** @type {Step[]} */ steps) => {
       if (progress.waiting || saved !== progress.saved) return;
       for (const step of steps) takeIn(step);
       knownHistory = token;
+      noteKnown();
     })
     .catch(() => new Promise((resolve) => setTimeout(resolve, 1000)))
     .then(() => {
       reading = undefined;
       redraw();
     });
-  return reading;
 }
 
 /** @param {Step} step */
@@ -138,7 +157,10 @@ function takeIn({ number, time, summary, undone }) {
   const known = changes.find((own) => own.step === number);
   if (known) return void Object.assign(known, { stands: !undone, time });
   const isLater = (/** @type {Change} */ own) => (own.step ? own.step > number : knownHistory === undefined);
-  const [place, text] = [changes.findIndex(isLater), summary[0].toUpperCase() + summary.slice(1)];
+  const [place, text] = [
+    changes.findIndex(isLater),
+    summary[0].toUpperCase() + summary.slice(1).replace(/ '([^']+)'/g, " “$1”"),
+  ];
   changes.splice(place < 0 ? changes.length : place, 0, { summary: text, step: number, stands: !undone, time });
 }
 

@@ -44,6 +44,9 @@ export function mount(root, view) {
       const next = heir ?? back ?? root.querySelector("[data-home]") ?? root.querySelector("main");
       /** @type {HTMLElement | null} */ (next)?.focus({ preventScroll: true });
     }
+    // An element that is moved among its siblings loses the focus too.
+    if (focused instanceof HTMLElement && focused.isConnected && document.activeElement === document.body)
+      focused.focus({ preventScroll: true });
   };
   redraw();
 }

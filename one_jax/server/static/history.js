@@ -4,11 +4,11 @@ import { address, open } from "./address.js";
 import { changes, dismiss, lastStanding, progress, retry, toggle, undoLast } from "./changes.js";
 import { h } from "./dom.js";
 import { button, dialog, notice } from "./widgets.js";
-import { moment } from "./words.js";
+import { counted, moment } from "./words.js";
 
 export function saveBar() {
   const [{ last, waiting, failed }, next] = [progress, lastStanding()];
-  const state = waiting ? `Saving${waiting > 1 ? ` ${waiting}` : ""}…` : last?.save && !last.error ? "Saved" : "";
+  const state = waiting ? `Saving${waiting > 1 ? ` ${waiting}` : ""}…` : last?.save && !last.error ? "Saved." : "";
   const summary = last ? !last.error && last.summary : next && `Last: ${next.summary}`;
   return h(
     "div",
@@ -22,15 +22,22 @@ export function saveBar() {
     }),
     !["open", "compare", "history"].some((name) => address.options[name]) &&
       button("History", () => open({ history: "1" })),
-    failed.map((change) =>
-      h(
-        "div",
-        { class: "row unsaved", role: "alert" },
-        h("span", {}, h("b", {}, "Not saved: "), `${change.summary}. ${change.error?.message}`),
-        button("Try again", () => retry(change)),
-        button("Forget it", () => dismiss(change)),
-      ),
-    ),
+    failed.length > 0 && unsaved(failed),
+  );
+}
+
+/** @param {import("./changes.js").Change[]} failed */
+function unsaved(failed) {
+  const [{ summary, error }, others] = [failed[0], failed.length - 1];
+  const title = failed.some((own) => own.error?.isUnanswered) ? "Not known to be saved: " : "Not saved: ";
+  const wanted = failed.filter((own) => own.of || own.stands);
+  const text = `${summary}${others ? `, and ${counted(others, "other change")}` : ""}. ${error?.message}`;
+  return h(
+    "div",
+    { class: "row unsaved", role: "alert", title: failed.map((own) => own.summary).join("\n") },
+    h("span", {}, h("b", {}, title), text),
+    wanted.length > 0 && button("Try again", () => wanted.forEach(retry)),
+    button(others ? "Forget them" : "Forget it", () => failed.forEach(dismiss)),
   );
 }
 

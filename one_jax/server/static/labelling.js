@@ -44,7 +44,19 @@ const named = (ids) => (ids.length === 1 && fileName(photos.known(ids[0])?.path 
 export function giveLabel(ids, label, more = {}) {
   const labels = new Map(ids.map((id) => [id, label]));
   const summary = label ? `Labelled ${named(ids)} as “${label}”` : `Left ${named(ids)} with no label`;
-  make({ summary, save: () => put(labels), ...effects(labels, more.card), ...more });
+  /** @type {Change} */
+  const change = {
+    summary,
+    ...effects(labels, more.card),
+    ...more,
+    async save() {
+      const saved = await put(labels);
+      const replaced = Object.values(saved.previous).filter((own) => own && own !== label).length;
+      change.summary = replaced ? `${summary}, in place of ${counted(replaced, "earlier label")}` : summary;
+      return saved;
+    },
+  };
+  make(change);
 }
 
 /** Those that have a label keep it. @type {(ids: number[], label: string) => void} */
@@ -76,8 +88,8 @@ export function acceptPredictions(ids) {
     const label = own.predicted ? own.label : !own.label && !own.cleared && !own.unknown && own.classes?.[0];
     if (label) labels.set(own.id, label);
   };
-  const unseen = ids.filter((id) => !predictions.known(id));
-  for (const own of ids.map((id) => predictions.known(id))) if (own) take(own);
+  const unseen = ids.filter((id) => !predictions.fresh(id));
+  for (const own of ids.map((id) => predictions.fresh(id))) if (own) take(own);
   /** @type {Change} */
   const change = {
     summary: `Accepted the predictions of ${named(ids)}`,
@@ -87,8 +99,10 @@ export function acceptPredictions(ids) {
         const id = unseen.slice(start, start + IDS_A_REQUEST);
         (await api("GET", "images", { id, predict: true })).images.forEach(take);
       }
+      for (const id of (await api("GET", "ids", { show: "labelled" })).ids) labels.delete(id);
       change.summary = `Accepted ${counted(labels.size, "prediction")}`;
-      if (labels.size < ids.length) change.summary += `, and left ${ids.length - labels.size} that had none`;
+      if (labels.size < ids.length)
+        change.summary += `, and left ${ids.length - labels.size} that had none, or a label`;
       return put(labels);
     },
   };

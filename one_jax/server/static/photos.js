@@ -17,6 +17,8 @@ class Lookup {
   #replies = new Map();
   /** @type {Set<number>} */
   #wanted = new Set();
+  /** The version at which each was last drawn. @type {Map<number, string>} */
+  #drawn = new Map();
   #isBusy = false;
 
   /** @param {boolean} predict */
@@ -26,6 +28,8 @@ class Lookup {
 
   /** @param {number} id */
   get(id) {
+    if (!Number.isSafeInteger(id) || id < 1) return undefined;
+    this.#drawn.set(id, labelsVersion());
     if (this.#replies.get(id)?.version !== labelsVersion()) {
       this.#wanted.delete(id);
       this.#wanted.add(id);
@@ -39,6 +43,11 @@ class Lookup {
   known(id) {
     const reply = this.#replies.get(id);
     return reply?.photo && current(reply.photo, reply.askedAt);
+  }
+
+  /** The same, unless it has been out of sight since the labels changed. @param {number} id */
+  fresh(id) {
+    return this.#drawn.get(id) === labelsVersion() ? this.known(id) : undefined;
   }
 
   /** @param {number} id */

@@ -74,6 +74,7 @@
  * @property {boolean} text
  * @property {boolean} patches
  * @property {string | null} [updated]
+ * @property {Record<string, number>} [left_out]
  * @property {Update} update
  * @property {boolean} watching
  * @property {string} working_folder

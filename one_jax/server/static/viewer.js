@@ -1,6 +1,7 @@
 // One of a list, large, with a way through the list.
 
 import { address, adjust, href, lastOptions } from "./address.js";
+import { NO_PICTURE } from "./asked.js";
 import { h, redraw } from "./dom.js";
 import { saveBar } from "./history.js";
 import { giveLabel } from "./labelling.js";
@@ -34,8 +35,9 @@ import { bytes, clock, fileName } from "./words.js";
 /** What the address calls it. @param {Item} item */
 export const itemKey = ({ id, at }) => (at == null ? `${id}` : `${id}@${at}`);
 
-/** @type {(items: Item[]) => Items} */
-export const listed = (items) => ({
+/** It asks for `more` as its end comes near. @type {(items: Item[], more?: () => void) => Items} */
+export const listed = (items, more) => ({
+  onstep: (place) => items.length - place < 6 && more?.(),
   length: items.length,
   find: (key) => items.findIndex((own) => itemKey(own) === key),
   at: (place) => items[place],
@@ -57,7 +59,7 @@ export function viewer(items) {
   const key = address.options.open ?? "";
   if (key !== shown.key) shown = { key, place: -1, isPlaying: false, cannotPlay: false, page: 0 };
   const [id, at] = key.split("@").map(Number);
-  if (!Number.isInteger(id) || !id) return undefined;
+  if (!Number.isSafeInteger(id) || id < 1) return undefined;
   const place = items.find(key);
   const item = place < 0 ? { id, at } : items.at(place);
   // A photo that has just left the list, as by its label, is between its old neighbours.
@@ -74,8 +76,8 @@ export function viewer(items) {
   const steps = h(
     "div",
     { class: "row steps" },
-    button("←", step(before), { "aria-label": "Previous", off: !exists(before), repeats: true }),
-    button("→", step(after), { "aria-label": "Next", off: !exists(after), repeats: true }),
+    button("←", step(before), { "aria-label": "Previous", off: !exists(before), steps: true }),
+    button("→", step(after), { "aria-label": "Next", off: !exists(after), steps: true }),
     place >= 0 && h("small", {}, `${(place + 1).toLocaleString()} of ${items.length.toLocaleString()}`),
   );
   const gone = photos.isGone(id) && notice("This photo is no longer in the index");
@@ -108,7 +110,7 @@ function about(photo, { at, start, note }) {
   const page = shown.page || at || 1;
   const place = photo.pages ? page : (at ?? photo.time);
   const asked = { id: `${photo.id}`, at: place == null ? undefined : `${place}` };
-  const anew = { upload: undefined, box: undefined, top: undefined, yes: undefined, no: undefined, ...asked };
+  const anew = { ...NO_PICTURE, ...asked };
   const link = (/** @type {string} */ view, /** @type {string} */ text) =>
     h("a", { class: "button", href: href(view, { ...lastOptions(view), ...anew }) }, text);
   const turn = (/** @type {string} */ text, /** @type {number} */ to) =>

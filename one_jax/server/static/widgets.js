@@ -7,15 +7,17 @@ import { h, redraw } from "./dom.js";
 /** @import {Child, Props, Wanted} from "./dom.js" */
 
 /**
- * One that is `off` keeps the focus. The second half of a double click counts only if it `repeats`.
+ * One that is `off` keeps the focus. The second half of a double click counts only if it `repeats`,
+ * and a held Enter only if it `steps`.
  * @type {(text: Child, act: (event: MouseEvent) => void, props?: Props) => Wanted}
  */
-export function button(text, act, { off, repeats, ...props } = {}) {
+export function button(text, act, { off, repeats, steps, ...props } = {}) {
   const onclick = (/** @type {MouseEvent} */ event) => {
-    if (!off && (repeats || event.detail < 2)) act(event);
+    if (!off && (repeats || steps || event.detail < 2)) act(event);
     redraw();
   };
-  return h("button", { type: "button", onclick, "aria-disabled": off ? true : undefined, ...props }, text);
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => steps || !(event.repeat && event.key === "Enter");
+  return h("button", { type: "button", onclick, onkeydown, "aria-disabled": off ? true : undefined, ...props }, text);
 }
 
 /** @type {(title: string, choices: string[][], value: string | undefined, choose: (value: string) => void) => Wanted} */

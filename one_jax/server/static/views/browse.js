@@ -1,5 +1,6 @@
 import { address, go, open, placeKey } from "../address.js";
 import { api } from "../api.js";
+import { current, progress } from "../changes.js";
 import { h } from "../dom.js";
 import { filterControls, filteredFailure, nothingPasses, viewQuery } from "../filters.js";
 import { Grid } from "../grid.js";
@@ -11,19 +12,25 @@ import { button, waiting } from "../widgets.js";
 import { counted } from "../words.js";
 import { groups } from "./groups.js";
 
-/** @import {Listing} from "../types.js" */
+/** @import {Listing, Photo} from "../types.js" */
 
 /** The photos that pass the filters, in a grid of their own. */
 export class PhotoList {
   grid = new Grid();
-  /** @type {Resource<Listing & {key: string}>} */
+  /** @type {Resource<Listing & {key: string, askedAt: number}>} */
   #listings = new Resource();
 
   /** @param {Set<number>} [selected] */
   draw(selected) {
     const [query, key] = [viewQuery(), placeKey("pane")];
     const byLabels = query.label || query.show || query.predicted || query.order;
-    const load = async () => ({ ...(await api("GET", "ids", query)), key });
+    const askedAt = progress.saved;
+    const load = async () => ({ ...(await api("GET", "ids", query)), key, askedAt });
+    /** Whether a change that the list does not know of may have taken it out. @param {number} id */
+    const mayHaveLeft = (id) => {
+      const own = byLabels && current(/** @type {Photo} */ ({ id }), reply.value?.askedAt ?? 0);
+      return Boolean(own && (own.label || own.cleared));
+    };
     const reply = this.#listings.get(key, byLabels ? labelsVersion() : photosVersion(), load);
     const listing = reply.value ?? (reply.error ? undefined : this.#listings.last);
     const ids = listing?.ids ?? [];
@@ -32,7 +39,7 @@ export class PhotoList {
     if (listing && ids.length)
       content = this.grid.draw(listing.key, listing, { open: (id) => open({ open: `${id}` }), selected });
     const count = h("span", { class: "count" }, reply.value ? counted(ids.length, "photo") : !reply.error && "…");
-    return { ids: reply.value?.ids, content, large, count, jumper: ids.length > 0 && this.grid.jumper() };
+    return { ids: reply.value?.ids, mayHaveLeft, content, large, count, jumper: ids.length > 0 && this.grid.jumper() };
   }
 }
 

@@ -16,7 +16,7 @@ const KINDS = {
   keep: "Keep",
   identical: "Spare: identical",
   copy: "Spare: a copy",
-  variant: "Variant",
+  variant: "Kept too",
   crop: "Crop",
   similar: "Similar",
 };
@@ -27,13 +27,26 @@ export const kept = () => (address.options.keep?.split(",") ?? []).map(Number).f
 
 /** @type {(group: Copies, place: number) => Child} */
 export function fileFacts(group, place) {
-  const [kind, size] = [group.kinds[place], group.sizes[place]];
+  const [kind, size, has, lacks] = [group.kinds[place], group.sizes[place], group.has[place], group.lacks[place]];
   const line = (/** @type {string} */ title, /** @type {string[]} */ what) =>
     what?.length > 0 && h("span", {}, `${title}: ${what.join(", ")}`);
   return [
     h("span", { class: `kind ${kind}` }, KINDS[kind]),
     h("b", {}, `${size[0] ? `${size.join(" × ")}, ` : ""}${bytes(group.bytes[place])}`),
-    place > 0 && [line("Only this has", group.has[place]), line("Only the first has", group.lacks[place])],
+    place > 0 && [
+      line(
+        "Only this has",
+        has.filter((what) => !lacks.includes(what)),
+      ),
+      line(
+        "Only the first has",
+        lacks.filter((what) => !has.includes(what)),
+      ),
+      line(
+        "They differ in",
+        has.filter((what) => lacks.includes(what)),
+      ),
+    ],
     h("small", { class: "path" }, absolute(group.paths[place])),
   ];
 }
@@ -42,8 +55,9 @@ export function fileFacts(group, place) {
 export function keepButton(group, place, change = go) {
   const [id, others] = [group.ids[place], kept().filter((own) => !group.ids.includes(own))];
   if (id === null || group.ids.includes(null) || ["crop", "similar"].includes(group.kind)) return undefined;
-  if (kept().includes(id)) return button("Take back my choice", () => change({ keep: others.join() }));
-  return place > 0 && button("Keep this one instead", () => change({ keep: [...others, id].join() }));
+  const props = { "data-slot": `keep-${id}` };
+  if (kept().includes(id)) return button("Take back my choice", () => change({ keep: others.join() }), props);
+  return place > 0 && button("Keep this one", () => change({ keep: [...others, id].join() }), props);
 }
 
 /** @param {Copies[]} groups */
@@ -77,8 +91,8 @@ export function comparison(groups) {
       h(
         "div",
         { class: "row steps" },
-        button("←", flip(-1), { "aria-label": "Previous", repeats: true }),
-        button("→", flip(1), { "aria-label": "Next", repeats: true }),
+        button("←", flip(-1), { "aria-label": "Previous", steps: true }),
+        button("→", flip(1), { "aria-label": "Next", steps: true }),
         h("small", {}, `${ids.indexOf(id) + 1} of ${ids.length}`),
       ),
       h("h2", {}, fileName(group.paths[place])),

@@ -2,7 +2,7 @@
 
 import { address, go, open, placeKey } from "../address.js";
 import { api } from "../api.js";
-import { changes, make, ofStep, progress, toggle } from "../changes.js";
+import { changes, make, ofStep, progress, standingSteps, toggle } from "../changes.js";
 import { h, redraw } from "../dom.js";
 import { filterControls, filteredFailure, filterQuery } from "../filters.js";
 import { classSizes } from "../labelling.js";
@@ -19,7 +19,7 @@ import { comparison, fileFacts, keepButton, kept } from "./comparison.js";
 /** @typedef {{decision: number, paths: string[], ids: number[]}} Decision */
 
 const AT_A_TIME = 40;
-/** @type {Resource<{groups: Copies[], keep: number[], layout?: string}>} */
+/** @type {Resource<{groups: Copies[], keep: number[], layout?: string, steps: Set<number | undefined>}>} */
 const scans = new Resource();
 /** Each group that has been compared again for another choice. @type {Map<string, Resource<Copies[]>>} */
 const regrouped = new Map();
@@ -27,8 +27,8 @@ const regrouped = new Map();
 const decisions = new Resource();
 /** @type {Resource<{command: string}>} */
 const commands = new Resource();
-/** Decisions whose groups the last scan has left out. @type {Set<number>} */
-const hidden = new Set();
+/** The steps that stood when that was last settled. @type {Set<number | undefined> | undefined} */
+let steps;
 let [runs, shown] = [0, AT_A_TIME];
 
 /** @param {Copies} group */
@@ -41,20 +41,25 @@ const dismissal = (group) => changes.findLast((own) => own.group === groupKey(gr
 export function duplicates() {
   const [query, keep] = [{ ...filterQuery(), similar: Boolean(address.options.similar) }, kept()];
   const dismissed = decisions.get("all", labelsVersion(), () => api("GET", "not-duplicates")).value ?? [];
-  for (const number of hidden) if (!dismissed.some((own) => own.decision === number) && hidden.delete(number)) runs++;
-  const layout = server.state?.layout;
-  const reply = scans.get(query, [runs, server.state?.offline], async () => ({
-    groups: await api("GET", "duplicates", { ...query, keep }),
-    keep,
-    layout,
-  }));
+  const [layout, settled] = [server.state?.layout, standingSteps()];
+  steps = settled ?? steps;
+  if (!steps) return waiting("Loading…");
+  const stood = steps;
+  const load = async () => ({ groups: await api("GET", "duplicates", { ...query, keep }), keep, layout, steps: stood });
+  const reply = scans.get(query, [runs, server.state?.offline], load);
   const checked = reply.value?.groups.map((group) => withChoice(group, reply.value?.keep ?? [], keep)) ?? [];
   const [groups, isDue] = [checked.flatMap((own) => own.groups), reply.isDue || checked.some((own) => own.isDue)];
   const inPlace = new Set(groups.map((group) => dismissal(group)?.step));
-  const earlier = progress.waiting
-    ? dismissed.filter((own) => hidden.has(own.decision))
-    : dismissed.filter((own) => !inPlace.has(own.decision));
-  if (reply.value) for (const own of earlier) hidden.add(own.decision);
+  const earlier = dismissed.filter(
+    (own) => !inPlace.has(own.decision) && (settled || reply.value?.steps.has(own.decision)),
+  );
+  // Labels and decisions both bear on what is a spare. Only those made on this list are in it already.
+  const differs = (/** @type {number | undefined} */ step) =>
+    step && !inPlace.has(step) && stood.has(step) !== reply.value?.steps.has(step);
+  if (reply.value && settled && !isDue && !reply.error && [...stood, ...reply.value.steps].some(differs)) {
+    runs++;
+    redraw();
+  }
   const standing = groups.filter((group) => !dismissal(group)?.stands);
   const spares = standing.flatMap((group) => group.spares.map(absolute));
   const bar = h(
@@ -97,7 +102,8 @@ export function duplicates() {
         "The photos have changed since this list was made.",
         button("Look again", () => runs++),
       ),
-    spares.length > 0 && moving(spares, keep, isDue || progress.waiting > 0),
+    spares.length > 0 &&
+      moving(spares, keep, isDue || isOld || !settled || Boolean(reply.error) || progress.failed.length > 0),
     earlier.length > 0 && toldApart(earlier),
     groups.length ? groups.slice(0, shown).map(card) : none,
     groups.length > shown && button("Show more", more, { class: "more" }),
@@ -125,13 +131,17 @@ function moving(spares, keep, isDue) {
   return h(
     "article",
     { class: "panel" },
-    h("p", {}, "This page moves nothing. To move the spares into a folder named “spares”, run this in a terminal:"),
+    h(
+      "p",
+      {},
+      "This page moves nothing. To move the spares into a folder named “spares” where you run it, type this in a terminal (on Windows, PowerShell):",
+    ),
     h("code", { tabindex: 0 }, command ?? "…"),
     h(
       "div",
       { class: "row" },
       navigator.clipboard &&
-        button("Copy the command", () => navigator.clipboard.writeText(command ?? ""), { off: !command }),
+        button("Copy the command", () => navigator.clipboard.writeText(command ?? ""), { off: !command || isDue }),
       button("Export the list of spares", () => download("spares.txt", spares.map((path) => `${path}\n`).join("")), {
         off,
       }),
@@ -162,12 +172,14 @@ function card(group) {
     if (change) return toggle(change);
     const save = async () => ({ step: (await api("POST", "not-duplicates", {}, { ids })).decision });
     make({
-      summary: `Told ${fileName(group.paths[0])} and ${counted(ids.length - 1, "other")} apart`,
+      summary: `Marked ${fileName(group.paths[0])} and ${counted(ids.length - 1, "other")} as not duplicates`,
       group: groupKey(group),
       save,
     });
   };
-  let heading = group.spares.length ? `Keep the first: ${group.reason}` : "None of these is a spare";
+  let heading = group.spares.length
+    ? `Keep the first: ${group.reason}`
+    : "None of these is a spare: each may hold something that the others lack";
   if (change?.stands) heading = "Not duplicates";
   const files = group.ids.map((id, place) => {
     const compare = () => open({ compare: `${id}` });

@@ -40,7 +40,9 @@ function card(ids) {
   const samples = Array.from({ length: count }, (_, n) =>
     photos.get(ids[Math.round((n * (ids.length - 1)) / (count - 1)) || 0]),
   );
-  const names = [...new Set(samples.map((own) => own?.label).filter(Boolean))].join(", ");
+  const labels = samples.map((own) => own?.label).filter(Boolean);
+  const names = [...new Set(labels)].join(", ");
+  const isNamed = labels.length === count && names === labels[0];
   const link = href("label", { ...chosenFilters(), group: `${ids[0]}` });
   const title = `Open this group of ${counted(ids.length, "photo")}`;
   return h(
@@ -55,7 +57,12 @@ function card(ids) {
       "div",
       { class: "row spread" },
       h("b", {}, counted(ids.length, "photo")),
-      names && h("span", { class: "kind keep" }, names),
+      names &&
+        h(
+          "span",
+          { class: isNamed ? "kind keep" : "kind" },
+          isNamed ? names : `${labels.length} of these ${count}: ${names}`,
+        ),
     ),
     nameForm("Name this group", "Name", (name) => labelTheRest(ids, name)),
   );

@@ -69,7 +69,7 @@ export function inspect() {
   });
   const title = [
     h("h2", {}, "The oddest first"),
-    h("small", {}, "Red is where a photo is unlike the others. About one sound photo in ten is called unusual."),
+    h("small", {}, "Red is where a photo is unlike the others. About one flawless photo in ten is called unusual."),
   ];
   const list = h("div", { class: "results" }, title, h("div", { class: "cards wide" }, cards));
   return [bar, scroller({ key: placeKey("plain"), isReady: true }, list), viewer(listed(items))];

@@ -28,6 +28,8 @@ const list = new PhotoList();
 const selected = new Set();
 /** The photos that pass the filters now. @type {number[] | undefined} */
 let listed;
+/** @type {(id: number) => boolean} */
+let mayHaveLeft = () => false;
 
 export function label() {
   const shown = list.draw(selected);
@@ -36,7 +38,7 @@ export function label() {
     const passing = new Set(shown.ids);
     for (const id of selected) if (!passing.has(id)) selected.delete(id);
   }
-  listed = shown.ids;
+  [listed, mayHaveLeft] = [shown.ids, shown.mayHaveLeft];
   const [{ options }, sizes] = [address, classSizes()];
   const predicted = [
     ["", "Any prediction"],
@@ -83,7 +85,7 @@ export function label() {
 }
 
 function selectAll() {
-  for (const id of listed ?? []) selected.add(id);
+  for (const id of listed ?? []) if (!mayHaveLeft(id)) selected.add(id);
 }
 
 /** @param {KeyboardEvent} event */

@@ -22,6 +22,8 @@ import { paging } from "./search.js";
 
 // The server takes so many of each kind. Further marks still count for labels and the export.
 const MOST_EXAMPLES = 31;
+// On such a screen the results come first, so the rest starts folded.
+const NARROW = 620;
 /** @type {Resource<Located & {thing: string}>} */
 const results = new Resource();
 
@@ -97,9 +99,15 @@ export function locate() {
     "aside",
     { class: "query" },
     askedPane(asked, undefined, "Draw a box around the thing."),
-    found && outcome(asked, [...own, ...yes], likely, Boolean(reply?.isDue)),
-    markedStrip("Right", "yes", yes),
-    markedStrip("Wrong", "no", no),
+    found &&
+      h(
+        "details",
+        { open: innerWidth > NARROW },
+        h("summary", {}, `Label or export (${yes.length} right, ${no.length} wrong)`),
+        outcome(asked, [...own, ...yes], likely, Boolean(reply?.isDue)),
+        markedStrip("Right", "yes", yes),
+        markedStrip("Wrong", "no", no),
+      ),
   );
   const list = found && [
     h(
@@ -107,6 +115,11 @@ export function locate() {
       { class: "verdict", "aria-busy": reply?.isDue },
       verdict(found, likely.length),
       reply?.isDue && h("span", { class: "spinner" }),
+    ),
+    h(
+      "small",
+      {},
+      "“Likely” is cautious, and means the very same thing. The first of the unsure are often right too, so mark them.",
     ),
     h(
       "div",
@@ -121,7 +134,7 @@ export function locate() {
     note: markButtons(match, place, yes, no, matches),
   }));
   const split = h("div", { class: "split" }, pane, h("div", { class: "results" }, list ?? content));
-  return [bar, scroller({ key: thing, isReady: Boolean(found), more }, split), viewer(listed(items))];
+  return [bar, scroller({ key: thing, isReady: Boolean(found), more }, split), viewer(listed(items, more))];
 }
 
 /** @type {(found: Located, likely: number) => string} */
@@ -152,7 +165,7 @@ function markButtons(match, place, yes, no, shown) {
 /** @type {(match: Sighting, place: number, yes: Find[], no: Find[]) => import("../dom.js").Child} */
 function card(match, place, yes, no) {
   const [find, photo] = [asFind(match), photos.get(match.id)];
-  const state = match.changed ? "changed since it was indexed" : match.likely ? "likely" : "unlikely";
+  const state = match.changed ? "changed since it was indexed" : match.likely ? "likely" : "unsure";
   const note = [state, placeName(match), photo?.label].filter(Boolean).join(" · ");
   const content = [
     marked(photo, match.size, { at: find.at }, shapes(match)),
@@ -194,9 +207,10 @@ function outcome(asked, sure, likely, isDue) {
     download("things.json", JSON.stringify(coco(typed || photos.known(ids[0])?.label || asked.name, finds)));
   };
   return [
-    checkbox(`With the ${likely.length} likely, besides those marked right`, withLikely, (on) =>
-      go({ likely: on ? "1" : undefined }),
-    ),
+    likely.length > 0 &&
+      checkbox(`Take the ${likely.length} likely as right too`, withLikely, (on) =>
+        go({ likely: on ? "1" : undefined }),
+      ),
     nameForm("Name of the thing", `Label ${counted(ids.length, "photo")}`, (name) => giveLabel(ids, name), {
       id: "thing",
       off,

@@ -26,7 +26,10 @@ let shown = /** @type {{filters: string, photo: Photo, askedAt: number} | undefi
 let standing = [];
 
 export function review() {
-  const [query, askedAt] = [{ ...viewQuery(), order: undefined }, progress.saved];
+  const [query, askedAt] = [
+    { ...viewQuery(), order: undefined, show: viewQuery().show ?? "unlabelled" },
+    progress.saved,
+  ];
   const filters = JSON.stringify(query);
   const undone = standing.find((own) => !own.stands);
   if (undone?.card) shown = { filters, photo: undone.card, askedAt };
@@ -39,7 +42,7 @@ export function review() {
   }));
   const found = reply.value;
   const isOpen = (/** @type {Photo} */ card, /** @type {number} */ since) => {
-    const [own, known] = [current(card, since), photos.known(card.id)];
+    const [own, known] = [current(card, since), photos.fresh(card.id)];
     return !skipped.has(card.id) && ![own, known].some((one) => one?.label || one?.cleared);
   };
   const next = found?.images.filter((own) => isOpen(own, found.askedAt)) ?? [];
@@ -53,7 +56,8 @@ export function review() {
       "p",
       { class: "accuracy" },
       h("b", {}, percent(found.accuracy)),
-      ` of ${counted(found.tested, "example")} are right when left out`,
+      ` right, when each of all ${counted(found.tested, "example")} is predicted from the others`,
+      reply.isDue && "…",
     );
   const left =
     (found?.unlabelled ?? 0) - (found?.images.filter((own) => !next.includes(own) && !skipped.has(own.id)).length ?? 0);
@@ -81,7 +85,6 @@ function card(photo, left) {
   const choice = (/** @type {string} */ key, /** @type {string} */ text, props = {}) =>
     button([h("kbd", {}, key.toUpperCase()), text], () => reviewKey(key), {
       "aria-keyshortcuts": key,
-      repeats: true,
       ...props,
     });
   const sure = photo.confidence == null || photo.unknown ? "" : ` ${percent(photo.confidence)}`;

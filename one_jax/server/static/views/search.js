@@ -65,7 +65,7 @@ export function search() {
   return [
     bar,
     scroller(list, h("div", { class: "split" }, pane, h("div", { class: "results" }, found, end))),
-    viewer(listed(matches.map(item))),
+    viewer(listed(matches.map(item), more)),
   ];
 }
 

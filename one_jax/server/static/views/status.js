@@ -136,7 +136,7 @@ function described(info, isRunning) {
         Files: info.images.toLocaleString(),
         Videos: info.videos > 0 && info.videos.toLocaleString(),
         Documents: info.documents > 0 && info.documents.toLocaleString(),
-        Labelled: `${info.labelled.toLocaleString()}, in ${Object.keys(info.classes).length.toLocaleString()} classes`,
+        Labelled: `${info.labelled.toLocaleString()}, with ${counted(Object.keys(info.classes).length, "label")}`,
         Preset: `${info.preset}, by ${info.recipe.backbone}`,
         "On disk": bytes(info.disk_bytes),
       }),
