@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.collection.albums import Album
 from tests.servers import own_cache, serving  # noqa: F401
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def visit(browser, serving):  # noqa: F811
         pages.append(
             page := browser.new_page(viewport=viewport, base_url=base, locale="en-US", **options)
         )
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         page.on(

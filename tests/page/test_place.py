@@ -91,7 +91,7 @@ def test_a_search_keeps_its_parts_and_goes_on(visit, long_album, tmp_path):
     expect(page.locator(".card")).to_have_count(72)
     page.locator(".card").nth(50).click()
     press(page, "Escape")
-    page.mouse.wheel(0, 9000)
+    page.locator(".card").last.hover()
     expect(page.locator(".card")).to_have_count(120)
     page.locator(".card").nth(50).hover()
     to_view(page, "Browse")

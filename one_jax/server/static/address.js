@@ -77,7 +77,10 @@ function read() {
   clearTimeout(timer);
   timer = 0;
   const [view, options] = location.hash.slice(1).split("?");
+  const [place, { top }] = [placeKey("top"), address.options];
   show(view || "browse", Object.fromEntries(new URLSearchParams(options)));
+  // A list that grew while something was open over it stays as long.
+  if (top && place === placeKey("top")) adjust({ top });
   for (const step of waiting) step();
 }
 
