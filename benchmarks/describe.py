@@ -3,11 +3,12 @@
     python -m benchmarks.describe [--seeded-weights] [--backbones NAME ...] [--json]
 
 Each peer runs in each precision at its best batch size and number of streams, with batch norms
-folded. Ours is the whole of `describe`. Weights do not change a network's speed, so the peers'
-are seeded, and so are VGG-19's on both sides.
+folded. Ours is the whole of `describe`. Weights do not change a network's speed, so the
+convolutional peers' are seeded, and so are VGG-19's on both sides.
 
-`NAME_best_peer` is our default precision beside the fastest peer in that or in float32. `NAME` is
-beside PyTorch alone.
+`NAME_best_peer` is our default precision beside the fastest peer that is about as accurate: its
+descriptors are at most twice as far from those of float32, by their mean cosine. `NAME` is beside
+PyTorch alone.
 """
 
 import argparse
@@ -21,19 +22,22 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.peers import fold_batch_norms, torch_backbone
+from benchmarks.peers import fold_batch_norms, published_transformer, torch_backbone
 from benchmarks.photographs import add_source_flags, photographs, seeded_backbone
 from one_jax.arrays import Tensor
-from one_jax.core.linalg import unit_length
-from one_jax.engine.devices import choose_precision
+from one_jax.backbone_specs import is_transformer
+from one_jax.backbones.backbone import Backbone
 from one_jax.engine.grid import grid_regions
 from one_jax.io.images import read_image
 from one_jax.io.weights import load_backbone
 from one_jax.model.describe import describe
+from one_jax.settings import preset
 
 # Pictures in one timed run on a CPU.
 _PICTURES = {"dinov2-small": 24, "siglip2-base": 8, "vgg16": 16, "resnet50": 32, "vgg19": 16}
-_TRIAL_PICTURES, _GPU_PICTURES = 8, 1024
+_TRIAL_PICTURES, _CALIBRATION_PICTURES, _GPU_PICTURES = 8, 64, 1024
+# One less the cosine to float32 that any runtime keeps in bfloat16.
+_BFLOAT16_ERROR = 1e-3
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -47,37 +51,42 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     timing.note(f"timing {name}")
     cpu, seeded = jax.default_backend() == "cpu", options.seeded_weights or name == "vgg19"
-    pictures = photographs(options, _PICTURES[name] if cpu else _GPU_PICTURES).images
-    pixels = np.stack([np.asarray(read_image(p).image.resize((224, 224))) for p in pictures])
+    count = _PICTURES[name] if cpu else _GPU_PICTURES
     make: Any = seeded_backbone if seeded else load_backbone
-    default = choose_precision("auto")
-    asked = dict.fromkeys(["float32", default, *["int8"] * (name == "dinov2-small")])
-    backbones = {made.precision: made for made in (make(name, precision=p) for p in asked)}
+    pictures = photographs(options, count + _CALIBRATION_PICTURES).images
+    every = np.stack([np.asarray(read_image(p).image.resize((224, 224))) for p in pictures])
+    pixels, calibration = np.split(np.random.default_rng(0).permutation(every), [count])
+    asked = "float32", "auto", preset(backbone=name).precision
+    made = [make(name, precision=own) for own in asked]
+    backbones, default = {own.precision: own for own in made}, made[-1].precision
     # One box an image: as a crop for VGG, whose fc7 pooling leaves out.
     whole = _cropped if name.startswith("vgg") else _pooled
     ours = {p: functools.partial(whole, backbone, pixels) for p, backbone in backbones.items()}
-    contenders = {f"one_jax {p}": run for p, run in ours.items()} | _peers(name, pixels, [*ours])
+    peers = _peers(made[0], pixels, calibration, [*ours], is_transformer(name) and not seeded)
+    contenders = {f"one_jax {precision}": run for precision, run in ours.items()} | peers
     times = timing.interleaved(contenders, rounds=options.rounds)
     rates = {who: len(pixels) / time for who, time in times.items()}
-
-    def ratio(own: str, *theirs: str, peer: str = "") -> float:
-        rivals = (who for who in rates if who.split()[1] in theirs and "one_jax" not in who)
-        return rates[f"one_jax {own}"] / max(rates[who] for who in rivals if peer in who)
-
-    vectors = {precision: unit_length(run()) for precision, run in ours.items()}
-    cosines = {p: (own * vectors["float32"]).sum(axis=-1) for p, own in vectors.items()}
+    cosines = _cosines(contenders)
+    allowed = max(2 * (1 - cosines[f"one_jax {default}"]), _BFLOAT16_ERROR)
+    accurate = [who for who in peers if 1 - cosines[who] <= allowed]
+    own = rates[f"one_jax {default}"]
     return {
-        "ratio": ratio(default, default, "float32", peer="torch"),
-        "best_peer": ratio(default, default, "float32"),
-        "ratio_to_float32": ratio(default, "float32", peer="torch"),
-        "at_equal_precision": {precision: ratio(precision, precision) for precision in ours},
+        "ratio": own / max(rates[who] for who in accurate if who.startswith("torch")),
+        "best_peer": own / max(map(rates.__getitem__, accurate)),
         "images_a_second": rates,
         "precision": default,
-        "least_cosine_to_float32": cosines[default].min(),
-        "mean_cosine_to_float32": {precision: own.mean() for precision, own in cosines.items()},
-        "share_of_ceiling": timing.share_of_ceiling(name, rates[f"one_jax {default}"], default),
+        "mean_cosine_to_float32": cosines,
         "weights": "seeded" if seeded else "published",
     }
+
+
+def _cosines(contenders: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    """Of each one's global descriptors to those of the same runtime in float32."""
+    found = {who: np.asarray(run(), np.float64) for who, run in contenders.items()}
+    vectors = {who: own[:, 0] if own.ndim == 3 else own for who, own in found.items()}
+    vectors = {who: own / np.linalg.norm(own, axis=1)[:, None] for who, own in vectors.items()}
+    exact = {who.split()[0]: own for who, own in vectors.items() if "float32" in who}
+    return {who: (own * exact[who.split()[0]]).sum(axis=1).mean() for who, own in vectors.items()}
 
 
 def _pooled(backbone: Any, pixels: np.ndarray) -> Tensor:
@@ -90,12 +99,21 @@ def _cropped(backbone: Any, pixels: np.ndarray) -> Tensor:
     return describe(backbone, list(pixels[::8]), regions)
 
 
-def _peers(name: str, pixels: np.ndarray, precisions: list[str]) -> dict[str, Callable[[], Any]]:
+def _peers(
+    ours: Backbone,
+    pixels: np.ndarray,
+    calibration: np.ndarray,
+    precisions: list[str],
+    published: bool,
+) -> dict[str, Callable[[], Any]]:
     """Each peer's fastest setting in each precision, as `PEER PRECISION SETTING`."""
     from benchmarks import runtimes
 
-    model, cpu = fold_batch_norms(torch_backbone(name)), jax.default_backend() == "cpu"
-    inputs = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2) / np.float32(128) - 1)
+    model, cpu = fold_batch_norms(torch_backbone(ours.name)), jax.default_backend() == "cpu"
+    inputs, examples = (
+        np.ascontiguousarray(((own / 255 - ours.mean) / ours.std).transpose(0, 3, 1, 2), "f4")
+        for own in (pixels, calibration)
+    )
     few = inputs[:_TRIAL_PICTURES] if cpu else inputs
 
     def fastest(peer: str, settings: runtimes.Settings) -> dict[str, Callable[[], Any]]:
@@ -110,9 +128,11 @@ def _peers(name: str, pixels: np.ndarray, precisions: list[str]) -> dict[str, Ca
     peers = fastest("torch", runtimes.pytorch_settings(model, precisions))
     if cpu:
         with tempfile.TemporaryDirectory() as folder:
-            file = runtimes.export(model, Path(folder))
+            file = runtimes.export(
+                published_transformer(ours.name) if published else model, Path(folder)
+            )
             peers |= fastest("onnxruntime", runtimes.onnxruntime_settings(file, precisions))
-            peers |= fastest("openvino", runtimes.openvino_settings(file, precisions))
+            peers |= fastest("openvino", runtimes.openvino_settings(file, precisions, examples))
     return peers
 
 

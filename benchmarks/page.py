@@ -44,7 +44,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
         with closing(sqlite3.connect(index / CATALOG)) as catalog, catalog:
             catalog.execute(
-                "UPDATE images SET taken = datetime('2005-01-01', id * 7919 % 7300 || ' days')"
+                "UPDATE images SET taken = datetime('2005-01-01', (id * 7919 % 7300) || ' days')"
             )
         command = [sys.executable, "-m", "one_jax", "serve", str(index), "--port=0", "--no-browser"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:

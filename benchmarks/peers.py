@@ -6,6 +6,8 @@ import torch
 import transformers
 from torch import nn
 
+from one_jax.backbone_specs import find_spec
+
 
 class Vgg(nn.Module):
     """To fc7 before its ReLU, with torchvision's names for the tensors."""
@@ -44,11 +46,14 @@ class Pooled(nn.Module):
         return self.model(pixels).pooler_output.flatten(1)
 
 
-def torch_backbone(name: str, repository: str | None = None) -> Any:
-    """With the weights of `repository`, or else seeded ones."""
+def published_transformer(name: str) -> Any:
+    model = transformers.AutoModel.from_pretrained(find_spec(name).repository)
+    return Pooled(getattr(model, "vision_model", model)).eval()
+
+
+def torch_backbone(name: str) -> Any:
+    """With seeded weights."""
     torch.manual_seed(0)
-    if repository:
-        return Pooled(transformers.AutoModel.from_pretrained(repository)).eval()
     if name in ("vgg16", "vgg19"):
         return Vgg(3 if name == "vgg16" else 4).eval()
     if name == "resnet50":

@@ -57,6 +57,18 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeded-weights", action="store_true", help="download no weights")
 
 
+def fill_folder(folder: Path, pictures: Sequence[Any], count: int) -> list[Path]:
+    """The pictures over and over. An index describes each file, whatever it has seen before."""
+    folder.mkdir()
+    files = [folder / f"{number}.jpg" for number in range(count)]
+    for number, file in enumerate(files):
+        if number < len(pictures):
+            pictures[number].save(file, quality=90)
+        else:
+            file.hardlink_to(files[number % len(pictures)])
+    return files
+
+
 def required_data(options: argparse.Namespace) -> Path:
     if options.data is None:
         raise InputError("this measures accuracy, so it needs real photographs; give --data DIR")

@@ -16,9 +16,10 @@ import torch
 
 from benchmarks.timing import cores
 
-# Both would report their use to their makers. OpenVINO's only switch for a process is `CI`.
-os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
+# They would report their use to their makers. OpenVINO's only switch for a process is `CI`.
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}
 
+import nncf
 import onnxruntime
 import openvino
 from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -34,6 +35,14 @@ def export(model: Any, folder: Path) -> Path:
     path, axes = folder / "model.onnx", {"pixels": {0: "batch"}}
     example = (torch.zeros(2, 3, 224, 224),)
     torch.onnx.export(model, example, path, input_names=["pixels"], dynamic_axes=axes, dynamo=False)
+    return path
+
+
+def openvino_file(model: Any, folder: Path) -> Path:
+    """In OpenVINO's own format, for one picture at a time."""
+    converted = openvino.Core().read_model(export(model, folder))
+    converted.reshape([1, 3, 224, 224])
+    openvino.save_model(converted, path := folder / "model.xml")
     return path
 
 
@@ -77,14 +86,26 @@ def onnxruntime_settings(path: Path, precisions: list[str]) -> Settings:
     return {precision: at(file) for precision, file in files.items()}
 
 
-def openvino_settings(path: Path, precisions: list[str]) -> Settings:
-    """Each setting is compiled for its own fixed shape."""
-    core, hints = openvino.Core(), {"float32": "f32", "bfloat16": "bf16"}
+def openvino_settings(path: Path, precisions: list[str], calibration: Any = None) -> Settings:
+    """Each setting is compiled for its own fixed shape.
 
-    def in_streams(hint: str, streams: int, batch: int) -> Run:
-        model = core.read_model(path)
-        model.reshape([batch, 3, 224, 224])
-        options = {"INFERENCE_PRECISION_HINT": hint, "NUM_STREAMS": streams}
+    NNCF gives two kinds of int8: with the activations' scales calibrated, and with the weights
+    alone rounded, so that OpenVINO scales the activations as it runs.
+    """
+    core, hints = openvino.Core(), {"float32": "f32", "bfloat16": "bf16"}
+    models = {name: core.read_model(path) for name in precisions if name in hints}
+    if "int8" in precisions:
+        examples = nncf.Dataset(list(calibration[:, None]))
+        options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(calibration)}
+        models["int8_calibrated"] = nncf.quantize(core.read_model(path), examples, **options)
+        models["int8_dynamic"] = nncf.compress_weights(core.read_model(path))
+
+    def in_streams(precision: str, streams: int, batch: int) -> Run:
+        (model := models[precision].clone()).reshape([batch, 3, 224, 224])
+        options: dict[str, Any] = {"NUM_STREAMS": streams}
+        # It rounds activations as it runs only beside float32.
+        if hint := "f32" if precision == "int8_dynamic" else hints.get(precision):
+            options["INFERENCE_PRECISION_HINT"] = hint
         queue = openvino.AsyncInferQueue(core.compile_model(model, "CPU", options))
 
         def run(pixels: np.ndarray) -> np.ndarray:
@@ -99,8 +120,7 @@ def openvino_settings(path: Path, precisions: list[str]) -> Settings:
 
         return run
 
-    wanted = (precision for precision in precisions if precision in hints)
-    return {p: _each_shape(functools.partial(in_streams, hints[p])) for p in wanted}
+    return {name: _each_shape(functools.partial(in_streams, name)) for name in models}
 
 
 def _each_shape(make: Callable[[int, int], Run]) -> dict[str, Run]:

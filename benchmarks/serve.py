@@ -11,10 +11,10 @@ import functools
 import io
 import os
 import subprocess
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,6 @@ from one_jax.model.describe import describe
 from one_jax.model.recipes import recipe_backbone
 from one_jax.settings import preset
 
-_ONE_JAX = sys.executable, "-m", "one_jax"
 _EXAMPLES, _CLASSES, _ROUNDS = (100, 700, 10_000), 20, 15
 
 
@@ -39,20 +38,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     source = gather_source(options, preset(), queries=_ROUNDS, limit=SAMPLE_IMAGES)
     with tempfile.TemporaryDirectory() as scratch:
         store_synthetic_index(source, index := Path(scratch, "index"), options.images, usable=True)
-        command = [*_ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout
-                address, _, token = server.stdout.readline().split()[-1].partition("?token=")
-                bearer = {"Authorization": f"Bearer {token or os.environ['ONE_JAX_TOKEN']}"}
-                with httpx.Client(
-                    base_url=address, headers=bearer, trust_env=False, timeout=300
-                ) as client:
-                    found = _timed(
-                        client, source, index, psutil.Process(server.pid), options.queries
-                    )
-            finally:
-                server.terminate()
+        with served(index) as (client, server):
+            found = _timed(client, source, index, server, options.queries)
     seconds = found["seconds"]
     ratios = {"whole_command": seconds["whole_command"] / seconds["search"]}
     return {
@@ -60,6 +47,23 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "unverified_in_passes": seconds["unverified"] / seconds["one_pass"],
         **found,
     }
+
+
+@contextmanager
+def served(index: Path) -> Iterator[tuple[httpx.Client, psutil.Process]]:
+    """A client that is signed in to `one-jax serve`, and the server's process."""
+    command = [*timing.ONE_JAX, "serve", str(index), "--port=0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            address, _, token = server.stdout.readline().split()[-1].partition("?token=")
+            bearer = {"Authorization": f"Bearer {token or os.environ['ONE_JAX_TOKEN']}"}
+            with httpx.Client(
+                base_url=address, headers=bearer, trust_env=False, timeout=600
+            ) as own:
+                yield own, psutil.Process(server.pid)
+        finally:
+            server.terminate()
 
 
 def _timed(
@@ -97,7 +101,7 @@ def _timed(
         seconds[f"first_label_and_review_{count}"] = relabelled[0]
         seconds[f"first_fit_{count}"] = fit.result()
         seconds[f"unverified_during_that_fit_{count}"] = np.median(meanwhile)
-    command = [*_ONE_JAX, "search", str(index), str(query)]
+    command = [*timing.ONE_JAX, "search", str(index), str(query)]
     whole = {"whole_command": lambda: subprocess.check_output(command) and None}
     memory = []
     for number in range(queries):

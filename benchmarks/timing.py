@@ -6,6 +6,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -14,12 +15,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import psutil
 
 from one_jax.backbone_specs import find_spec
 from one_jax.core.linalg import HIGHEST
 from one_jax.engine.native import calls as native
 from one_jax.errors import InputError
 
+ONE_JAX = sys.executable, "-m", "one_jax"
 # OpenMP and BLAS threads spin for a while after their work, which would slow the next contender.
 _SETTLE_SECONDS = 0.2
 _LIBRARIES = ("jax", "numpy", "torch", "faiss-cpu", "onnxruntime", "openvino")
@@ -44,6 +47,19 @@ def seconds(run: Callable[[], Any]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(run())
     return time.perf_counter() - start
+
+
+def process(*command: Any) -> dict[str, float]:
+    """The time and the peak memory of a command."""
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as running:
+        while running.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, running.memory_info().rss)
+            time.sleep(0.01)
+    if running.returncode:
+        raise subprocess.CalledProcessError(running.returncode, command)
+    return {"seconds": time.perf_counter() - started, "peak_bytes": peak}
 
 
 def ceiling(precision: str) -> float:

@@ -12,7 +12,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -40,20 +40,28 @@ from experiments.harness.provenance import provenance
 from experiments.harness.report import data_reductions
 from experiments.harness.saving import TABLES, check_targets, markdown_table, save_result
 from experiments.harness.scoring import query_scores, ranking_depth
-from experiments.harness.slides import SLIDES, Table
+from experiments.harness.slides import SLIDES, Setting, Table
 from experiments.harness.splits import as_retrieval, query_images, query_names, validation_set
 from one_jax.cli.options import positive_int
 from one_jax.cli.running import run_command
 from one_jax.engine.kernel_slem import LowRank
 from one_jax.progress import track
 
-_ROW_COUNT = 11
 _MARKS = {
     "roxford5k": "gnd_roxford5k.pkl",
     "rparis6k": "gnd_rparis6k.pkl",
     "oxford5k": "*_query.txt",
     "ukbench": "ukbench00000.*",
 }
+
+
+class _Choice(NamedTuple):
+    """A row's best setting so far by `merit`, its score on the images that are not queries."""
+
+    merit: float
+    setting: Setting
+    scores: np.ndarray
+    seconds: float
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -132,19 +140,35 @@ def _column(
         return lambda stages: query_scores(metric, rank(stages).ids[:, :depth], asked)
 
     validation, test = validation_set(data).queries, scorer(queries, data.queries)
-    column: dict[str, dict[str, Any]] = {}
     validate = scorer(database[[q.image for q in validation]], validation) if validation else None
-    groups, baseline = query_groups(data.queries), None
-    for name, settings, stages in track(table, _ROW_COUNT, "solving", show=True, unit="row"):
-        setting = settings[0]
-        if validate and len(settings) > 1:
-            setting = settings[int(np.argmax([validate(stages(s)).mean() for s in settings]))]
-        table.forget()
-        started, found = time.perf_counter(), test(stages(setting))
-        seconds, baseline = time.perf_counter() - started, found if baseline is None else baseline
-        column[name] = {metric: float(found.mean()), "margin": margin(found, groups), **setting}
-        column[name] |= {"seconds": seconds, "lead": paired_bootstrap(found, baseline, groups, 0)}
-    return column
+    chosen: dict[str, _Choice] = {}
+    trials = [
+        (name, stages, setting, len(settings) > 1)
+        for settings, rows in table
+        for setting in (settings if validate else settings[:1])
+        for name, stages in rows.items()
+    ]
+    for name, stages, setting, is_chosen in track(
+        trials, len(trials), "solving", show=True, unit="setting"
+    ):
+        rerankers = stages(setting)
+        merit = validate(rerankers).mean() if validate and is_chosen else 0
+        # The test is run now, while the fit is at hand. Its score has no say in the choice.
+        if name not in chosen or merit > chosen[name].merit:
+            started, found = time.perf_counter(), test(rerankers)
+            seconds = time.perf_counter() - started + table.fit_seconds
+            chosen[name] = _Choice(merit, setting, found, seconds)
+    groups = query_groups(data.queries)
+    return {
+        name: {
+            metric: float(found.mean()),
+            "margin": margin(found, groups),
+            **setting,
+            "seconds": seconds,
+            "lead": paired_bootstrap(found, chosen["Baseline"].scores, groups, 0),
+        }
+        for name, (_, setting, found, seconds) in chosen.items()
+    }
 
 
 def _benchmark(arguments: argparse.Namespace) -> Benchmark:

@@ -2,10 +2,17 @@
 
 import os
 import signal
+import sys
+
+from one_jax.cli.memory_cap import watched
 
 
 def run() -> int:
     signal.signal(signal.SIGINT, _leave)
+    return watched(_main)
+
+
+def _main() -> int:
     from one_jax.cli.main import main
 
     return main()
@@ -13,7 +20,7 @@ def run() -> int:
 
 def _leave(*_: object) -> None:
     """At once: an index survives even a kill, and JAX's import does not survive an exception."""
-    os.write(2, b"\ninterrupted; run this again to go on from the last save\n")
+    os.write(sys.stderr.fileno(), b"\ninterrupted; run this again to go on from the last save\n")
     os._exit(130)
 
 

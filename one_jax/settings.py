@@ -199,11 +199,12 @@ _FAST = Recipe(
     search_global_weight=0.3,
     query_all_passes=False,
     class_slem=True,
+    precision="int8",
 )
 _ACCURATE = dataclasses.replace(_FAST, rotated_layers=3, tiled_layers=3)
 
 PRESETS = {
-    "quick": dataclasses.replace(_FAST, image_size=196, precision="int8"),
+    "quick": dataclasses.replace(_FAST, image_size=196),
     "fast": _FAST,
     "accurate": _ACCURATE,
     "best": dataclasses.replace(_ACCURATE, fine_layers=3),

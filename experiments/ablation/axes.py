@@ -35,6 +35,7 @@ DESCRIBING: dict[str, Callable[[str], Any]] = {
     "backbone": str,
     "mode": str,
     "image_size": int,
+    "precision": str,
     "tiled_layers": int,
     "fine_layers": int,
     "proposals": str,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -61,33 +62,34 @@ class SvmReranker(NamedTuple):
         return best(2 - 2 * asked @ stored.T, ranking.ids.shape[1])
 
 
+class Family(NamedTuple):
+    """Rows that share a fit. Settings come in order of gamma, which alone needs a new one."""
+
+    settings: Sequence[Setting]
+    rows: dict[str, Stages]
+
+
 class Table:
-    """Each row's name, the settings that it may choose from, and its stages."""
+    """The rows, by family. `fit_seconds` is what the latest stages' factorisation took."""
 
     def __init__(self, negatives: np.ndarray, database: np.ndarray, low_rank: LowRank) -> None:
         self.negatives, self.model, self.low_rank = negatives, plain_model(database), low_rank
-        self._linear = functools.cache(functools.partial(fit_linear_slem, negatives))
-        # Settings come in order of gamma, so one factorisation at a time is enough.
-        self._factorised = functools.lru_cache(1)(self._factorise)
+        self.fit_seconds, self._fits = 0.0, dict[tuple[Any, ...], tuple[Any, float]]()
 
-    def __iter__(self) -> Iterator[tuple[str, Sequence[Setting], Stages]]:
+    def __iter__(self) -> Iterator[Family]:
         ridges = [{"regularization": value} for value in REGULARIZATIONS]
-        yield "Baseline", [{}], lambda _: ()
-        yield "PCAW", ridges, functools.partial(self._whitened, 0.5)
-        yield "LDA", [{"regularization": 0.0}], functools.partial(self._whitened, 1.0)
-        yield "ESVM", [{"regularization": value} for value in _SVM_REGULARIZATIONS], self._svm
-        yield "Linear SLEM", ridges, functools.partial(self._whitened, 1.0)
+        yield Family([{}], {"Baseline": lambda _: ()})
+        yield Family(ridges, {"PCAW": functools.partial(self._whitened, 0.5)})
+        yield Family([{"regularization": 0.0}], {"LDA": functools.partial(self._whitened, 1.0)})
+        yield Family([{"regularization": own} for own in _SVM_REGULARIZATIONS], {"ESVM": self._svm})
+        yield Family(ridges, {"Linear SLEM": functools.partial(self._whitened, 1.0)})
         settings = [{"gamma": gamma, **ridge} for gamma, ridge in itertools.product(GAMMAS, ridges)]
-        for (kernel, title), rank in itertools.product(
-            (("gaussian", "Gaussian"), ("polynomial", "Poly")), _RANKS
-        ):
-            name = f"{title} SLEM ({rank or 'fr'})"
-            yield name, settings, functools.partial(self._kernel, kernel, rank)
-
-    def forget(self) -> None:
-        """So that the next stages pay for their own factorisation, when they are timed."""
-        self._linear.cache_clear()
-        self._factorised.cache_clear()
+        for kernel, title in ("gaussian", "Gaussian"), ("polynomial", "Poly"):
+            rows: dict[str, Stages] = {
+                f"{title} SLEM ({rank or 'fr'})": functools.partial(self._kernel, kernel, rank)
+                for rank in _RANKS
+            }
+            yield Family(settings, rows)
 
     def ranker(self, queries: np.ndarray) -> Callable[[tuple[Reranker, ...]], Ranking]:
         """The plain ranking is made once, and any stages then reorder all of it."""
@@ -103,15 +105,29 @@ class Table:
         return (SlemReranker(slem, weight=1.0, depth=len(self.model)),)
 
     def _whitened(self, power: float, setting: Setting) -> tuple[Reranker]:
-        return self._alone(retune_linear_slem(self._linear(), power=power, **setting))
+        slem = self._fitted(("linear", None), lambda: fit_linear_slem(self.negatives))
+        return self._alone(retune_linear_slem(slem, power=power, **setting))
 
     def _svm(self, setting: Setting) -> tuple[Reranker]:
+        self.fit_seconds = 0.0
         return (SvmReranker(self.negatives, setting["regularization"], len(self.model)),)
 
-    def _factorise(self, kernel: str, gamma: float, rank: int | None) -> Any:
-        method: LowRank = self.low_rank if rank else "kpca"
-        return fit_kernel_slem(self.negatives, KERNELS[kernel](gamma), rank=rank, low_rank=method)
+    def _kernel(self, name: str, rank: int | None, setting: Setting) -> tuple[Reranker]:
+        # Kernel PCA finds every axis, whatever the rank.
+        apart = rank and self.low_rank == "cholesky"
+        options: Any = {"rank": rank, "low_rank": self.low_rank} if apart else {}
+        slem = self._fitted(
+            (name, setting["gamma"], options.get("rank")),
+            lambda: fit_kernel_slem(self.negatives, KERNELS[name](setting["gamma"]), **options),
+        )
+        ridge = setting["regularization"]
+        return self._alone(retune_kernel_slem(slem, regularization=ridge, rank=rank))
 
-    def _kernel(self, kernel: str, rank: int | None, setting: Setting) -> tuple[Reranker]:
-        slem = self._factorised(kernel, setting["gamma"], rank)
-        return self._alone(retune_kernel_slem(slem, regularization=setting["regularization"]))
+    def _fitted(self, key: tuple[Any, ...], fit: Callable[[], Any]) -> Any:
+        """Only one kernel's factorisations are kept, since a full one takes gigabytes."""
+        if key not in self._fits:
+            self._fits = {old: own for old, own in self._fits.items() if old[:2] == key[:2]}
+            started = time.perf_counter()
+            self._fits[key] = fit(), time.perf_counter() - started
+        slem, self.fit_seconds = self._fits[key]
+        return slem

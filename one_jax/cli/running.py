@@ -1,6 +1,7 @@
 """What every command does around its work: messages, errors and exit status."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -15,6 +16,7 @@ from one_jax.errors import InputError, on_the_command_line
 from one_jax.report.tables import printable
 
 _INTERRUPTED = 130
+_NO_MEMORY = "there is not enough memory; free some or raise its limit, then run this again"
 
 
 class _Printable(logging.Formatter):
@@ -47,10 +49,14 @@ def run_command(command: Callable[[], int | None]) -> int:
         return 0
     except InputError as error:
         print(printable(f"error: {error}"), file=sys.stderr)
+    except MemoryError:
+        print(f"error: {_NO_MEMORY}", file=sys.stderr)
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         remedy = "check the path, its permissions and the free space, then run this again"
-        print(printable(f"error: {error.strerror or error}{place}; {remedy}"), file=sys.stderr)
+        said = f"{error.strerror or error}{place}; {remedy}"
+        said = _NO_MEMORY if error.errno == errno.ENOMEM else said
+        print(printable(f"error: {said}"), file=sys.stderr)
     except KeyboardInterrupt:
         print("interrupted; run this again to go on from the last save", file=sys.stderr)
         return _INTERRUPTED

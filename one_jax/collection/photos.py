@@ -338,7 +338,8 @@ class Collection:
 
     @functools.cached_property
     def _words(self) -> WordEncoder:
-        return WordEncoder(self._snapshot.state.text_weights)
+        state = self._snapshot.state
+        return WordEncoder(state.text_weights, precision=state.recipe.precision)
 
     @functools.cached_property
     def _labelled(self) -> Labelled:

@@ -196,6 +196,8 @@ def _as_unreadable(name: str) -> Iterator[None]:
     except UnidentifiedImageError as error:
         reason = "it is not an image in a supported format, or it is cut short"
         raise UnreadableImageError(name, reason) from error
+    except MemoryError as error:
+        raise UnreadableImageError(name, "there is not enough memory to decode it") from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise UnreadableImageError(name, " ".join(reason.split())) from error

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+import cv2
 import numpy as np
 import scipy.fft
 from jaxtyping import Float
@@ -13,6 +14,8 @@ from one_jax.io.videos import Frame, Video
 
 MAX_KEYFRAMES = 20_000
 _SIDE, _BLOCK, _SLACK = 96, 12, 2
+# Detail is what lies between a slight blur and a strong one.
+_BLURS = 0.8, 4
 _LOOKED_AT_EVERY, _LEAST_GAP = 0.1, 0.2
 # So many seconds after a kept frame, so much of the picture must be new for the next one.
 _SECONDS, _NEW_SHARES = (0.2, 0.6, 1.5, 4), (0.8, 0.5, 0.3, 0.2)
@@ -45,8 +48,8 @@ class _Glance:
     def __init__(self, video: Video, frame: Frame) -> None:
         pixels = video.scaled(frame, (_SIDE, _SIDE), "rgb24").astype(np.float32)
         self.time, self.colour = frame.time, pixels.mean(axis=(0, 1))
-        self.detail = _band() @ pixels.mean(axis=2) @ _band().swapaxes(1, 2)
-        self.detail = self.detail[0] - self.detail[1]
+        grey = pixels.mean(axis=2)
+        self.detail = np.subtract(*(cv2.GaussianBlur(grey, (0, 0), own) for own in _BLURS))
         self.energies = _by_block(self.detail**2)
         self.is_blank = bool(self.energies.max() < _NOISE**2 and np.ptp(pixels[..., 1]) < 16)
 
@@ -114,11 +117,3 @@ def _residuals(new: _Glance, kept: _Glance) -> Float[np.ndarray, "blocks blocks"
 def _by_block(values: np.ndarray) -> np.ndarray:
     means = np.eye(_SIDE // _BLOCK, dtype=np.float32).repeat(_BLOCK, axis=1) / _BLOCK
     return means @ values @ means.T
-
-
-@functools.cache
-def _band() -> Float[np.ndarray, "2 side side"]:
-    """A slight blur and a strong one, as matrices."""
-    away = np.subtract.outer(*[np.arange(_SIDE, dtype=np.float32)] * 2)
-    weights = np.exp(-np.square(away / np.array([0.8, 4], "f4")[:, None, None]).clip(max=60) / 2)
-    return weights / weights.sum(axis=2, keepdims=True)

@@ -19,6 +19,7 @@ from one_jax.io.images import ImageSource
 from one_jax.io.weights import load_backbone
 from one_jax.model.describe import describe
 from one_jax.model.describe_cached import describe_cached
+from one_jax.settings import NetworkPrecision
 
 if TYPE_CHECKING:
     from one_jax.io.text import TextEncoder
@@ -34,14 +35,18 @@ class WordEncoder:
     Args:
         weights: a folder with `model.safetensors` and `tokenizer.json`, or `hf:OWNER/NAME`. By
             default, 1.5 GB are downloaded once.
+        precision: of the network for pictures, as `load_backbone` takes it.
     """
 
-    def __init__(self, weights: str | os.PathLike[str] | None = None) -> None:
-        self._weights, self._names = weights, dict[str, np.ndarray]()
+    def __init__(
+        self, weights: str | os.PathLike[str] | None = None, *, precision: NetworkPrecision = "int8"
+    ) -> None:
+        self._weights, self._precision, self._names = weights, precision, dict[str, np.ndarray]()
 
     @functools.cached_property
     def backbone(self) -> Backbone:
-        return load_backbone(SIGLIP.name, weights=self._weights or f"hf:{SIGLIP.repository}")
+        weights = self._weights or f"hf:{SIGLIP.repository}"
+        return load_backbone(SIGLIP.name, weights=weights, precision=self._precision)
 
     def pictures(
         self,

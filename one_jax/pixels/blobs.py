@@ -3,12 +3,15 @@
 OpenCV's doubles the picture first, and describes every blob before any can be chosen.
 """
 
+import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Complex, Float, Int, UInt8
+
+from one_jax.engine.native import blobs as native
 
 _LEVELS_AN_OCTAVE, _LEAST_SIDE, _MARGIN = 2, 16, 3
 _DIRECTION_BINS, _DIRECTION_SAMPLES, _SAMPLES, _CELLS = 36, 12, 16, 4
@@ -51,32 +54,29 @@ class ScaleSpace:
         """And the blurred picture of each level."""
         step, pyramid = 2 ** (1 / _LEVELS_AN_OCTAVE), list[np.ndarray]()
         found = [Blobs(np.zeros(0, complex), np.zeros(0), np.zeros(0), np.zeros(0, int))]
-        picture = _blurred(grey.astype(np.float32), (self.blur**2 - 0.25) ** 0.5)
-        # Fresh pages would cost more than the sums.
-        scratch = np.empty((2, picture.size), np.float32)
+        picture: np.ndarray = grey
         while min(picture.shape) >= _LEAST_SIDE:
-            octave = [picture]
-            for level in range(_LEVELS_AN_OCTAVE + 2):
-                octave.append(_blurred(octave[-1], self.blur * step**level * (step**2 - 1) ** 0.5))
+            # In one block, which the allocator keeps. Fresh pages would cost more than the sums.
+            octave = np.empty((_LEVELS_AN_OCTAVE + 3, *picture.shape), np.float32)
+            octave[0 if pyramid else 1] = picture
+            if not pyramid:
+                _blur(octave[1], (self.blur**2 - 0.25) ** 0.5, octave[0])
+            for level, (sharper, into) in enumerate(itertools.pairwise(octave)):
+                _blur(sharper, self.blur * step**level * (step**2 - 1) ** 0.5, into)
             for level in range(_LEVELS_AN_OCTAVE):
-                places, shifts, strengths = self._extrema(octave[level : level + 4], scratch)
+                places, shifts, strengths = self._extrema(octave[level : level + 4])
                 scales = self.blur * step ** (len(pyramid) + 1 + shifts)
                 levels = np.full(len(places), len(pyramid))
                 found.append(Blobs(places * _spacing(len(pyramid)), scales, strengths, levels))
                 pyramid.append(octave[level + 1])
-            picture = np.ascontiguousarray(octave[_LEVELS_AN_OCTAVE][::2, ::2])
+            picture = octave[_LEVELS_AN_OCTAVE, ::2, ::2]
         return Blobs(*map(np.concatenate, zip(*found, strict=True))), pyramid
 
     def orient(
         self, blobs: Blobs, pyramid: list[np.ndarray], runner_up: float
     ) -> tuple[Blobs, Complex[np.ndarray, " blobs"]]:
         """Each one's scale times e^(i angle). It comes twice if its `runner_up` is that strong."""
-        strengths, angles = _gradients(blobs, blobs.scales * 9 + 0j, pyramid, _DIRECTION_SAMPLES)
-        bins = (angles * (_DIRECTION_BINS / (2 * np.pi))).astype(np.int32) % _DIRECTION_BINS
-        bins += np.arange(len(bins), dtype=np.int32)[:, None] * _DIRECTION_BINS
-        weights = strengths * _bell(_DIRECTION_SAMPLES, 0.2)
-        votes = np.bincount(bins.ravel(), weights.ravel(), len(bins) * _DIRECTION_BINS)
-        votes = votes.reshape(-1, _DIRECTION_BINS)
+        votes = _direction_votes(blobs, blobs.scales * 9 + 0j, pyramid)
         for _ in range(3):
             votes = votes + np.roll(votes, 1, 1) + np.roll(votes, -1, 1)
         before, after, best = (
@@ -93,29 +93,14 @@ class ScaleSpace:
         self, blobs: Blobs, frames: Complex[np.ndarray, " blobs"], pyramid: list[np.ndarray]
     ) -> Float[np.ndarray, "blobs 128"]:
         """By row, column and direction."""
-        strengths, angles = _gradients(blobs, frames * self.window, pyramid, _SAMPLES)
-        centres = (np.arange(_SAMPLES) + 0.5) * _CELLS / _SAMPLES - 0.5
-        shares = (1 - np.abs(centres[:, None] - np.arange(_CELLS))).clip(0)
-        pooling = (np.kron(shares, shares) * _bell(_SAMPLES, 0.5)[:, None]).astype(np.float32)
-        turns, histograms = angles * np.float32(4 / np.pi), np.empty((len(frames), 16, 8), "f4")
-        for direction in range(8):
-            gaps = np.abs(turns - direction) if direction else np.minimum(turns, 8 - turns)
-            histograms[..., direction] = product(np.maximum(1 - gaps, 0) * strengths, pooling)
-        flat = histograms.reshape(-1, 128)
+        flat = _histograms(blobs, frames * self.window, pyramid)
         flat = np.minimum(flat, 0.2 * np.linalg.norm(flat, axis=1, keepdims=True))
         return np.sqrt(flat / flat.sum(axis=1, keepdims=True).clip(1e-9))
 
-    def _extrema(self, blurs: list[np.ndarray], scratch: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _extrema(self, blurs: np.ndarray) -> tuple[np.ndarray, ...]:
         """Of the middle two's difference: their places, shifts in level, and strengths."""
-        height, width = blurs[0].shape
-        sizes, bounds = scratch[:, : height * width].reshape(2, height, width)
-        cv2.dilate(cv2.absdiff(*blurs[1:3], sizes), None, bounds)
-        peaks = sizes >= np.maximum(bounds, self.min_contrast, out=bounds)
-        peaks[:_MARGIN] = peaks[-_MARGIN:] = peaks[:, :_MARGIN] = peaks[:, -_MARGIN:] = False
-        at = np.flatnonzero(peaks if max(height, width) <= _LONGEST_SIDE else [])
+        width, at = blurs[0].shape[1], _peaks(blurs, self.min_contrast)
         below, middle, above = -np.diff([blur.ravel()[at] for blur in blurs], axis=0)
-        kept = ((middle - below) * middle > 0) & ((middle - above) * middle > 0)
-        at, below, middle, above = at[kept], below[kept], middle[kept], above[kept]
         around = at + (np.arange(-1, 2)[:, None] * width + np.arange(-1, 2)).reshape(9, 1)
         near = blurs[1].ravel()[around] - blurs[2].ravel()[around]
         dx, dy = (near[5] - near[3]) / 2, (near[7] - near[1]) / 2
@@ -141,20 +126,64 @@ def product(left: Float[np.ndarray, "m k"], right: Float[np.ndarray, "k n"]) -> 
     return tiles.reshape(len(tall) * height, len(wide) * width)[:rows, :columns]
 
 
+def _peaks(blurs: np.ndarray, min_contrast: float) -> Int[np.ndarray, " peaks"]:
+    """Where the middle difference is the largest among its neighbours in place and in level."""
+    if max(blurs[0].shape) > _LONGEST_SIDE:
+        return np.zeros(0, int)
+    if native.takes(blurs[0]):
+        return native.peaks(blurs, min_contrast)
+    bounds = cv2.dilate(sizes := cv2.absdiff(*blurs[1:3]), None)
+    peaks = sizes >= np.maximum(bounds, min_contrast, out=bounds)
+    peaks[:_MARGIN] = peaks[-_MARGIN:] = peaks[:, :_MARGIN] = peaks[:, -_MARGIN:] = False
+    at = np.flatnonzero(peaks)
+    below, middle, above = -np.diff([blur.ravel()[at] for blur in blurs], axis=0)
+    return at[((middle - below) * middle > 0) & ((middle - above) * middle > 0)]
+
+
+def _direction_votes(
+    blobs: Blobs, sides: np.ndarray, pyramid: list[np.ndarray]
+) -> Float[np.ndarray, "blobs bins"]:
+    grids, bell = (pyramid, blobs.levels, _squares(blobs, sides)), _bell(_DIRECTION_SAMPLES, 0.2)
+    if pyramid and native.takes(pyramid[0]):
+        return native.pooled_gradients("direction_votes", *grids, bell, _DIRECTION_BINS)
+    strengths, angles = _gradients(*grids, _DIRECTION_SAMPLES)
+    bins = (angles * (_DIRECTION_BINS / (2 * np.pi))).astype(np.int32) % _DIRECTION_BINS
+    bins += np.arange(len(bins), dtype=np.int32)[:, None] * _DIRECTION_BINS
+    votes = np.bincount(bins.ravel(), (strengths * bell).ravel(), len(bins) * _DIRECTION_BINS)
+    return votes.reshape(-1, _DIRECTION_BINS)
+
+
+def _histograms(
+    blobs: Blobs, sides: np.ndarray, pyramid: list[np.ndarray]
+) -> Float[np.ndarray, "blobs 128"]:
+    grids = pyramid, blobs.levels, _squares(blobs, sides)
+    centres = (np.arange(_SAMPLES) + 0.5) * _CELLS / _SAMPLES - 0.5
+    shares = (1 - np.abs(centres[:, None] - np.arange(_CELLS))).clip(0)
+    pooling = (np.kron(shares, shares) * _bell(_SAMPLES, 0.5)[:, None]).astype(np.float32)
+    if pyramid and native.takes(pyramid[0]):
+        return native.pooled_gradients("gradient_histograms", *grids, pooling, 128)
+    strengths, angles = _gradients(*grids, _SAMPLES)
+    turns, histograms = angles * np.float32(4 / np.pi), np.empty((len(sides), 16, 8), "f4")
+    for direction in range(8):
+        gaps = np.abs(turns - direction) if direction else np.minimum(turns, 8 - turns)
+        histograms[..., direction] = product(np.maximum(1 - gaps, 0) * strengths, pooling)
+    return histograms.reshape(-1, 128)
+
+
+def _squares(blobs: Blobs, sides: np.ndarray) -> Complex[np.ndarray, "blobs 2"]:
+    """The centre and the side of each, in the pixels of its own level."""
+    return (np.column_stack([blobs.places, sides]) / _spacing(blobs.levels)[:, None]).astype("c8")
+
+
 def _gradients(
-    blobs: Blobs, frames: np.ndarray, pyramid: list[np.ndarray], samples: int
+    pyramid: list[np.ndarray], levels: np.ndarray, around: np.ndarray, samples: int
 ) -> tuple[Float[np.ndarray, "blobs samples"], Float[np.ndarray, "blobs samples"]]:
-    """Strengths and angles on a square grid around each blob. Its frame is the square's side."""
+    """Strengths and angles on a grid over each of the squares."""
     steps = (np.arange(samples + 1) / samples - 0.5).astype(np.float32)
-    grid, patches = (
-        (steps + 1j * steps[:, None]).ravel(),
-        np.empty((len(frames), len(steps) ** 2), "f4"),
-    )
-    for level in np.unique(blobs.levels):
-        own = blobs.levels == level
-        places, sides = (
-            (part[own, None] / _spacing(level)).astype("c8") for part in (blobs.places, frames)
-        )
+    grid = (steps + 1j * steps[:, None]).ravel()
+    patches = np.empty((len(levels), len(grid)), np.float32)
+    for level in np.unique(levels):
+        places, sides = around[own := levels == level].T[..., None]
         where = (places + sides * grid).view(np.float32).reshape(len(places), -1, 2)
         patches[own] = cv2.remap(
             pyramid[level], where, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
@@ -165,7 +194,7 @@ def _gradients(
         squares[:, :-1, 1:] - squares[:, 1:, :-1],
     )
     across, down = (part.reshape(-1, samples**2) for part in (falling + rising, falling - rising))
-    return cv2.cartToPolar(across, down) if len(frames) else (across, down)
+    return cv2.cartToPolar(across, down) if len(levels) else (across, down)
 
 
 def _bell(samples: int, deviation: float) -> Float[np.ndarray, " samples"]:
@@ -173,10 +202,13 @@ def _bell(samples: int, deviation: float) -> Float[np.ndarray, " samples"]:
     return np.exp(-(steps + steps[:, None]) / (2 * deviation**2)).ravel().astype(np.float32)
 
 
-def _blurred(picture: np.ndarray, deviation: float) -> np.ndarray:
+def _blur(picture: np.ndarray, deviation: float, into: np.ndarray) -> None:
     width = 2 * int(np.ceil(3 * deviation)) + 1
-    return cv2.GaussianBlur(picture, (width, width), deviation, borderType=cv2.BORDER_REPLICATE)
+    if native.takes(picture):
+        native.blur(picture, cv2.getGaussianKernel(width, deviation), into)
+    else:
+        cv2.GaussianBlur(picture, (width, width), deviation, into, borderType=cv2.BORDER_REPLICATE)
 
 
-def _spacing(level: int) -> int:
+def _spacing(level: Any) -> Any:
     return 1 << level // _LEVELS_AN_OCTAVE

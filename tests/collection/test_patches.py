@@ -8,6 +8,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.cli.main import main
+from one_jax.collection.updating.describer import Describer
 from one_jax.model import locating
 from tests.collection.albums import Album
 from tests.tiny import photo
@@ -40,6 +41,19 @@ def test_a_collection_answers_as_its_model_does(indexed, tiny_backbone):
     found = oj.locate_model(model, [example], closer=oj.closer_looks(tiny_backbone, files))
     expected = {indexed.relative(files[n]): own for n, own in zip(*found[:2], strict=True)}
     assert scores(indexed) == pytest.approx(expected, abs=0.01)
+
+
+def test_the_coder_is_fitted_to_photos_that_are_decoded_once(album, monkeypatch):
+    read, files = Describer.pictures, []
+
+    def counted(self, file, *places, **options):
+        files.append(file)
+        return read(self, file, *places, **options)
+
+    monkeypatch.setattr(Describer, "pictures", counted)
+    monkeypatch.setattr("one_jax.model.patches.FITTED_IMAGES", 4)
+    assert album.update().described == len(files) == 6
+    assert album.info()["patches"] == 6
 
 
 def test_the_coder_is_fitted_again_as_a_small_index_grows_or_is_damaged(indexed):

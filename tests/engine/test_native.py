@@ -21,6 +21,8 @@ from one_jax.engine import cascade
 from one_jax.engine.native import build
 from one_jax.engine.native import calls as native
 from one_jax.engine.pq import pack_codes
+from one_jax.pixels import blobs
+from tests.tiny import scenery
 
 
 @pytest.fixture
@@ -102,6 +104,25 @@ def test_kernel_of_convolution(rng, precision, tolerance, shape, monkeypatch):
         assert isinstance(params["winograd"], kind)
         found = Conv(192, 3).apply({"params": with_precision(params, precision, ())}, x)
         assert relative_error(found, expected + bias) < tolerance
+
+
+@pytest.mark.parametrize("shape", [(131, 203), (40, 22), (17, 90), (300, 47)])
+def test_kernel_of_blobs(rng, shape, monkeypatch):
+    grey = np.asarray(scenery(3, shape[::-1]).convert("L")) // 2 + rng.integers(40, size=shape)
+    space, grey = blobs.ScaleSpace(), grey.astype(np.uint8)
+    found, pyramid = space.detect(grey)
+    oriented, frames = space.orient(found, pyramid, 1)
+    described = space.describe(oriented, frames, pyramid)
+    monkeypatch.setattr(blobs.native, "takes", lambda _: False)
+    twins, by_opencv = space.detect(grey)
+    for own, theirs in zip(pyramid, by_opencv, strict=True):
+        np.testing.assert_allclose(own, theirs, atol=1e-3)
+    assert len(twins.places) > 5
+    np.testing.assert_allclose(found.places, twins.places, atol=0.02)
+    # A gradient on the edge of a bin may fall into the next, and OpenCV rounds its sampling places.
+    turned = space.orient(found, pyramid, 1)[1]
+    assert np.mean(np.abs(np.angle(frames / turned)) < 0.03) > 0.9
+    assert (described * space.describe(oriented, frames, pyramid)).sum(axis=1).min() > 0.998
 
 
 def small_transformer(rng, siglip, precision):

@@ -1,13 +1,11 @@
 """Describes files and commits their rows a chunk at a time, so that a run can resume."""
 
-import itertools
 import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,16 +14,16 @@ from one_jax.collection import limits
 from one_jax.collection.columns import Column, Descriptors, Patches, inverted_families, kept_columns
 from one_jax.collection.roots import Roots
 from one_jax.collection.updating.describer import Describer, Description, Facts, Job, is_long
+from one_jax.collection.updating.patch_coding import PatchCoding, Results
 from one_jax.collection.updating.sharing import WorkQueue
 from one_jax.errors import InputError
-from one_jax.io.decoding import Place
 from one_jax.io.folders import Listing
 from one_jax.io.images import UnreadableImageError
 from one_jax.progress import Progress
 from one_jax.store.compaction import compact
 from one_jax.store.files import Columns
 from one_jax.store.records import Entry
-from one_jax.store.spool import in_blocks, inverted, size_in_bytes, transformed
+from one_jax.store.spool import in_blocks, inverted, size_in_bytes
 from one_jax.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -65,22 +63,23 @@ class Chunks:
     ) -> Iterator[Chunk]:
         if not paths:
             return
-        names, paths = [column.name for column in columns], sorted(paths, key=is_long)
+        names = [column.name for column in columns]
         for column in self.describer.columns(names):
             if any(getattr(self.writer.state, part) is None for part in column.weights):
                 self.writer.edit(**column.weights)
-        if Patches in columns:
-            coder = self._patch_coder(paths)
+        if coding := Patches in columns and PatchCoding(
+            self.writer, self.roots, self.describer, paths, self.listing
+        ):
+            paths = sorted(paths, key=lambda path: path not in coding.sample)
+        paths = sorted(paths, key=is_long)
         places = self.writer.catalog.places
         jobs = [Job(self.roots.file(path), None if new else places(path)) for path in paths]
-        results = self.queue.describe(self.writer.state, jobs, names, self.progress)
+        described = self.queue.describe(self.writer.state, jobs, names, self.progress)
+        results: Results = zip(paths, bar.over(described), strict=True)
+        results = coding.coded(results) if coding else results
         held, size, since = dict[str, Description](), 0, time.monotonic()
-        for number, (path, found) in enumerate(zip(paths, bar.over(results), strict=True), 1):
+        for number, (path, found) in enumerate(results, 1):
             if not isinstance(found, UnreadableImageError):
-                if Patches in columns:
-                    maps, folder = found.columns[Patches.name], self.writer.folder
-                    coded = transformed(lambda own: {Patches.name: coder.encode(own)}, maps, folder)
-                    found.columns.update(coded)
                 if held and len(found.pictures) > 1:  # Its rows may be on the disk.
                     yield self._chunk(held, new)
                     held = {}
@@ -133,37 +132,6 @@ class Chunks:
             with Progress(len(paths), action, show=self.progress) as bar:
                 for chunk in self.describe(paths, columns, bar):
                     self.commit(chunk, {})
-
-    def _patch_coder(self, paths: Sequence[str]) -> Any:
-        """The index's. If it has none, one is fitted to a sample of all its photos."""
-        from one_jax.collection.generations import load_model, store_model
-        from one_jax.model.patches import FITTED_IMAGES, fit_patch_coder
-
-        if stored := self.writer.state.patch_coder:
-            self.writer.check_files([(stored.folder, None)])
-            return load_model(self.writer.catalog, stored)["coder"]
-        known = sorted({*paths, *self.listing.images.keys() & set(self.writer.catalog.paths())})
-        order = np.random.default_rng(0).permutation(len(known))
-        for start in range(0, len(known), FITTED_IMAGES):
-            files = [self.roots.file(known[n]) for n in order[start : start + FITTED_IMAGES]]
-            jobs = [Job(file, self._sampled(file, FITTED_IMAGES // len(files))) for file in files]
-            found = self.describer(jobs, [Patches.name])
-            if maps := [own.columns[Patches.name][:] for own in found if isinstance(own, tuple)]:
-                coder = fit_patch_coder(sample := np.concatenate(maps))
-                covers = len(known) if len(known) > FITTED_IMAGES else len(sample)
-                store_model(self.writer, "patch_coder", {"coder": coder}, covers)
-                return coder
-        return None  # No photo can be read.
-
-    def _sampled(self, file: Path, most: int) -> list[Place]:
-        """The places of a file's first few pictures."""
-        if most > 1 and is_long(file):
-            with (
-                suppress(UnreadableImageError),
-                closing(self.describer.pictures(file, at_least=1)) as own,
-            ):
-                return [place for place, _ in itertools.islice(own, most)]
-        return [Place()]
 
     def _chunk(self, held: Mapping[str, Description], new: bool) -> Chunk:
         first, *others = (own.columns for own in held.values())

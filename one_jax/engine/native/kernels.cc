@@ -1,4 +1,5 @@
 // The library's entry points. calls.py declares their shapes, and nothing here checks them again.
+#include "blobs.h"
 #include "centroids.h"
 #include "convolution.h"
 #include "hamming.h"
