@@ -34,10 +34,10 @@ _EXAMPLES, _CLASSES, _NOISE, _WARM_UP = 200, 20, 2, 8
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    result = {}
+    result: dict[str, Any] = {}
     for name in options.parts:
         job, size = _PARTS[name]
-        costs = {}
+        costs: dict[Any, dict[str, float]] = {}
         for count in size, 10 * size:
             timing.note(f"timing {name} at {count:,}")
             with tempfile.TemporaryDirectory() as folder:

@@ -90,7 +90,7 @@ def _described(images: Sequence[Any]) -> list[np.ndarray]:
 
 
 def _compared(
-    scores: Callable[[np.ndarray], np.ndarray], described: list[np.ndarray], groups: Any = None
+    scores: Callable[[np.ndarray], Any], described: list[np.ndarray], groups: Any = None
 ) -> dict[str, Any]:
     floats, rounded = described
     mixed, some = floats.copy(), np.random.default_rng(0).random(len(floats)) < 0.5
