@@ -1,4 +1,8 @@
-"""Tells when the best of a fast, rounded scan have been rescored far enough to be exact."""
+"""Tells when the best of a fast, rounded scan have been rescored far enough.
+
+The rule is no proof: it judges the rounding errors that it has not seen by those that it has.
+`python -m benchmarks.rounding` counts how often it fails.
+"""
 
 from collections.abc import Iterator
 
@@ -19,7 +23,7 @@ def rescoring_depths(rough: Ranking, first: int) -> Iterator[int]:
 
 
 def is_settled(rough: Ranking, exact: Ranking, depth: int, top_k: int) -> bool:
-    """Whether rounding cannot hide one of the `top_k` beyond `depth`.
+    """Whether errors like those seen cannot hide one of the `top_k` beyond `depth`.
 
     `exact` ranks, for every query, all that is within `depth` of `rough` for any of them.
     """

@@ -58,9 +58,9 @@ def search(
         leave_out: for each query, an image that it must not find, such as itself.
         adc: how PQ codes are scanned. `tables` looks distances up in float32, `bytes` in
             rounded tables, and `decode` decodes and multiplies.
-        precision: of products. `auto` takes `bfloat16` where it is faster. After `bytes` or
-            `bfloat16` the best are rescored in float32, so all give the same ranking. Under a
-            JAX transformation, such as `jit` or `grad`, nothing is rounded or shortlisted.
+        precision: of products. `auto` rounds them where that is faster. The best of a rounded
+            scan are rescored in float32, so the distances are exact and a miss is very unlikely.
+            Under a JAX transformation, such as `jit` or `grad`, nothing is rounded or shortlisted.
         exhaustive: scan every image. Otherwise an index of 512 images or more, built with a
             projection, is first cut to a shortlist, which now and then misses one.
 
