@@ -17,7 +17,7 @@ class InputError(ValueError):
 
 
 class TooLittleDataError(InputError):
-    """A size that this data cannot bear, though other data could."""
+    """A size that there is too little data for."""
 
 
 class BusyError(InputError):

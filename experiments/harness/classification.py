@@ -138,7 +138,8 @@ class Classifier:
     @functools.cached_property
     def _words(self) -> tuple[np.ndarray, np.ndarray]:
         """The vectors of the images, and of the classes' names."""
-        encoder, workspace = WordEncoder(), self.workspace
+        workspace = self.workspace
+        encoder = WordEncoder(precision=workspace.recipe.precision)
         workspace.fingerprints[encoder.backbone.name] = encoder.backbone.fingerprint
         with workspace.costs.stage("describe"):
             options: dict[str, Any] = {"checkpoints": workspace.checkpoints, "progress": True}

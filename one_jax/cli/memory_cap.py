@@ -8,28 +8,34 @@ import ctypes
 import os
 import signal
 import sys
+import tempfile
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from typing import IO
+
+_STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def watched(command: Callable[[], int]) -> int:
     if not (cap := _cap()):
         return command()
-    heard, told = os.pipe()
+    (heard, told), log = os.pipe(), tempfile.TemporaryFile()  # noqa: SIM115
     if child := os.fork():
         os.close(told)
-        return _outcome(child, heard, cap)
-    _prepare_child()
+        return _outcome(child, heard, log, cap)
+    _prepare_child(log)
     try:
         status = command()
     except SystemExit:
-        os.write(told, b"\n")
+        os.write(told, b"done")
         raise
-    except BaseException as error:  # A panic in Rust is no `Exception`.
-        last_words = str(error).strip().partition("\n")[0][:200]
-        os.write(told, f" ({type(error).__name__}: {last_words})".encode(errors="replace"))
-        os._exit(1)
-    os.write(told, b"\n")
+    except BaseException:  # A panic in Rust is no `Exception`.
+        try:
+            os.write(2, traceback.format_exc().encode(errors="backslashreplace"))
+        finally:
+            os._exit(1)
+    os.write(told, b"done")
     return status
 
 
@@ -43,32 +49,34 @@ def _cap() -> int | None:
     return min((own for own in limits if own != resource.RLIM_INFINITY), default=None)
 
 
-def _prepare_child() -> None:
-    """It dies with its parent, and only Python's own messages reach standard error."""
+def _prepare_child(log: IO[bytes]) -> None:
+    """It dies with its parent, and what libraries write to standard error goes to the log."""
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    os.dup2(log.fileno(), 2)
 
 
-def _outcome(child: int, heard: int, cap: int) -> int:
-    passed_on = []
+def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
+    stops, passed_on = [getattr(signal, name) for name in _STOPS], []
 
     def pass_on(number: int, _: object) -> None:
         passed_on.append(number)
         with suppress(ProcessLookupError):
             os.kill(child, number)
 
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    for number in stops:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    said = os.read(heard, 2**12).decode()
-    if passed_on or said == "\n":
+    if passed_on or os.read(heard, 1) or -status in (*stops, signal.SIGKILL):
         return status if status >= 0 else 128 - status
+    with tempfile.NamedTemporaryFile(prefix="one-jax-", suffix=".log", delete=False) as kept:
+        log.seek(0)
+        kept.write(log.read() + f"\nexit status {status}\n".encode())
     print(
-        f"error: the command failed{said}, most likely because its memory is limited to "
-        f"{cap / 1e9:,.1f} GB; raise that limit (ulimit -v or -d), then run this again",
+        f"error: the command failed, perhaps because its memory is limited to {cap / 1e9:,.1f} GB; "
+        f"raise that limit (ulimit -v or -d), or see {kept.name} for the details",
         file=sys.stderr,
     )
     return 1

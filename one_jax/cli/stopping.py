@@ -25,6 +25,7 @@ def until_stopped(then: Callable[[], None] = lambda: None) -> Iterator[Path]:
         then()
 
     def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)
         clean_up()
         os._exit(0 if number == signal.SIGINT else 128 + number)
 

@@ -1,4 +1,4 @@
-"""Fits a recipe's PCA and PQ, with their sizes shrunk to what the data can bear."""
+"""Fits a recipe's PCA and PQ, with their sizes shrunk to what there is enough data for."""
 
 import dataclasses
 import math

@@ -47,7 +47,9 @@ def naming_backbone(recipe: Recipe, backbone: Backbone | None, width: int) -> Re
     """The recipe, with the network that gave descriptors of that width."""
     if backbone is not None:
         name = OWN if backbone.taps and not has_taps(backbone.name) else backbone.name
-        return adjusted(recipe, backbone=name, image_size=backbone.size, taps=backbone.taps)
+        own = {"backbone": name, "image_size": backbone.size, "taps": backbone.taps}
+        in_floats = recipe.precision == "int8" != backbone.precision
+        return adjusted(recipe, **own, precision="auto") if in_floats else adjusted(recipe, **own)
     named = [spec for spec in SPECS if recipe.backbone in (spec.name, spec.repository)]
     each, pooled = width / (1 + len(recipe.taps)), recipe.mode == "pooled"
     if all(each == (spec.map_width if pooled else spec.descriptor_width) for spec in named):

@@ -1,12 +1,18 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.tiny import scenery
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limits")
+
+
+@pytest.fixture(autouse=True)
+def own_logs(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
 def capped(kilobytes, *command, flag="-v"):
@@ -36,12 +42,26 @@ def test_too_little_memory_to_start_is_one_line(tmp_path, kilobytes):
 
 
 @pytest.mark.parametrize("flag", ["-v", "-d"])
-@pytest.mark.parametrize("code", ["os.write(2, b'Check failed') and os.abort()", "os._exit(127)"])
-def test_a_library_that_gives_up_is_one_line(code, flag):
+@pytest.mark.parametrize(
+    ("code", "details"),
+    [
+        ("os.write(2, b'Check failed') and os.abort()", "Check failed"),
+        ("os._exit(127)", "exit status 127"),
+        ("{}['absent']", "KeyError: 'absent'"),
+    ],
+)
+def test_any_other_failure_is_one_line_that_names_its_details(code, details, flag):
     running = watching(code, flag)
     [line] = running.communicate()[1].splitlines()
     assert running.returncode == 1
-    assert line.startswith("error: the command failed, most likely because its memory is limited")
+    assert line.startswith("error: the command failed, perhaps because its memory is limited")
+    assert details in Path(line.split(" see ")[1].removesuffix(" for the details")).read_text()
+
+
+def test_a_command_that_is_killed_is_not_said_to_have_failed():
+    running = watching("os.kill(os.getpid(), 15)")
+    assert running.communicate() == ("", "")
+    assert running.returncode == 143
 
 
 @pytest.mark.parametrize("end", ["3", "sys.exit(3)"])

@@ -29,9 +29,9 @@ def test_the_demo_downloads_its_weights_and_finds_the_sources(launch, tmp_path):
 def test_the_commands_and_the_server(launch, request):
     request.getfixturevalue("example_photos")
     shutil.copy("photos/cup/0.jpg", "photos/cup/0 again.jpg")
-    lines = blocks(ROOT / "README.md", "sh")[1].splitlines()
+    lines = "".join(blocks(ROOT / "README.md", "sh")[1:]).splitlines()
     commands = [words[1:] for line in lines if (words := shlex.split(line, comments=True))]
-    indexed, found, copies, for_words, by_words, by_names, classified = (
+    indexed, found, copies, for_words, by_words, by_names, classified, located, inspected = (
         [json.loads(line) for line in output(launch(*command, "--json")).splitlines()]
         for command in commands
     )
@@ -42,6 +42,8 @@ def test_the_commands_and_the_server(launch, request):
     assert [match["label"] for match in by_words[0]["matches"]] == ["cup"] * 4 + ["cat"] * 3
     assert [own["classes"][0]["label"] for own in by_names] == ["cat"] * 3 + ["cup"] * 4
     assert classified[0]["classes"][0]["label"] == "cat"
+    assert located[0]["matches"][0]["label"] == "cup"
+    assert inspected[0]["score"] > 0
     if shutil.which("c++"):
         assert json.loads(output(launch("info", "photos.index", "--json")))["kernels"] == "native"
 

@@ -77,8 +77,10 @@ class Chunks:
         described = self.queue.describe(self.writer.state, jobs, names, self.progress)
         results: Results = zip(paths, bar.over(described), strict=True)
         results = coding.coded(results) if coding else results
-        held, size, since = dict[str, Description](), 0, time.monotonic()
+        held, size, since = dict[str, Description](), 0, 0.0
         for number, (path, found) in enumerate(results, 1):
+            # Not before, since the first results come together, once their coder is fitted.
+            since = since or time.monotonic()
             if not isinstance(found, UnreadableImageError):
                 if held and len(found.pictures) > 1:  # Its rows may be on the disk.
                     yield self._chunk(held, new)

@@ -58,7 +58,7 @@ class PatchCoding:
         jobs = [self._start_of(path, each) for path in self.sample if path not in described]
         found = *described.values(), *self._describer(jobs, [Patches.name])
         maps = (own.columns[Patches.name] for own in found if isinstance(own, Description))
-        sample = np.concatenate([own[:: -(-len(own) // each)] for own in maps])
+        sample = np.concatenate([own[:: -(-len(own) // each)] for own in maps])[:FITTED_IMAGES]
         coder = fit_patch_coder(sample)
         covers = self._files if self._files > FITTED_IMAGES else len(sample)
         store_model(self._writer, "patch_coder", {"coder": coder}, covers)

@@ -24,7 +24,7 @@ import { poll, server } from "./server.js";
  * @property {Failure} [error]
  */
 
-const STEPS = 200;
+const [STEPS, UNDO_WAITS_MILLISECONDS] = [200, 5000];
 
 /** Those that can be undone or restored, the oldest first. @type {Change[]} */
 export const changes = [];
@@ -51,7 +51,10 @@ export function make(change) {
 export const lastStanding = () => changes.findLast((change) => change.stands);
 
 export async function undoLast() {
-  if (knownHistory === undefined && !lastStanding()) await firstKnown;
+  if (knownHistory === undefined && !lastStanding()) {
+    // A key that was pressed long ago must not undo anything once the history arrives.
+    await Promise.race([firstKnown, new Promise((resolve) => setTimeout(resolve, UNDO_WAITS_MILLISECONDS))]);
+  }
   const last = lastStanding();
   if (last) toggle(last);
 }
