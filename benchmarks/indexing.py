@@ -3,8 +3,9 @@
     python -m benchmarks.indexing --data DIR [--images N] [--json]
 
 The photos are those of DIR/cameras, with a camera's grain, at 4032 x 3024. Each contender is a
-whole process that has run once before. The peer, `indexing_peer.py`, gives SIFT the pixels that we
-give our details. It also runs on a quarter as many, which is quicker and finds coarser features.
+whole process that has run once before. The peer, `indexing_peer.py`, runs its network in int8 as we
+do, and gives SIFT the pixels that we give our details. It also runs on a quarter as many, which is
+quicker and finds coarser features.
 """
 
 import argparse
@@ -33,7 +34,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         folder, runs = Path(scratch), itertools.count()
         files = fill_folder(photos := folder / "photos", pictures, options.images)
         fill_folder(few := folder / "few", pictures, _FEW)
-        model = runtimes.openvino_file(torch_backbone("dinov2-small"), folder)
+        small = np.stack([own.resize((224, 224)) for own in pictures[:_FEW]]).transpose(0, 3, 1, 2)
+        model = runtimes.openvino_file(
+            torch_backbone("dinov2-small"), folder, np.ascontiguousarray(small / 64 - 2, "f4")
+        )
 
         def ours(photos: Path, name: str | None = None) -> None:
             index = folder / (name or f"index-{next(runs)}")

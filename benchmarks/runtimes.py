@@ -38,9 +38,9 @@ def export(model: Any, folder: Path) -> Path:
     return path
 
 
-def openvino_file(model: Any, folder: Path) -> Path:
-    """In OpenVINO's own format, for one picture at a time."""
-    converted = openvino.Core().read_model(export(model, folder))
+def openvino_file(model: Any, folder: Path, calibration: np.ndarray) -> Path:
+    """In OpenVINO's own format and in int8, for one picture at a time."""
+    converted = _calibrated(export(model, folder), calibration)
     converted.reshape([1, 3, 224, 224])
     openvino.save_model(converted, path := folder / "model.xml")
     return path
@@ -95,9 +95,7 @@ def openvino_settings(path: Path, precisions: list[str], calibration: Any = None
     core, hints = openvino.Core(), {"float32": "f32", "bfloat16": "bf16"}
     models = {name: core.read_model(path) for name in precisions if name in hints}
     if "int8" in precisions:
-        examples = nncf.Dataset(list(calibration[:, None]))
-        options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(calibration)}
-        models["int8_calibrated"] = nncf.quantize(core.read_model(path), examples, **options)
+        models["int8_calibrated"] = _calibrated(path, calibration)
         models["int8_dynamic"] = nncf.compress_weights(core.read_model(path))
 
     def in_streams(precision: str, streams: int, batch: int) -> Run:
@@ -121,6 +119,12 @@ def openvino_settings(path: Path, precisions: list[str], calibration: Any = None
         return run
 
     return {name: _each_shape(functools.partial(in_streams, name)) for name in models}
+
+
+def _calibrated(path: Path, pixels: np.ndarray) -> Any:
+    model, examples = openvino.Core().read_model(path), nncf.Dataset(list(pixels[:, None]))
+    kind = nncf.ModelType.TRANSFORMER
+    return nncf.quantize(model, examples, model_type=kind, subset_size=len(pixels))
 
 
 def _each_shape(make: Callable[[int, int], Run]) -> dict[str, Run]:

@@ -151,6 +151,14 @@ INLINE Floats exponential(Floats x) {
   return Floats(Words(taylor) + (Words(whole) << 23));
 }
 
+// Two to a power that is not positive. It is good to 1e-4, which bfloat16 does not resolve.
+INLINE Floats rough_exp2(Floats power) {
+  power = larger(power, filled(-60));
+  Floats whole = power + kRounder, rest = power - (whole - kRounder), sum = filled(0.05517177f);
+  for (float term : {0.24261123f, 0.69326098f, 0.99992807f}) sum = sum * rest + term;
+  return Floats(Words(sum) + (Words(whole) << 23));
+}
+
 // Of a finite number. A step of Newton's method is quicker than a division of 16 lanes.
 INLINE Floats reciprocal(Floats x) {
 #if defined(__AVX512BW__)
@@ -169,6 +177,15 @@ INLINE Floats exact_gelu(Floats x) {
     sum = sum * z + term;
   for (int squaring = 0; squaring < 4; ++squaring) sum *= sum;
   return larger(Floats{}, x) - absolute(x) * 0.5f * reciprocal(sum);
+}
+
+// A minimax fit that is good to 7e-4, for results that are then rounded to bytes.
+INLINE Floats rough_gelu(Floats x) {
+  Floats z = smaller(larger(x * (1 / 3.5f), filled(-1)), filled(1)), sum = filled(-0.33207232f);
+  Floats square = z * z;
+  for (float term : {1.717974f, -3.5490161f, 3.9197605f, -2.6415282f, 1.3848819f})
+    sum = sum * square + term;
+  return x * (sum * z + 0.5f);
 }
 
 INLINE Floats tanh_gelu(Floats x) {

@@ -203,13 +203,26 @@ class Batch {
 
   // The softmax, but for its divisor, which is returned.
   Floats exponentiate(Floats* logits, Words* shares) const {
+    constexpr float kScale = 0.125f, kInTwos = kScale * 1.44269504f;
+    static_assert(kScale * kScale * kHeadWidth == 1);
+    // In fours, since each step has to wait for the one before. The padding has no share, and
+    // its words may run into the next vector's, which are written later.
+    Size padded = round_up(length_, 4);
+    std::fill(logits + length_, logits + padded, logits[0]);
     Floats highest = logits[0], total = {};
-    for (Size key = 1; key < length_; ++key) highest = larger(highest, logits[key]);
-    for (Size key = 0; key < length_; ++key)
-      total += logits[key] =
-          exponential((logits[key] - highest) * (1 / std::sqrt(1.f * kHeadWidth)));
-    if (length_ % A::kPerWord) logits[length_] = Floats{};
-    Packed<A>{shares}.pack(logits, round_up(length_, A::kPerWord));
+    for (const Floats* x = logits; x < logits + padded; x += 4)
+      highest = larger(highest, larger(larger(x[0], x[1]), larger(x[2], x[3])));
+    for (Size key = 0; key < padded; key += 4) {
+      Floats x[4];
+      UNROLLED (n, 4) {
+        Floats below = logits[key + n] - highest;
+        x[n] = A::kPerWord > 1 ? rough_exp2(below * kInTwos) : exponential(below * kScale);
+      }
+      if (key + 4 > length_)
+        UNROLLED (n, 4) x[n] = key + n < length_ ? x[n] : Floats{};
+      total += (x[0] + x[1]) + (x[2] + x[3]);
+      UNROLLED (n, 4 / A::kPerWord) shares[key / A::kPerWord + n] = A::word(x + n * A::kPerWord);
+    }
     return total;
   }
 
@@ -226,7 +239,11 @@ class Batch {
     Floats *tokens = tokens_ + first * width, *hidden = group.values;
     auto add = [=](Size n, Size v, Floats x) { tokens[v * width + n] += x; };
     auto activate = [=, tanh = network_.tanh_gelu](Size n, Size v, Floats x) {
-      hidden[v * width + n] = tanh ? tanh_gelu(x) : exact_gelu(x);
+      // The two kinds of GELU differ by less than the rough one's error.
+      if constexpr (std::is_same_v<P, Int8>)
+        hidden[v * width + n] = rough_gelu(x);
+      else
+        hidden[v * width + n] = tanh ? tanh_gelu(x) : exact_gelu(x);
     };
     group.take(0, mixed_ + first * width);
     group.multiply(0, kMerge, 0, add);

@@ -11,10 +11,13 @@ export const bytes = (count) => (count < 1e6 ? `${Math.ceil(count / 1e3)} kB` : 
 /** @param {string} time */
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+// Making one is slow, and every month is named whenever the grid is drawn.
+const MONTHS = new Intl.DateTimeFormat(undefined, { year: "numeric", month: "long" });
+
 /** @param {string} month As in 2019-07. */
 export function monthName(month) {
   const date = new Date(`${month}-15T12:00`);
-  return Number.isNaN(+date) ? "No date" : date.toLocaleDateString(undefined, { year: "numeric", month: "long" });
+  return Number.isNaN(+date) ? "No date" : MONTHS.format(date);
 }
 
 /** @param {number} seconds */
