@@ -152,4 +152,11 @@ def at_size(backbone: Backbone, scale: int) -> Backbone:
 
 @jax.jit
 def _encode(coder: PatchCoder, patches: Array) -> Array:
-    return pq.encode_pq(coder.quantizer, pca.project(coder.projection, patches)).astype(jnp.uint8)
+    """As `encode_pq`, but the codewords are a grid, so each dimension is rounded by itself."""
+    segments, codewords, each = coder.quantizer.codebooks.shape
+    # These codes have one level in all of their dimensions.
+    diagonal = jnp.tile(np.linspace(0, codewords - 1, len(_LEVELS), dtype=int), (segments, 1))
+    levels = pq.decode_pq(coder.quantizer, diagonal.T)
+    vectors = pca.project(coder.projection, patches)[:, None]
+    digits = (vectors > (levels[:-1] + levels[1:]) / 2).sum(axis=1).reshape(-1, each, segments)
+    return (digits * len(_LEVELS) ** np.arange(each)[::-1, None]).sum(axis=1).astype(jnp.uint8)
