@@ -18,23 +18,22 @@ import numpy as np
 import psutil
 
 from benchmarks import timing
+from benchmarks.filler_details import filled_details, real_details
 from benchmarks.photographs import add_data_flag, required_data
 from benchmarks.sift_peer import stored_points
 from benchmarks.source_cases import small_parts
 from one_jax.collection.updating.update import index_folder
-from one_jax.engine.postings import invert
 from one_jax.io.folders import find_images
 from one_jax.io.images import read_image
 from one_jax.lazy import DECODERS, prefetched
 from one_jax.model.describe import describe
-from one_jax.model.details import Details, describe_details
+from one_jax.model.details import describe_details
 from one_jax.model.recipes import recipe_backbone, recipe_regions
 from one_jax.model.votes import count_votes
-from one_jax.pixels.details import MAX_FEATURES, asked_features, packed_details, stored_features
-from one_jax.progress import track
+from one_jax.pixels.details import asked_features
 from one_jax.settings import preset
 
-_COPIES, _IMAGES_A_FILE, _SAMPLED = 4, 12_500, 3000
+_COPIES, _SAMPLED = 4, 3000
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -82,24 +81,13 @@ def _voting(data: Path, folder: Path, images: int) -> dict[str, Any]:
         *photos,
         *(p for p in rng.permutation(np.array(others))[:_SAMPLED] if p not in photos),
     ]
-    real = np.stack([packed_details(stored_features(read_image(p).image)) for p in sample])
-    pool, files = real[len(photos) :][real[len(photos) :, :, 1] > 0], []
-    starts = range(0, images, _IMAGES_A_FILE)
-    for start in track(starts, len(starts), "filling", show=True, unit="file"):
-        shape = min(_IMAGES_A_FILE, images - start), MAX_FEATURES
-        filler = pool[rng.integers(len(pool), size=shape)]
-        flips = (rng.integers(2**64, size=shape, dtype=np.uint64) for _ in range(3))
-        filler[..., 0] ^= functools.reduce(np.bitwise_and, flips)
-        filler[: len(photos)] = filler[: len(photos)] if start else real[: len(photos)]
-        np.save(file := folder / f"{start}.npy", invert(filler))
-        files.append(np.load(file, mmap_mode="r"))
-    del filler, real
-    everything = np.ones(images, bool)
-    details = Details(tuple(files), tuple(np.split(np.arange(images), starts[1:])), everything)
+    real = np.stack(list(map(real_details, sample)))
+    details = filled_details(real[: len(photos)], real[len(photos) :], images, folder)
+    del real
     cases = [case for case in small_parts(photos, 1, rng) if case.kind == "a tenth"]
     queries, recipe = [read_image(case.query).image for case in cases], preset()
     asked, backbone = list(map(asked_features, queries)), recipe_backbone(recipe)
-    vote = functools.partial(count_votes, details, mask=everything, wanted=10)
+    vote = functools.partial(count_votes, details, mask=details.present, wanted=10)
     contenders: Any = {
         "vote": lambda: len(list(map(vote, asked))),
         "one_pass": lambda: [describe(backbone, [q], recipe_regions(recipe)) for q in queries],
@@ -111,7 +99,7 @@ def _voting(data: Path, folder: Path, images: int) -> dict[str, Any]:
         "passes": seconds["vote"] / seconds["one_pass"],
         "seconds": seconds,
         "source_among_the_first_four": np.mean([n in own for n, own in enumerate(firsts)]),
-        "mapped_bytes": sum(map(len, files)),
+        "mapped_bytes": sum(map(len, details.files)),
         "private_bytes_gained": _private_bytes() - before,
     }
 
