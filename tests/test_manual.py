@@ -5,6 +5,7 @@ import importlib
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def test_python_examples(page, monkeypatch):
 @pages_with("sh")
 @pytest.mark.usefixtures("example_photos")
 def test_commands(page):
+    shutil.copy("photos/cat/2.jpg", "photos/cat/2 copy.jpg")  # A spare to move.
     for line in "".join(blocks(page, "sh")).splitlines():
         for command in line.split(" && "):
             program, *arguments = shlex.split(command, comments=True) or [""]
@@ -60,8 +62,13 @@ def test_experiments_and_benchmarks_take_the_flags_shown(monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        linked = page.parent / (target or page.name)
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8").lower(), re.M)
+            anchors = [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+            assert anchor in anchors, f"{target}#{anchor}"
 
 
 def test_every_export_is_listed_and_every_function_has_an_example():

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from one_jax.collection.updating.plan import MassDropError
+from one_jax.collection.updating.plan import AtMost, MassDropError
 from one_jax.collection.updating.update import index_folder
 from one_jax.errors import BusyError, InputError
 from one_jax.progress import listening
@@ -53,7 +53,7 @@ class Updates:
                 update = index_folder(
                     self._folder,
                     self._index,
-                    prune=drop,
+                    prune=AtMost(drop),
                     weights=self._weights,
                     progress=False,
                     **options,

@@ -45,7 +45,7 @@ def expected(album):
 
 def test_one_decode_feeds_every_column(album, add_column, decoded):
     album.update()
-    assert len(decoded) == 6 + 6  # The coder of patches is first fitted to a sample.
+    assert len(decoded) == 6
     assert stored(album) == expected(album)
 
 

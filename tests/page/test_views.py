@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import one_jax as oj
 from one_jax.cli.main import main
+from one_jax.collection.updating.plan import AtMost
 from tests import films
 from tests.collection.albums import TINY, Album
 from tests.page.acts import button, press, saved, tile, to_view, type_keys
@@ -144,7 +145,7 @@ def test_a_large_removal_is_confirmed_and_a_lost_request_freezes_nothing(visit, 
     page.route("**/api/state?*", lambda route: route.abort(), times=1)
     expect(button(page, "Take 12 photos out")).to_be_visible()
     with pytest.raises(oj.InputError, match="would drop 12"):
-        album.update(prune=11)
+        album.update(prune=AtMost(11))
     button(page, "Take 12 photos out").click()
     expect(page.locator(".outcome")).to_have_text(
         "Done: 1 taken in, 12 removed, 1 could not be read."

@@ -22,7 +22,7 @@ from one_jax.collection.updating.chunks import Chunks
 from one_jax.collection.updating.exclusions import Exclusions
 from one_jax.collection.updating.following import follow_pictures
 from one_jax.collection.updating.label_report import LabelReport
-from one_jax.collection.updating.plan import Plan, make_plan, outgrown, refuse_mass_drop
+from one_jax.collection.updating.plan import AtMost, Plan, make_plan, outgrown, refuse_mass_drop
 from one_jax.collection.updating.sharing import WorkQueue
 from one_jax.errors import InputError, import_extra, option
 from one_jax.io.folders import Listing
@@ -93,7 +93,7 @@ class IndexRun:
         state: State,
         roots: Roots,
         queue: WorkQueue,
-        prune: bool | int,
+        prune: bool | AtMost,
         progress: bool,
     ) -> None:
         self.writer, self.state, self.roots = writer, state, roots
@@ -203,7 +203,7 @@ class IndexRun:
         if self.prune is not True:
             # Those of a kind that has been switched off are still there.
             lost = set(lost) - self.plan.undecodable - self.listing.others.keys()
-            if len(lost) <= self.prune:
+            if self.prune and len(lost) <= self.prune.images:
                 return
             new = set(self.state.exclude) - set(self.writer.state.exclude)
             still_there = (

@@ -21,6 +21,13 @@ _SAFE_DROPS, _SAFE_SHARE = 10, 0.2
 _QUICK_HASHES = 200
 
 
+@dataclass(frozen=True)
+class AtMost:
+    """In place of `prune=True`, when the user has agreed to lose this many images in all."""
+
+    images: int
+
+
 class MassDropError(InputError):
     """An update would drop `count` images in all, which takes the user's word."""
 

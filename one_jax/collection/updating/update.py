@@ -10,6 +10,7 @@ from one_jax.collection.columns import Descriptors, Meanings
 from one_jax.collection.roots import agree_roots, no_folder
 from one_jax.collection.updating.exclusions import agree_exclusions
 from one_jax.collection.updating.index_run import IndexRun, Update
+from one_jax.collection.updating.plan import AtMost
 from one_jax.collection.updating.sharing import WorkQueue
 from one_jax.collection.updating.terms import agreed_recipe, with_sources
 from one_jax.errors import InputError, import_extra, option
@@ -29,7 +30,7 @@ def index_folder(
     labels: str | os.PathLike[str] | None = None,
     exclude: Sequence[str] | None = None,
     unexclude: Sequence[str] = (),
-    prune: bool | int = False,
+    prune: bool | AtMost = False,
     forget: Folder | Sequence[Folder] = (),
     rehash: bool = False,
     max_pixels: int | None = None,
@@ -55,7 +56,6 @@ def index_folder(
         exclude: globs of names or paths to leave out, besides those given before.
         unexclude: globs that were given before, to take back.
         prune: allows dropping all of a folder's images, or more than ten and over a fifth of them.
-            A number allows that many in all.
         forget: folders to take out of the index, with their photos.
         rehash: read every photo and stored file, to find changes that kept its size and date.
         max_pixels: larger pictures are skipped; 300 million by default.
@@ -72,7 +72,7 @@ def index_folder(
         progress: whether to show progress on standard error.
         settings: parts of the recipe to override, as in `layers=3`.
 
-    The index remembers all of these but `prune`, `rehash`, `shared` and `progress`.
+    The index remembers all of these but `forget`, `prune`, `rehash`, `shared` and `progress`.
 
     >>> index_folder("photos", "photos.index", labels="folders", progress=False).images
     6
@@ -87,6 +87,7 @@ def index_folder(
     sources |= {"details": details, "patches": patches, "text": text, "text_weights": text_weights}
     sources |= {"videos": videos, "documents": documents}
     folders = list(map(Path.absolute, named)), _listed(forget), exclude, unexclude
+    prune = prune if isinstance(prune, AtMost) else bool(prune)
     request = folders, preset, prune, rehash, sources, settings
     queue = WorkQueue(store, ascii(request), shared)
     with queue.turn_to_write() as catalog:
