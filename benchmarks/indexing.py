@@ -34,7 +34,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         folder, runs = Path(scratch), itertools.count()
         files = fill_folder(photos := folder / "photos", pictures, options.images)
         fill_folder(few := folder / "few", pictures, _FEW)
-        small = np.stack([own.resize((224, 224)) for own in pictures[:_FEW]]).transpose(0, 3, 1, 2)
+        small = np.array([own.resize((224, 224)) for own in pictures[:_FEW]]).transpose(0, 3, 1, 2)
         model = runtimes.openvino_file(
             torch_backbone("dinov2-small"), folder, np.ascontiguousarray(small / 64 - 2, "f4")
         )

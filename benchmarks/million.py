@@ -41,11 +41,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             "disk_bytes": summarise(folder)["disk_bytes"],
         }
     largest = sizes[max(sizes)]
-    thorough = max(sizes, key=lambda size: (sizes[size]["recall_queries"], size))
     return {
         "ratios": {"cascade": largest["exhaustive_seconds"] / largest["cascade_seconds"]},
-        "recall": sizes[thorough]["recall"],
-        "recall_images": thorough,
+        "recall": largest["recall"],
+        "recall_images": max(sizes),
         "disk_bytes": largest["disk_bytes"],
         "sizes": sizes,
         "data": source.description,

@@ -35,8 +35,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
     def ranked(coded: bool, **how: Any) -> np.ndarray:
         # One at a time, since a batch rescores what any of its queries needs.
-        ask = functools.partial(oj.search, indexes[coded], top_k=TOP, exhaustive=True, **how)
-        return np.array([ask(gallery[own], leave_out=own).ids for own in asked])
+        ask: Any = functools.partial(oj.search, top_k=TOP, exhaustive=True, **how)
+        return np.array([ask(indexes[coded], gallery[own], leave_out=own).ids for own in asked])
 
     exact = {coded: ranked(coded, **_EXACT) for coded in indexes}
     changed = {

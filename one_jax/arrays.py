@@ -1,5 +1,6 @@
 """The kinds of array that functions take."""
 
+from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -19,6 +20,13 @@ class Rows(Protocol):
     def dtype(self) -> Any: ...
     def __len__(self) -> int: ...
     def __getitem__(self, key: Any, /) -> Any: ...
+
+
+@runtime_checkable
+class Segmented(Rows, Protocol):
+    """Rows that lie in several arrays, and can be read there without a copy."""
+
+    def in_place(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]: ...
 
 
 def static(**options: Any) -> Any:

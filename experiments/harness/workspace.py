@@ -193,7 +193,7 @@ class Workspace:
         return load_checkpoint(path)
 
     def shrunk(self) -> dict[str, tuple[int, int]]:
-        """Each size that there was too little data for: as the recipe has it, and as it was fitted."""
+        """Each size that there was too little data for: as it was asked for, and as fitted."""
         asked, used = (
             dataclasses.asdict(self.recipe),
             dataclasses.asdict(self.fitted or self.recipe),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +17,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return _aligned(np.empty, shape, dtype)
+
+
+def in_large_pages(table: Any) -> np.ndarray:
+    """NumPy asks the system for huge pages and XLA does not; random look-ups gain a sixth."""
+    copy = aligned_empty(table.shape, table.dtype)
+    copy[:] = table
+    return copy
 
 
 def _aligned(

@@ -21,8 +21,9 @@ from one_jax.engine.blocks import next_power_of_two
 from one_jax.engine.devices import Devices, calls_in_flight, on_cpu, spread
 from one_jax.engine.index import Index
 from one_jax.engine.native import calls as native
+from one_jax.engine.native import in_place
+from one_jax.engine.nearest import nearest_images
 from one_jax.engine.queries import Batch
-from one_jax.engine.scan import Scan
 from one_jax.engine.signatures import BITS, pack_signs, sign_quantizer, summarise, word_pages
 from one_jax.lazy import prefetched
 
@@ -62,9 +63,12 @@ class Cascade:
         bits, asking = np.asarray(index.signatures.bits), (query.vectors[0], query.weights[0])
         (signs, counts), many = jax.device_get(_summaries(*asking, index.signatures.planes))
         self.summaries = Batch(many[0][None], many[1][None], query.leave_out)
-        resident = index.signatures.resident if devices == index.devices else ()
-        pages = resident or word_pages(bits, devices)
-        self.costs = _first_costs(pages, signs, counts, devices, len(index))
+        if on_cpu(devices) and native.available():
+            self.costs = in_place.hamming_costs(bits, signs, counts)
+        else:
+            resident = index.signatures.resident if devices == index.devices else ()
+            pages = resident or word_pages(bits, devices)
+            self.costs = _first_costs(pages, signs, counts, devices, len(index))
         np.putmask(self.costs, ~mask, np.inf)
         everywhere = np.broadcast_to(True, bits.shape[:2])
         self.coarse = Index(bits, everywhere, self.labels, None, sign_quantizer())
@@ -76,8 +80,9 @@ class Cascade:
         first = _cheapest(self.costs, _FIRST_FACTOR * length)
         if len(first) <= length:
             return Shortlist(np.sort(first), first)
-        scan = Scan(self.coarse, self.summaries, np.sort(first), "bytes", self.devices)
-        second = np.asarray(scan.nearest_images(length).ids[0])
+        among = np.sort(first)
+        ranking = nearest_images(self.coarse, self.summaries, among, "bytes", self.devices, length)
+        second = np.asarray(ranking.ids[0])
         likeliest = np.intersect1d(first[: _FIRST_FACTOR * length // 2], second[: length // 2])
         return Shortlist(np.sort(second), likeliest)
 
@@ -106,8 +111,7 @@ def _summaries(vectors: Array, weights: Array, planes: Array) -> tuple[tuple[Ten
 def _first_costs(
     pages: Iterable[Tensor], signs: np.ndarray, weights: np.ndarray, devices: Devices, images: int
 ) -> Float[np.ndarray, " images"]:
-    natively, calls = on_cpu(devices) and native.available(), calls_in_flight(devices)
-    run = spread(native.hamming_costs if natively else _hamming_costs, devices, (0, None, None))
+    run, calls = spread(_hamming_costs, devices, (0, None, None)), calls_in_flight(devices)
 
     def costs(page: Tensor) -> np.ndarray:
         return np.asarray(run(page, signs.view(np.uint32), weights)).ravel()

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from one_jax.arrays import Tensor
 from one_jax.core.ranking import Ranking
 from one_jax.engine import kernels
-from one_jax.engine.aligned import aligned_zeros
+from one_jax.engine.aligned import in_large_pages
 from one_jax.engine.blocks import next_power_of_two, previous_power_of_two
 from one_jax.engine.devices import (
     AXIS,
@@ -65,7 +65,7 @@ class Scan:
             copies = replicate((flat, index.quantizer), devices)
             self.kernel = prepare(np.arange(len(devices)), *copies)
             if on_cpu(devices) and candidates is None:
-                self.kernel = scatter(jax.tree.map(_in_large_pages, self.kernel), devices)
+                self.kernel = scatter(jax.tree.map(in_large_pages, self.kernel), devices)
             self.kernel_axis = 0
         else:
             self.kernel = replicate(kernels.product_kernel(flat, index.quantizer, form), devices)
@@ -134,13 +134,6 @@ def best(distances: Tensor, top_k: int, ids: Tensor | None = None) -> Ranking:
 def _weighted_mean(minima: Array, weights: Array) -> Array:
     """The core's, in fewer steps, since these weights sum to 1 and no gradient is taken."""
     return (jnp.where(weights > 0, minima, 0) * weights).sum(axis=-1)
-
-
-def _in_large_pages(table: Array) -> np.ndarray:
-    """NumPy asks the system for huge pages and XLA does not; random look-ups gain a sixth."""
-    copy = aligned_zeros(table.shape, table.dtype)
-    copy[:] = table
-    return copy
 
 
 def _prepare_tables(_device: Array, queries: Array, quantizer: Any, form: Form) -> Kernel:

@@ -12,6 +12,7 @@ from one_jax.engine import traced_search
 from one_jax.engine.cascade import KEPT_FOR_CLASSES, Cascade, shortlist_length
 from one_jax.engine.devices import Precision
 from one_jax.engine.index import Index, with_labels
+from one_jax.engine.nearest import nearest_images
 from one_jax.engine.queries import (
     Batch,
     Request,
@@ -167,13 +168,13 @@ def _rank_among(
 ) -> Ranking:
     if plan.rough:
         length = min(len(index if likely is None else likely), max(_ROUGH_IMAGES, 8 * top_k))
-        rough = Scan(index, batch, likely, plan.rough, plan.devices).nearest_images(length)
+        rough = nearest_images(index, batch, likely, plan.rough, plan.devices, length)
         for depth in rescoring_depths(rough, top_k + _SPARE_IMAGES):
             images = np.unique(rough.ids[:, :depth])
-            exact = Scan(index, batch, images, plan.exact, plan.devices).nearest_images(len(images))
+            exact = nearest_images(index, batch, images, plan.exact, plan.devices, len(images))
             if is_settled(rough, exact, depth, top_k):
                 return Ranking(*(part[:, :top_k] for part in exact))
-    return Scan(index, batch, likely, plan.exact, plan.devices).nearest_images(top_k)
+    return nearest_images(index, batch, likely, plan.exact, plan.devices, top_k)
 
 
 def _rank_classes(

@@ -1,7 +1,7 @@
 """One column of many segments as a single array."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,14 +29,17 @@ class StoredColumn:
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(len(self)))
         wanted = np.ravel(rows)
-        owners = np.searchsorted(self._starts, wanted, side="right") - 1
-        found = aligned_empty((len(wanted), *self.shape[1:]), self.dtype)
-        # Each run of rows from one segment is copied straight into its place.
+        found, start = aligned_empty((len(wanted), *self.shape[1:]), self.dtype), 0
+        for part, own in self.in_place(wanted):
+            part.take(own, 0, out=found[start : (start := start + len(own))], mode="clip")
+        return found.reshape(*np.shape(rows), *self.shape[1:])
+
+    def in_place(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each run of these rows from one segment: all its rows, and their numbers in it."""
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
         edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
         for start, stop in itertools.pairwise(edges):
-            local = wanted[start:stop] - self._starts[owners[start]]
-            self._parts[owners[start]]().take(local, 0, out=found[start:stop], mode="clip")
-        return found.reshape(*np.shape(rows), *self.shape[1:])
+            yield self._parts[owners[start]](), rows[start:stop] - self._starts[owners[start]]
 
 
 class Subset:

@@ -6,6 +6,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.engine import cascade, pages, scan, search, signatures
+from one_jax.engine.nearest import nearest_images
 from one_jax.engine.neighbours import Neighbourhood, Views
 from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
 from tests.engine.brute_force import assert_ranks, group_distances
@@ -47,7 +48,12 @@ def test_it_scans_few_images_and_finds_the_exhaustive_answer(scenes, coded, monk
         scanned.extend([len(read if candidates is None else candidates)] * (read is built))
         return pages.pages(read, candidates, devices)
 
+    def noted_scan(read, batch, candidates, *rest):
+        scanned.append(len(read if candidates is None else candidates))
+        return nearest_images(read, batch, candidates, *rest)
+
     monkeypatch.setattr(scan, "pages", noted_pages)
+    monkeypatch.setattr(search, "nearest_images", noted_scan)
     own = np.arange(0, IMAGES, 200)
     expected = group_distances(stored, asked, leave_out=own)
     assert_ranks(oj.search(built, queries, top_k=5, leave_out=own), expected, 5)

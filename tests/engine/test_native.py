@@ -18,7 +18,7 @@ from one_jax.backbones.layers import in_bytes, with_precision
 from one_jax.core.nbnn import nearest, region_distances
 from one_jax.core.pq import Quantizer, decode_pq
 from one_jax.engine import cascade
-from one_jax.engine.native import build
+from one_jax.engine.native import build, in_place
 from one_jax.engine.native import calls as native
 from one_jax.engine.pq import pack_codes
 from one_jax.pixels import blobs
@@ -40,6 +40,12 @@ def ragged_mask(rng, images, regions):
     return mask
 
 
+def scattered(rng, stored, mask, coded):
+    order = rng.permutation(len(stored))
+    runs = [(np.array(stored), some) for some in np.split(order, [7])]
+    return in_place.Images(runs, mask[order], coded), order
+
+
 def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
@@ -55,6 +61,8 @@ def test_kernel_of_tables(rng, segments, entries, lanes, packed):
     expected = np.where(mask[..., None], sums, 65535).min(axis=1)
     stored = pack_codes(codes, entries) if packed else codes.astype(np.uint16)
     np.testing.assert_array_equal(native.least_sums(table, stored, mask), expected)
+    images, order = scattered(rng, stored, mask, coded=True)
+    np.testing.assert_array_equal(in_place.least_sums(table, images), expected[order])
 
 
 @pytest.mark.parametrize("rows", ["float32", "float16", "codes"])
@@ -72,14 +80,21 @@ def test_kernel_of_products(rng, rows, count, dim):
     for rounded, tolerance in (False, 1e-5 * dim), (True, 0.2 * dim**0.5):
         found = native.least_distances(queries, codebooks, stored, mask, rounded=rounded)
         np.testing.assert_allclose(found, expected, atol=tolerance)
+        images, order = scattered(rng, stored, mask, coded=rows == "codes")
+        direct = in_place.least_distances(queries, codebooks, images, rounded=rounded)
+        np.testing.assert_allclose(direct, np.asarray(found)[order], atol=1e-5 * dim)
 
 
 def test_kernel_of_bits(rng):
     words, asked = (rng.integers(2**32, size=s, dtype="u4") for s in ((2500, 8, 16), (4, 16)))
     words[0], weights = ~asked[0], rng.random(4, "f4")
     counts = np.bitwise_count(words[:, :, None] ^ asked).sum(axis=3).min(axis=1)
-    for costs in native.hamming_costs, cascade._hamming_costs:
-        np.testing.assert_allclose(costs(words, asked, weights), counts @ weights, rtol=1e-5)
+    bits = words.view("u1"), asked.view("u1")
+    for costs in (
+        in_place.hamming_costs(*bits, weights),
+        cascade._hamming_costs(words, asked, weights),
+    ):
+        np.testing.assert_allclose(costs, counts @ weights, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("clusters", "dim", "kept"), [(1, 1, 1), (259, 16, 4), (50, 130, 1)])

@@ -8,10 +8,11 @@ import pytest
 
 from one_jax.core.pq import Quantizer
 from one_jax.engine.index import build_index, restrict_index
+from one_jax.engine.nearest import nearest_images
 from one_jax.engine.pages import shard_index
 from one_jax.engine.pca import fit_pca, project
-from one_jax.engine.scan import Scan
 from one_jax.engine.search import classify, match_regions, search
+from one_jax.store.columns import StoredColumn
 from tests.engine.brute_force import (
     CLASSES,
     DIM,
@@ -52,6 +53,27 @@ def test_images_and_classes_with_every_option(coded, form):
 
 
 @every_form
+@pytest.mark.parametrize("layout", ["segments", "strided", "reversed", "wide"])
+def test_one_device_reads_rows_of_any_layout(coded, form, layout, monkeypatch):
+    monkeypatch.setattr("one_jax.engine.nearest._STEP_MINIMA", 500)
+    for seed in range(2):
+        _, mask, options = draw_options(seed)
+        index, gallery, queries = database(seed, coded=coded, mask=mask)
+        rows = np.asarray(index.rows)
+        parts = [part.copy for part in np.split(rows, [1, 20])]
+        laid_out = {
+            "segments": StoredColumn(parts, np.array([0, 1, 20, IMAGES])),
+            "strided": np.asfortranarray(rows),
+            "reversed": rows[::-1].copy()[::-1],
+            "wide": rows.astype("i4" if coded else "f8"),
+        }
+        alone = dataclasses.replace(index, rows=laid_out[layout], devices=tuple(jax.devices()[:1]))
+        options["leave_out"] = group_distances(gallery, queries, mask=mask, **options).argmin(1)
+        images = group_distances(gallery, queries, mask=mask, **options)
+        assert_ranks(search(alone, queries, top_k=5, **options, **form), images, 5)
+
+
+@every_form
 def test_ties_go_to_the_lower_id(coded, form):
     # Small whole numbers make every distance exact, and many of them equal.
     rng = np.random.default_rng(0)
@@ -61,7 +83,9 @@ def test_ties_go_to_the_lower_id(coded, form):
     quantizer = Quantizer(np.tile(corners, (4, 1, 1))) if coded else None
     labels = rng.permutation(IMAGES) % CLASSES
     index = build_index(gallery, quantizer=quantizer, labels=labels)
-    assert_ranks(search(index, queries, top_k=5, **form), group_distances(gallery, queries), 5)
+    for among in None, np.arange(IMAGES):
+        found = search(index, queries, top_k=5, candidates=among, **form)
+        assert_ranks(found, group_distances(gallery, queries), 5)
     classes = group_distances(gallery, queries, labels=labels)
     assert_ranks(classify(index, queries, top_k=2, **form), classes, 2)
 
@@ -204,6 +228,7 @@ def test_ranking_every_coded_image_decodes_once_for_many_queries(monkeypatch):
     rng = np.random.default_rng(0)
     gallery, codebooks = rng.normal(size=(8, 64, 4)), rng.normal(size=(2, 4, 2)).astype("f4")
     index, scans = build_index(gallery, quantizer=Quantizer(codebooks)), []
-    monkeypatch.setattr("one_jax.engine.search.Scan", lambda *a: scans.append(1) or Scan(*a))
+    counted = "one_jax.engine.search.nearest_images"
+    monkeypatch.setattr(counted, lambda *given: scans.append(1) or nearest_images(*given))
     search(index, gallery, top_k=8)
     assert len(scans) == 1

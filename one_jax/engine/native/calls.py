@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Real, UInt8, UInt16, UInt32
+from jaxtyping import Array, Bool, Float, Int, Real, UInt8, UInt16
 
 from one_jax.arrays import Tensor
 from one_jax.engine.native.build import cpu_flags, native_build
@@ -19,7 +19,6 @@ MAX_SEGMENTS = 256
 _TARGETS = (
     "scan_tables",
     "scan_products",
-    "hamming_costs",
     "nearest_centroids",
     "winograd",
     "transformer_blocks",
@@ -78,14 +77,6 @@ def least_distances(
         rows = _as_stored(rows)
     call = _call("scan_products", (len(rows), len(queries)), jnp.float32)
     return call(queries.astype("f4"), codebooks.astype("f4"), rows, mask, rounded=rounded)
-
-
-def hamming_costs(
-    words: UInt32[Array, "images summaries 16"],
-    asked: UInt32[Array, "4 16"],
-    weights: Float[Array, " 4"],
-) -> Float[Array, " images"]:
-    return _call("hamming_costs", words.shape[:1], jnp.float32)(words, asked, weights.astype("f4"))
 
 
 def nearest_centroids(

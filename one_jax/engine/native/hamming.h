@@ -1,4 +1,5 @@
 // The cascade's first step, as `_hamming_costs` in engine/cascade.py.
+// It reads any number of signatures in place, so it is called directly and not through XLA.
 #pragma once
 
 #include "runtime.h"
@@ -26,25 +27,23 @@ INLINE Vector<int16_t, kAsked> differing_bits(const Signature& own, const Signat
   return load<Vector<int16_t, kAsked>>(&counts);
 }
 
-inline ffi::Error run(ffi::ThreadPool pool, ffi::AnyBuffer words, ffi::AnyBuffer queries,
-                      ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> result) {
-  Size images = words.dimensions()[0], summaries = words.dimensions()[1];
+extern "C" void hamming_costs(Size threads, const Signature* words, Size images, Size summaries,
+                              const Signature* queries, const float* weight, float* costs) {
+  OwnThreads pool{threads};
   in_parallel(pool, divide_up(images, kTaskImages), [&](Size task) {
     Signature asked[kAsked];
-    std::memcpy(asked, queries.untyped_data(), sizeof asked);
-    const float* weight = elements<float>(weights);
+    std::memcpy(asked, queries, sizeof asked);
     for (Size image = task * kTaskImages; image < std::min(images, (task + 1) * kTaskImages);
          ++image) {
-      const Signature* own = elements<Signature>(words) + image * summaries;
+      const Signature* own = words + image * summaries;
       prefetch(own + 8 * summaries, summaries * sizeof *own);
       auto least = differing_bits(own[0], asked);
       for (Size n = 1; n < summaries; ++n) least = smaller(least, differing_bits(own[n], asked));
       float cost = 0;
       for (int n = 0; n < kAsked; ++n) cost += least[n] * weight[n];
-      elements<float>(*result)[image] = cost;
+      costs[image] = cost;
     }
   });
-  return ffi::Error::Success();
 }
 
 }  // namespace hamming

@@ -17,7 +17,6 @@ extern "C" int lanes() { return kLanes; }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(scan_tables, scan::by_tables, of_three_arrays().Ret<Array>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(scan_products, scan::by_products,
                               of_three_arrays().Arg<Array>().Ret<Array>().Attr<bool>("rounded"));
-XLA_FFI_DEFINE_HANDLER_SYMBOL(hamming_costs, hamming::run, of_three_arrays().Ret<Array>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(nearest_centroids, centroids::run, of_three_arrays().Ret<Array>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(winograd, convolution::run, of_three_arrays().Ret<Array>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(transformer_blocks, transformer::run,

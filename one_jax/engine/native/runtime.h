@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -16,9 +17,24 @@ Element* elements(const ffi::AnyBuffer& buffer) {
   return static_cast<Element*>(buffer.untyped_data());
 }
 
+// In place of XLA's pool, for a kernel that is called directly.
+struct OwnThreads {
+  Size count;
+
+  Size num_threads() const { return count; }
+
+  template <class Work>
+  void Schedule(Work work) const {
+    try {
+      std::thread(work).detach();
+    } catch (const std::system_error&) {  // The caller then does this thread's share.
+    }
+  }
+};
+
 // Calls `task(0)` to `task(count - 1)`. Threads that are busy elsewhere are not waited for.
-template <class Task>
-void in_parallel(ffi::ThreadPool& pool, Size count, const Task& task) {
+template <class Pool, class Task>
+void in_parallel(Pool& pool, Size count, const Task& task) {
   struct Progress {
     std::atomic<Size> taken{0}, finished{0};
   };

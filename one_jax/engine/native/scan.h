@@ -12,23 +12,38 @@ constexpr int kRows = 6, kVectors = kRegisters == 32 ? 4 : 2;
 // Stored rows in one thread's task.
 constexpr int kTaskRows = 256;
 constexpr int kMostSegments = 256;
+constexpr Size kPrefetchedBytes = 1024;
 
+// They lie end to end from `data`, or else each at its own address.
 struct Images {
-  ffi::AnyBuffer rows;
+  const char* data;
+  const char* const* addresses;
   const bool* mask;
-  Size count, regions, width;
+  Size count, regions, width, element_bytes;
 
-  Images(ffi::AnyBuffer rows, ffi::AnyBuffer mask)
-      : rows(rows),
-        mask(elements<bool>(mask)),
-        count(rows.dimensions()[0]),
-        regions(rows.dimensions()[1]),
-        width(rows.dimensions()[2]) {}
+  static Images of(ffi::AnyBuffer rows, ffi::AnyBuffer mask) {
+    auto shape = rows.dimensions();
+    Size bytes = ffi::ByteWidth(rows.element_type());
+    return {
+        elements<char>(rows), nullptr, elements<bool>(mask), shape[0], shape[1], shape[2], bytes};
+  }
+
+  Size row_bytes() const { return width * element_bytes; }
+
+  const char* row(Size image, Size region) const {
+    return (addresses ? addresses[image] : data + image * regions * row_bytes()) +
+           region * row_bytes();
+  }
+
+  // The processor cannot guess where a scattered image starts.
+  void prefetch_start(Size image) const {
+    if (image < count) prefetch(row(image, 0), std::min(kPrefetchedBytes, regions * row_bytes()));
+  }
 
   // As `unpack_codes`. `spare` has room for them, in case they are not stored as they are.
-  const uint16_t* codes(Size row, Size segments, uint16_t* __restrict spare) const {
-    if (rows.element_type() == ffi::U16) return elements<uint16_t>(rows) + row * width;
-    const uint8_t *low = elements<uint8_t>(rows) + row * width, *high = low + segments;
+  const uint16_t* codes(const char* row, Size segments, uint16_t* __restrict spare) const {
+    if (element_bytes == 2) return reinterpret_cast<const uint16_t*>(row);
+    const uint8_t *low = reinterpret_cast<const uint8_t*>(row), *high = low + segments;
     Size half = width - segments;
     for (Size n = 0; n < segments; ++n) spare[n] = low[n];
     for (Size n = 0; n < half; ++n) spare[n] |= (high[n] & 15) << 8;
@@ -37,8 +52,8 @@ struct Images {
   }
 
   // Calls `task(first, stop)` on runs of the images. Padding at the end gets no threads.
-  template <class Task>
-  void in_runs(ffi::ThreadPool& pool, const Task& task) const {
+  template <class Pool, class Task>
+  void in_runs(Pool& pool, const Task& task) const {
     Size used = count, each = divide_up(kTaskRows, regions);
     while (used && !std::memchr(mask + (used - 1) * regions, true, regions)) --used;
     in_parallel(pool, divide_up(used, each),
@@ -46,21 +61,33 @@ struct Images {
   }
 };
 
+// A table of bytes, or the codebooks: `[segments, entries, width]`. Vectors have no segments.
+struct Book {
+  const void* data;
+  Size segments, entries, width;
+
+  static Book of(ffi::AnyBuffer buffer) {
+    auto shape = buffer.dimensions();
+    return shape.size() == 3 ? Book{buffer.untyped_data(), shape[0], shape[1], shape[2]} : Book{};
+  }
+};
+
 // A code fetches one row of the table: a byte for each of `Lanes` query regions.
-template <int Lanes>
-void look_up(ffi::ThreadPool& pool, ffi::AnyBuffer table, const Images& images, uint16_t* minima) {
+template <int Lanes, class Pool>
+void look_up(Pool& pool, const Book& table, const Images& images, uint16_t* minima) {
   constexpr int kBytes = std::min(Lanes, kVectorBytes), kParts = Lanes / kBytes;
   using Pairs = Vector<uint16_t, kBytes / 2>;
-  Size segments = table.dimensions()[0], entries = table.dimensions()[1];
+  Size segments = table.segments, entries = table.entries;
   images.in_runs(pool, [&](Size first, Size stop) {
     uint16_t spare[kMostSegments];
     for (Size image = first; image < stop; ++image) {
       Pairs least[kParts][2];
       for (auto& part : least) part[0] = part[1] = ~Pairs{};
-      for (Size row = image * images.regions; row < (image + 1) * images.regions; ++row) {
-        if (!images.mask[row]) continue;
-        const uint16_t* codes = images.codes(row, segments, spare);
-        const uint8_t* segment = elements<uint8_t>(table);
+      images.prefetch_start(image + 2);
+      for (Size region = 0; region < images.regions; ++region) {
+        if (!images.mask[image * images.regions + region]) continue;
+        const uint16_t* codes = images.codes(images.row(image, region), segments, spare);
+        const uint8_t* segment = static_cast<const uint8_t*>(table.data);
         // Pairs of bytes are summed whole, and the odd ones' share is taken out afterwards.
         Pairs whole[kParts] = {}, odd[kParts] = {};
 
@@ -83,29 +110,27 @@ void look_up(ffi::ThreadPool& pool, ffi::AnyBuffer table, const Images& images, 
   });
 }
 
-inline ffi::Error by_tables(ffi::ThreadPool pool, ffi::AnyBuffer table, ffi::AnyBuffer rows,
-                            ffi::AnyBuffer mask, ffi::Result<ffi::AnyBuffer> result) {
-  Size lanes = table.dimensions()[2];
-  auto* minima = elements<uint16_t>(*result);
-  std::fill_n(minima, result->element_count(), 0xffff);
-  auto scan = lanes == 32 ? look_up<32> : lanes == 64 ? look_up<64> : look_up<128>;
-  scan(pool, table, Images(rows, mask), minima);
-  return ffi::Error::Success();
+template <class Pool>
+void least_sums(Pool& pool, const Book& table, const Images& images, uint16_t* minima) {
+  Size lanes = table.width;
+  std::fill_n(minima, images.count * lanes, 0xffff);
+  auto scan = lanes == 32   ? look_up<32, Pool>
+              : lanes == 64 ? look_up<64, Pool>
+                            : look_up<128, Pool>;
+  scan(pool, table, images, minima);
 }
 
 // One stored row as floats, whether it is a vector of either width or codes.
 struct RowReader {
   const Images& images;
-  ffi::AnyBuffer codebooks;
+  Book codebooks;
 
-  void read(Size row, float* __restrict to) const {
-    if (images.rows.element_type() == ffi::F32) return copy(elements<float>(images.rows), row, to);
-    if (images.rows.element_type() == ffi::F16) return copy(elements<Half>(images.rows), row, to);
-    auto shape = codebooks.dimensions();
-    Size segments = shape[0], count = shape[1], width = shape[2];
+  void read(const char* row, float* __restrict to) const {
+    Size segments = codebooks.segments, count = codebooks.entries, width = codebooks.width;
+    if (!segments) return images.element_bytes == 4 ? copy<float>(row, to) : copy<Half>(row, to);
     uint16_t spare[kMostSegments];
     const uint16_t* codes = images.codes(row, segments, spare);
-    const float* codebook = elements<float>(codebooks);
+    const float* codebook = static_cast<const float*>(codebooks.data);
     for (Size n = 0; n < segments; ++n, codebook += count * width, to += width) {
       const float* codeword = codebook + std::min<Size>(codes[n], count - 1) * width;
       // A copy of a known size is one instruction, and any other is a call.
@@ -119,19 +144,14 @@ struct RowReader {
   }
 
   template <class Element>
-  void copy(const Element* rows, Size row, float* to) const {
-    const Element* from = rows + row * images.width;
+  void copy(const char* row, float* to) const {
+    const Element* from = reinterpret_cast<const Element*>(row);
     Size at = 0;
     for (; at + kLanes <= images.width; at += kLanes) store(to + at, widened(from + at));
     if (at == images.width) return;
     Element rest[kLanes] = {};
     std::copy(from + at, from + images.width, rest);
     store(to + at, widened(rest));
-  }
-
-  void prefetch_row(Size row) const {
-    Size bytes = images.width * ffi::ByteWidth(images.rows.element_type());
-    prefetch(elements<char>(images.rows) + row * bytes, bytes);
   }
 };
 
@@ -155,11 +175,15 @@ RowTerms prepare_row(Floats* row, Size vectors) {
   return {length, -2 * step};
 }
 
-template <class P>
-void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& reader,
-              float* minima) {
+struct Queries {
+  const float* data;
+  Size count, dim;
+};
+
+template <class P, class Pool>
+void multiply(Pool& pool, const Queries& queries, const RowReader& reader, float* minima) {
   const Images& images = reader.images;
-  Size count = queries.dimensions()[0], dim = queries.dimensions()[1];
+  Size count = queries.count, dim = queries.dim;
   Size vectors = divide_up(count, kLanes), padded = round_up(dim, kLanes);
   thread_local Scratch for_queries;
   Floats* lanes = for_queries.reserve<Floats>((1 + vectors) * padded);
@@ -167,7 +191,7 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
   std::vector<Packed<P>> packed(vectors);
   for (Size v = 0; v < vectors; ++v) {
     Size own = std::min<Size>(kLanes, count - v * kLanes);
-    into_lanes(elements<float>(queries) + v * kLanes * dim, own, dim, lanes, padded);
+    into_lanes(queries.data + v * kLanes * dim, own, dim, lanes, padded);
     packed[v].words = const_cast<Words*>(right.words) + v * right.steps;
     packed[v].pack(lanes, padded);
   }
@@ -182,14 +206,15 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
     };
     for (Size image = first; image < stop; ++image) {
       std::fill_n(least, vectors, filled(kInfinity));
-      for (Size row = image * images.regions, end = row + images.regions; row < end;) {
+      images.prefetch_start(image + 1);
+      for (Size region = 0; region < images.regions;) {
         int taken = 0;
-        for (; taken < kRows && row < end; ++row) {
-          if (!images.mask[row]) continue;
+        for (; taken < kRows && region < images.regions; ++region) {
+          if (!images.mask[image * images.regions + region]) continue;
           Floats* to = rows + taken * row_vectors;
           to[padded / kLanes - 1] = Floats{};
-          reader.read(row, reinterpret_cast<float*>(to));
-          reader.prefetch_row(row + kRows);
+          reader.read(images.row(image, region), reinterpret_cast<float*>(to));
+          prefetch(images.row(image, region + kRows), images.row_bytes());
           terms[taken++] = prepare_row<P>(to, padded / kLanes);
         }
         std::fill(terms + taken, terms + kRows, RowTerms{kInfinity, 0});
@@ -202,14 +227,40 @@ void multiply(ffi::ThreadPool& pool, ffi::AnyBuffer queries, const RowReader& re
 }
 
 // Squared distances, less the query's own squared length.
+template <class Pool>
+void least_distances(Pool& pool, const Queries& queries, const RowReader& reader, bool rounded,
+                     float* minima) {
+  std::fill_n(minima, reader.images.count * queries.count, kInfinity);
+  (rounded ? multiply<Int8, Pool> : multiply<Float32, Pool>)(pool, queries, reader, minima);
+}
+
+inline ffi::Error by_tables(ffi::ThreadPool pool, ffi::AnyBuffer table, ffi::AnyBuffer rows,
+                            ffi::AnyBuffer mask, ffi::Result<ffi::AnyBuffer> result) {
+  least_sums(pool, Book::of(table), Images::of(rows, mask), elements<uint16_t>(*result));
+  return ffi::Error::Success();
+}
+
 inline ffi::Error by_products(ffi::ThreadPool pool, ffi::AnyBuffer queries,
                               ffi::AnyBuffer codebooks, ffi::AnyBuffer rows, ffi::AnyBuffer mask,
                               ffi::Result<ffi::AnyBuffer> result, bool rounded) {
-  Images images(rows, mask);
-  std::fill_n(elements<float>(*result), result->element_count(), kInfinity);
-  auto scan = rounded ? multiply<Int8> : multiply<Float32>;
-  scan(pool, queries, RowReader{images, codebooks}, elements<float>(*result));
+  Queries asked{elements<float>(queries), queries.dimensions()[0], queries.dimensions()[1]};
+  least_distances(pool, asked, {Images::of(rows, mask), Book::of(codebooks)}, rounded,
+                  elements<float>(*result));
   return ffi::Error::Success();
+}
+
+// XLA would need scattered images copied into one buffer, so these two are called directly.
+extern "C" void least_sums_in_place(Size threads, const Book* table, const Images* images,
+                                    uint16_t* minima) {
+  OwnThreads pool{threads};
+  least_sums(pool, *table, *images, minima);
+}
+
+extern "C" void least_distances_in_place(Size threads, const Queries* queries,
+                                         const Book* codebooks, const Images* images, bool rounded,
+                                         float* minima) {
+  OwnThreads pool{threads};
+  least_distances(pool, *queries, {*images, *codebooks}, rounded, minima);
 }
 
 }  // namespace scan
