@@ -137,4 +137,6 @@ def _cheapest(costs: np.ndarray, count: int) -> np.ndarray:
     near = np.flatnonzero(costs < sample[min(2 * count // _SAMPLED_EVERY, len(sample) - 1)])
     if len(near) < count:
         near = np.flatnonzero(np.isfinite(costs))
-    return near[np.argsort(costs[near], stable=True)[:count]].astype(np.int32)
+    # No cost is negative, so their bits sort as they do. That is quicker than a stable argsort.
+    keys = np.sort(costs[near].view(np.int32).astype(np.int64) << 32 | near)
+    return keys[:count].astype(np.int32)

@@ -14,7 +14,7 @@ Adc = Literal["auto", "decode", "tables", "bytes"]
 # Query regions scanned together. Tables must stay in cache; products like to be large.
 _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 # With fewer stored regions for each codeword, making tables costs more than it saves.
-_TABLES_PAY_FROM = 8
+_TABLES_PAY_FROM, _TABLES_PAY_BESIDE_INT8 = 8, 16
 # Likewise for rescoring and for the cascade, in multiples of the shortlist.
 _BFLOAT16_PAYS_FROM, _INT8_PAYS_FROM = 8, 3
 _CASCADE_PAYS_FROM = 4
@@ -71,17 +71,18 @@ def plan_search(
     rough: Form | None = None
     if exact != "tables" and 0 < rescored < groups:
         pays = groups >= _BFLOAT16_PAYS_FROM * rescored * batch_size("bfloat16")
-        if _looks_up(index, adc, scanned):
+        int8 = precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer)
+        if _looks_up(index, adc, scanned, _TABLES_PAY_BESIDE_INT8 if int8 else _TABLES_PAY_FROM):
             rough = "bytes"
-        elif precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer):
+        elif int8:
             rough = "int8" if groups >= _INT8_PAYS_FROM * rescored * batch_size("int8") else None
         elif (pays or precision != "auto") and choose_precision(precision, devices) == "bfloat16":
             rough = "bfloat16"
     return SearchPlan(devices, shortlist, rough, exact, batch_size(rough or exact))
 
 
-def _looks_up(index: Index, adc: Adc, scanned: int) -> bool:
+def _looks_up(index: Index, adc: Adc, scanned: int, pays_from: int) -> bool:
     if index.quantizer is None or adc == "decode":
         return False
-    enough = _TABLES_PAY_FROM * index.quantizer.codebooks.shape[1]
+    enough = pays_from * index.quantizer.codebooks.shape[1]
     return adc == "bytes" or scanned * index.rows.shape[1] >= enough
