@@ -143,6 +143,18 @@ struct RowReader {
     }
   }
 
+  void prefetch_row(Size image, Size region) const {
+    if (region >= images.regions) return;
+    const char* row = images.row(image, region);
+    if (!codebooks.segments) return prefetch(row, images.row_bytes());
+    uint16_t spare[kMostSegments];
+    const uint16_t* codes = images.codes(row, codebooks.segments, spare);
+    for (Size n = 0; n < codebooks.segments; ++n)
+      prefetch(static_cast<const float*>(codebooks.data) +
+                   (n * codebooks.entries + codes[n]) * codebooks.width,
+               1);
+  }
+
   template <class Element>
   void copy(const char* row, float* to) const {
     const Element* from = reinterpret_cast<const Element*>(row);
@@ -160,19 +172,29 @@ struct RowTerms {
   float length, gain;
 };
 
-// Rounds the row to bytes in place, if that is the precision.
+// Rounds the rows to bytes in place, if that is the precision. They are summed side by side, so
+// that no sum waits for its last step.
 template <class P>
-RowTerms prepare_row(Floats* row, Size vectors) {
-  Floats squares = {}, largest = filled(1e-30f);
+void prepare_rows(Floats* rows, Size stride, Size vectors, RowTerms* terms) {
+  Floats squares[kRows] = {}, largest[kRows] = {};
   for (Size v = 0; v < vectors; ++v)
-    squares += row[v] * row[v], largest = larger(largest, absolute(row[v]));
-  float length = folded(squares, [](auto a, auto b) { return a + b; });
-  if constexpr (!std::is_same_v<P, Int8>) return {length, -2};
-  float step = folded(largest, [](auto a, auto b) { return larger(a, b); }) / Int8::kLeftRange;
-  for (Size v = 0; v < vectors; ++v)
-    store(reinterpret_cast<uint8_t*>(row) + v * kLanes,
-          lowest_bytes(Words(row[v] * (1 / step) + (kRounder + Int8::kLeftZero))));
-  return {length, -2 * step};
+    UNROLLED (r, kRows) {
+      Floats x = rows[r * stride + v];
+      squares[r] += x * x, largest[r] = larger(largest[r], absolute(x));
+    }
+  UNROLLED (r, kRows) terms[r] = {folded(squares[r], [](auto a, auto b) { return a + b; }), -2};
+  if constexpr (std::is_same_v<P, Int8>) {
+    float gains[kRows];
+    UNROLLED (r, kRows) {
+      float most = folded(largest[r], [](auto a, auto b) { return larger(a, b); });
+      float step = larger(most, 1e-30f) / Int8::kLeftRange;
+      terms[r].gain = -2 * step, gains[r] = 1 / step;
+    }
+    for (Size v = 0; v < vectors; ++v)
+      UNROLLED (r, kRows)
+        store(reinterpret_cast<uint8_t*>(rows + r * stride) + v * kLanes,
+              lowest_bytes(Words(rows[r * stride + v] * gains[r] + (kRounder + Int8::kLeftZero))));
+  }
 }
 
 struct Queries {
@@ -211,15 +233,16 @@ void multiply(Pool& pool, const Queries& queries, const RowReader& reader, float
         int taken = 0;
         for (; taken < kRows && region < images.regions; ++region) {
           if (!images.mask[image * images.regions + region]) continue;
-          Floats* to = rows + taken * row_vectors;
+          Floats* to = rows + taken++ * row_vectors;
           to[padded / kLanes - 1] = Floats{};
           reader.read(images.row(image, region), reinterpret_cast<float*>(to));
-          prefetch(images.row(image, region + kRows), images.row_bytes());
-          terms[taken++] = prepare_row<P>(to, padded / kLanes);
+          reader.prefetch_row(image, region + kRows);
         }
+        if (!taken) break;
+        std::fill(rows + taken * row_vectors, least, Floats{});
+        prepare_rows<P>(rows, row_vectors, padded / kLanes, terms);
         std::fill(terms + taken, terms + kRows, RowTerms{kInfinity, 0});
-        if (taken)
-          multiply_rows<P, kRows, kVectors>({rows, row_vectors * kVectorBytes}, 0, right, 0, lower);
+        multiply_rows<P, kRows, kVectors>({rows, row_vectors * kVectorBytes}, 0, right, 0, lower);
       }
       std::memcpy(minima + image * count, least, count * sizeof *minima);
     }
