@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from benchmarks.timing import cores
 from one_jax.core.pq import decode_pq, unpack_codes
 from one_jax.engine.cells import nearest_cells
 from one_jax.engine.kmeans import fit_kmeans
+from one_jax.lazy import cores
 from one_jax.model.model import Model
 from one_jax.model.recipes import query_weights
 from one_jax.progress import track

@@ -43,7 +43,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     largest = sizes[max(sizes)]
     return {
         "ratios": {"cascade": largest["exhaustive_seconds"] / largest["cascade_seconds"]},
-        "recall": largest["recall"],
+        **{name: largest[name] for name in ("recall", "recall_margin", "recall_queries")},
         "recall_images": max(sizes),
         "disk_bytes": largest["disk_bytes"],
         "sizes": sizes,

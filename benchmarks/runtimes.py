@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from benchmarks.timing import cores
+from one_jax.lazy import cores
 
 # They would report their use to their makers. OpenVINO's only switch for a process is `CI`.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}

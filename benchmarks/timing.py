@@ -21,6 +21,7 @@ from one_jax.backbone_specs import find_spec
 from one_jax.core.linalg import HIGHEST
 from one_jax.engine.native import calls as native
 from one_jax.errors import InputError
+from one_jax.lazy import cores
 
 ONE_JAX = sys.executable, "-m", "one_jax"
 # OpenMP and BLAS threads spin for a while after their work, which would slow the next contender.
@@ -83,10 +84,6 @@ def share_of_ceiling(backbone: str, passes_a_second: float, precision: str) -> f
 
 def best_ceiling() -> float:
     return max(map(ceiling, ("float32", "bfloat16")))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def machine() -> dict[str, Any]:

@@ -4,20 +4,23 @@
 
 PYTHON is an interpreter that has rclip 3.3. The photos are those of `benchmarks.indexing`. Each
 contender is a whole process that has run once before. `--seeded-peer` gives rclip a network of the
-same shape as its own, ViT-B/32 at 256 pixels in float32, which times it without its download.
+same shape as its own, ViT-B/32 at 256 pixels, in float32. That times it without its download.
 """
 
 import argparse
 import functools
 import itertools
 import os
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from benchmarks import timing
 from benchmarks.indexing import with_grain
 from benchmarks.photographs import add_data_flag, fill_folder, required_data
+from one_jax.errors import InputError
 
 _FEW = 8
 _RCLIP = "import sys, rclip.main; rclip.main.init_rclip(sys.argv[1], indexing_batch_size=8)"
@@ -46,6 +49,11 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             for file in state.glob("db.sqlite3*"):
                 file.unlink()
             timing.process(options.peer, "-c", _RCLIP, photos)
+            # It ends well even if every photo has failed.
+            with closing(sqlite3.connect(state / "db.sqlite3")) as stored:
+                [(count,)] = stored.execute("SELECT count(*) FROM images")
+            if count != len(list(photos.iterdir())):
+                raise InputError(f"rclip indexed only {count} photos; its messages say why")
 
         presets = {name: functools.partial(ours, name) for name in ("fast", "quick")}
         indexers: dict[str, Any] = {**presets, "rclip": rclip}

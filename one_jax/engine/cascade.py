@@ -138,5 +138,5 @@ def _cheapest(costs: np.ndarray, count: int) -> np.ndarray:
     if len(near) < count:
         near = np.flatnonzero(np.isfinite(costs))
     # No cost is negative, so their bits sort as they do. That is quicker than a stable argsort.
-    keys = np.sort(costs[near].view(np.int32).astype(np.int64) << 32 | near)
+    keys = np.sort(costs[near].astype(np.float32).view(np.int32).astype(np.int64) << 32 | near)
     return keys[:count].astype(np.int32)

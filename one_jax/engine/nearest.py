@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from one_jax.arrays import Segmented
 from one_jax.core.pq import Quantizer
@@ -46,18 +45,20 @@ def nearest_images(
     queries = np.asarray(batch.vectors).reshape(-1, batch.vectors.shape[-1])
     minima = (_by_tables if form == "bytes" else _by_products)(queries, index.quantizer, form)
 
-    def distances(some: np.ndarray) -> Float[np.ndarray, "queries images"]:
+    def ranked(some: np.ndarray) -> Ranking:
         runs = [(rows, some)] if isinstance(rows, np.ndarray) else rows.in_place(some)
         images = in_place.Images(runs, mask[some], index.quantizer is not None)
         found = minima(images).reshape(len(some), *weights.shape)
+        found[:, weights == 0] = 0
         means = np.einsum("iqr,qr->qi", np.maximum(found, 0, out=found), weights)
         visible = images.mask.any(axis=1) & (some != np.asarray(batch.leave_out)[:, None])
-        return np.where(visible, means, np.inf)
+        return best(np.where(visible, means, np.inf), top_k, np.broadcast_to(some, means.shape))
 
     image_bytes = math.prod(rows.shape[1:]) * rows.dtype.itemsize
     step = max(1, min(_STEP_BYTES // image_bytes, _STEP_MINIMA // len(queries)))
-    found = np.hstack([distances(some) for some in np.split(ids, range(step, len(ids), step))])
-    return best(found, top_k, np.broadcast_to(ids, found.shape))
+    steps = map(ranked, np.split(ids, range(step, len(ids), step)))
+    kept, distances = map(np.hstack, zip(*steps, strict=True))
+    return best(distances, top_k, kept)
 
 
 def _by_products(

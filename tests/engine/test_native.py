@@ -21,6 +21,7 @@ from one_jax.engine import cascade
 from one_jax.engine.native import build, in_place
 from one_jax.engine.native import calls as native
 from one_jax.engine.pq import pack_codes
+from one_jax.errors import InputError
 from one_jax.pixels import blobs
 from tests.tiny import scenery
 
@@ -83,6 +84,18 @@ def test_kernel_of_products(rng, rows, count, dim):
         images, order = scattered(rng, stored, mask, coded=rows == "codes")
         direct = in_place.least_distances(queries, codebooks, images, rounded=rounded)
         np.testing.assert_allclose(direct, np.asarray(found)[order], atol=1e-5 * dim)
+
+
+@pytest.mark.parametrize(
+    "other", [(4, 2, 8, "f4"), (4, 3, 6, "f4"), (4, 3, 8, "f2"), (2, 3, 8, "f4")]
+)
+def test_a_segment_of_another_shape_is_not_read(rng, other):
+    runs = [(np.zeros(shape, kind), np.array([3])) for *shape, kind in ((4, 3, 8, "f4"), other)]
+    with pytest.raises(InputError, match="shape"):
+        in_place.Images(runs, np.ones((2, 3), bool), coded=False)
+    images = in_place.Images(runs[:1], np.ones((1, 3), bool), coded=False)
+    with pytest.raises(InputError, match="shape"):
+        in_place.least_distances(np.zeros((1, 7)), None, images, rounded=False)
 
 
 def test_kernel_of_bits(rng):

@@ -4,7 +4,6 @@ They are called directly, so nothing is copied, padded or compiled.
 """
 
 import ctypes
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,8 +11,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8, UInt16
 
 from one_jax.engine.native.build import native_build
-
-_THREADS = ctypes.c_int64(os.cpu_count() or 1)
+from one_jax.errors import InputError, option
+from one_jax.lazy import cores
 
 
 class Images:
@@ -27,10 +26,17 @@ class Images:
     ) -> None:
         self._runs = [_readable(*run, coded) for run in runs]
         starts = (a.ctypes.data + own.astype(np.intp) * a.strides[0] for a, own in self._runs)
-        self._addresses, self.mask = np.concatenate(list(starts)), np.ascontiguousarray(mask)
+        self._addresses, self.mask = np.concatenate(list(starts)), np.ascontiguousarray(mask, bool)
         first = self._runs[0][0]
+        self.width = first.shape[2]
+        _require(
+            all(
+                (a.shape[1:], a.dtype) == ((mask.shape[1], self.width), first.dtype)
+                for a, _ in self._runs
+            )
+        )
         self.fields = _struct(
-            None, self._addresses, self.mask, *mask.shape, first.shape[2], first.itemsize
+            None, self._addresses, self.mask, *mask.shape, self.width, first.itemsize
         )
 
 
@@ -38,6 +44,7 @@ def least_sums(
     table: UInt8[np.ndarray, "segments entries lanes"], images: Images
 ) -> UInt16[np.ndarray, "images lanes"]:
     """As in `calls.py`."""
+    _require(_holds_codes(images, len(table)))
     table, minima = np.ascontiguousarray(table), np.empty((len(images.mask), table.shape[2]), "u2")
     _call("least_sums_in_place", _struct(table, *table.shape), images.fields, _address(minima))
     return minima
@@ -51,6 +58,11 @@ def least_distances(
     rounded: bool,
 ) -> Float[np.ndarray, "images queries"]:
     """As in `calls.py`."""
+    _require(
+        images.width == queries.shape[1]
+        if codebooks is None
+        else _holds_codes(images, len(codebooks))
+    )
     book = np.zeros((0, 0, 0)) if codebooks is None else codebooks
     queries, book = (np.ascontiguousarray(own, np.float32) for own in (queries, book))
     minima = np.empty((len(images.mask), len(queries)), np.float32)
@@ -73,13 +85,26 @@ def hamming_costs(
 
 def _readable(rows: np.ndarray, own: np.ndarray, coded: bool) -> tuple[np.ndarray, np.ndarray]:
     """Rows of another type or layout than the kernels' are copied."""
-    if len(own) and not 0 <= own.min() <= own.max() < len(rows):
-        raise IndexError("an image lies outside its array")
+    _require(rows.ndim == 3 and 0 <= own.min() <= own.max() < len(rows))
     narrow, wide = (np.uint8, np.uint16) if coded else (np.float16, np.float32)
     if rows.dtype in (narrow, wide) and rows[:1].flags.c_contiguous:
         return rows, own
     kind = narrow if rows.dtype == narrow else wide
     return np.ascontiguousarray(rows[own], kind), np.arange(len(own))
+
+
+def _holds_codes(images: Images, segments: int) -> bool:
+    """Packed codes have half a byte more each."""
+    return images.width in (segments, segments + -(-segments // 2))
+
+
+def _require(fits: bool) -> None:
+    """The kernels check nothing, and would read past the end."""
+    if not fits:
+        raise InputError(
+            "the database's rows do not have the shape that its models give; build it again or, "
+            f"if it is a stored index, update it with {option('rehash', True)}"
+        )
 
 
 def _address(array: np.ndarray) -> ctypes.c_void_p:
@@ -93,4 +118,4 @@ def _struct(*fields: np.ndarray | int | None) -> Any:
 
 
 def _call(name: str, *arguments: Any) -> None:
-    getattr(native_build().library, name)(_THREADS, *arguments)
+    getattr(native_build().library, name)(ctypes.c_int64(cores()), *arguments)

@@ -42,13 +42,13 @@ void in_parallel(Pool& pool, Size count, const Task& task) {
   auto work = [progress, count, &task] {
     for (Size number; (number = progress->taken++) < count; ++progress->finished) task(number);
   };
-  for (Size helper = 1; helper < std::min(pool.num_threads(), count); ++helper)
+  for (Size helper = 1; helper < std::min(pool.num_threads(), count - progress->taken); ++helper)
     pool.Schedule(decltype(work)(work));
   work();
   while (progress->finished < count) std::this_thread::yield();
 }
 
-// Aligned memory, which is meant to be `thread_local`: fresh pages cost more than a small call.
+// Aligned memory, best `thread_local` on XLA's threads: fresh pages cost more than a small call.
 class Scratch {
  public:
   template <class Element>

@@ -207,7 +207,7 @@ void multiply(Pool& pool, const Queries& queries, const RowReader& reader, float
   const Images& images = reader.images;
   Size count = queries.count, dim = queries.dim;
   Size vectors = divide_up(count, kLanes), padded = round_up(dim, kLanes);
-  thread_local Scratch for_queries;
+  Scratch for_queries;
   Floats* lanes = for_queries.reserve<Floats>((1 + vectors) * padded);
   Right right{reinterpret_cast<Words*>(lanes + padded), vectors, padded / P::kPerWord};
   std::vector<Packed<P>> packed(vectors);
@@ -218,7 +218,7 @@ void multiply(Pool& pool, const Queries& queries, const RowReader& reader, float
     packed[v].pack(lanes, padded);
   }
   images.in_runs(pool, [&](Size first, Size stop) {
-    thread_local Scratch scratch;
+    Scratch scratch;
     Size row_vectors = padded / kLanes + 1;
     Floats* rows = scratch.reserve<Floats>(kRows * row_vectors + vectors);
     Floats* least = rows + kRows * row_vectors;
