@@ -11,7 +11,7 @@ import one_jax as oj
 from one_jax.backbones import backbone
 from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import find_network
-from one_jax.engine import cascade, index, pages, scan, search, signatures
+from one_jax.engine import cascade, index, nearest, pages, scan, signatures
 from one_jax.engine.kernels import product_kernel, table_kernel
 from one_jax.model.passes import describe_cropped, describe_pooled
 from tests.engine.brute_force import FORMS, assert_ranks, database, group_distances
@@ -114,7 +114,7 @@ def test_large_steps_give_the_same_ranking(coded, form):
 def test_many_codes_are_looked_up_by_default(monkeypatch):
     built, gallery, queries = database(0, coded=True)
     forms, prepare = [], scan.Scan
-    monkeypatch.setattr(search, "Scan", lambda *given: forms.append(given[3]) or prepare(*given))
+    monkeypatch.setattr(nearest, "Scan", lambda *given: forms.append(given[3]) or prepare(*given))
     assert_ranks(oj.search(built, queries, top_k=5), group_distances(gallery, queries), 5)
     assert (forms[0], forms[-1]) == ("bytes", "float32")
 

@@ -97,7 +97,7 @@ def test_every_place_of_a_thing_is_found_and_an_absent_thing_is_not(tmp_path, ca
         page,
     )
     assert main(list(map(str, arguments))) == 0
-    assert page.read_text().count("<small>likely") == 4
+    assert page.read_text().count("<small>likely") == len(likely.matches)
     peer = COCOeval(known := COCO(data / "boxes.json"), known.loadRes(str(results)), "bbox")
     peer.params.catIds = [1]
     peer.evaluate(), peer.accumulate()
