@@ -25,7 +25,8 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: Any = RATE, **op
         stream: Any = file.add_stream("libx264", fractions.Fraction(rate), settings)
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width = (side // 2 * 2 for side in pixels.shape[:2])
+                encoder = stream.codec_context
+                encoder.height, encoder.width = (side // 2 * 2 for side in pixels.shape[:2])
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         file.mux(stream.encode())
     return path

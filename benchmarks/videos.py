@@ -147,7 +147,7 @@ def _speed(data: Path, work: Path) -> dict[str, Any]:
 
     def decode() -> None:
         with av.open(str(video)) as file:
-            file.streams.video[0].thread_type = "AUTO"
+            file.streams.video[0].codec_context.thread_type = "AUTO"
             sum(1 for _ in file.decode(video=0))
 
     index()

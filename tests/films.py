@@ -45,7 +45,7 @@ def write(path, frames, codec="libx264", *, times=None, sound=None, tags=(), set
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
         settings = {"crf": 20, "preset": "veryfast", "g": 25} | quiet | options
         stream = file.add_stream(codec, RATE, {name: str(own) for name, own in settings.items()})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         tick = fractions.Fraction(1, RATE if times is None else 1000)
         stream.codec_context.time_base = tick
         if setup:

@@ -90,8 +90,11 @@ def read_contents(video: Video, file: IO[bytes]) -> Contents:
         )
         for own in container.streams
     }
-    audible = (own for own in container.streams.audio if own.codec_context)
-    sounds = {own: (tracks[own], own.channels, own.codec.lossless) for own in audible}
+    sounds = {
+        own: (tracks[own], decoder.channels, decoder.codec.lossless)
+        for own in container.streams.audio
+        if (decoder := own.codec_context)
+    }
     facts = set(_tags(container.metadata)).union(*(_tags(own.metadata) for own in tracks))
     for stream in tracks.keys() - sounds.keys() - {video.stream}:
         what = "subtitles" if stream.type == "subtitle" else "a further track"
@@ -120,7 +123,7 @@ def sound(
     """A second at a time, in stereo unless more `channels` are asked for."""
     import av
 
-    layout = "stereo" if channels <= 2 else video.container.streams[stream].layout
+    layout = "stereo" if channels <= 2 else video.container.streams[stream].codec_context.layout
     resampler = av.AudioResampler("fltp", layout, SOUND_RATE, SOUND_RATE)
     for packet in (own for own in video.packets() if own.stream.index == stream):
         yield from (

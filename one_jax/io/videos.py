@@ -61,11 +61,12 @@ class Video:
         self._scalers, limit = dict[object, Any](), int(min(max_pixels, MAX_FRAME_PIXELS))
         # A decoder pads a frame, so its own limit is only a backstop for the one below.
         bounded = {"max_pixels": str(2 * MAX_FRAME_PIXELS)}
+        # PyAV 19 always keeps a tag's bytes that are no UTF-8, and has dropped this argument.
+        is_old = int(av.__version__.partition(".")[0]) < 19
+        lossless = {"metadata_errors": "surrogateescape"} if is_old else {}
         file.seek(0)
         try:
-            self.container = av.open(
-                file, "r", options=_CONFINED | _ALL_TAGS | bounded, metadata_errors="replace"
-            )
+            self.container = av.open(file, "r", options=_CONFINED | _ALL_TAGS | bounded, **lossless)
         except (av.FFmpegError, OSError) as error:
             raise OSError(
                 "it is no MP4, MOV, MKV, WebM, AVI or MTS video, or is cut short"
@@ -73,12 +74,13 @@ class Video:
         with contextlib.ExitStack() as unless_sound:
             unless_sound.callback(self.container.close)
             self.stream = self._picture_stream(limit)
-            self.stream.codec_context.options, self.stream.thread_type = bounded, "AUTO"
+            codec = self.stream.codec_context
+            codec.options, codec.thread_type = bounded, "AUTO"
             self._origin = (self.container.start_time or 0) / av.time_base
             self.duration = self._stated_length() or self.survey()[0]
             _check_length(self.duration, 0)
             first = next(self.frames()).decoded
-            self._orientation, codec = _orientation(first), self.stream.codec_context
+            self._orientation = _orientation(first)
             is_wide = codec.color_primaries in _WIDE_PRIMARIES or codec.color_trc in _HDR_TRANSFERS
             self.wide_colours = (codec.color_primaries, codec.color_trc) if is_wide else None
             self.size, self.taken = self._upright(self._shown(first)), self._date()
@@ -198,10 +200,10 @@ class Video:
         cover = self._av.stream.Disposition.attached_pic
         if not (streams := [s for s in self.container.streams.video if cover not in s.disposition]):
             raise OSError("it holds no moving picture")
-        if not (known := [own for own in streams if own.codec_context]):
+        pixels = {s: codec.width * codec.height for s in streams if (codec := s.codec_context)}
+        if not pixels:
             raise OSError("its codec is unknown")
-        stream = max(known, key=lambda own: own.width * own.height)
-        if stream.width * stream.height > limit:
+        if pixels[stream := max(pixels, key=pixels.__getitem__)] > limit:
             raise OSError(f"a frame has more pixels than the limit of {limit / 1e6:.3g} million")
         return stream
 

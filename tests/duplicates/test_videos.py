@@ -79,6 +79,15 @@ def test_an_original_is_no_spare_of_what_was_made_from_it(tmp_path, seen, percen
     assert not any(path.endswith("original.mp4") for path in group.spares)
 
 
+def test_captions_that_are_no_utf8_are_told_apart(tmp_path):
+    for name, quality, title in ("a", 16, b"p\xe8re"), ("b", 27, b"p\xe9re"), ("c", 27, b"p\xe8re"):
+        path = films.write(tmp_path / f"{name}.mp4", FRAMES, tags={"title": "p?re"}, crf=quality)
+        path.write_bytes(path.read_bytes().replace(b"p?re", title))
+    [group] = find_duplicates(tmp_path, progress=False)
+    assert not any(path.endswith("b.mp4") for path in group.spares)
+    assert any(path.endswith("c.mp4") for path in group.spares)
+
+
 def test_lossy_sound_does_not_hold_lossless_sound(tmp_path, seen):
     films.write(tmp_path / "master.mkv", seen, sound=TUNE, sound_codec="flac", crf=27)
     assert kinds(tmp_path) == [[("original.mp4", "keep"), ("master.mkv", "variant")]]

@@ -78,11 +78,11 @@ def test_it_is_turned_as_its_matrix_says_and_has_square_pixels(tmp_path, quarter
 
 def test_hdr_paper_is_white_and_its_grey_is_not_washed_out(tmp_path):
     def pq(stream):
-        stream.pix_fmt, stream.codec_context.color_trc = "yuv420p10le", 16
+        stream.codec_context.pix_fmt, stream.codec_context.color_trc = "yuv420p10le", 16
 
     # By ITU-R BT.2408, paper is at 58% of PQ's signal and a grey card at 38%.
     chart = np.uint8([0.58 * 255, 0.38 * 255]).repeat(64)[None, :, None].repeat(64, 0).repeat(3, 2)
-    shown = read_image(films.write(tmp_path / "a.mov", [chart] * 2, "libx265", setup=pq)).image
+    shown = read_image(films.write(tmp_path / "a.mov", [chart] * 3, "libx265", setup=pq)).image
     assert shown.getpixel((20, 30))[1] > 240
     assert shown.getpixel((100, 30))[1] == pytest.approx(100, abs=8)
 
