@@ -6,6 +6,7 @@ from one_jax.engine.blocks import next_power_of_two, previous_power_of_two
 from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.engine.index import Index
 from one_jax.engine.kernels import Form, runs_natively
+from one_jax.engine.native import calls as native
 from one_jax.engine.queries import Request
 from one_jax.settings import check_choice
 
@@ -14,10 +15,11 @@ Adc = Literal["auto", "decode", "tables", "bytes"]
 # Query regions scanned together. Tables must stay in cache; products like to be large.
 _PRODUCT_REGIONS, _TABLE_REGIONS = 1024, 128
 # With fewer stored regions for each codeword, making tables costs more than it saves.
-_TABLES_PAY_FROM, _TABLES_PAY_BESIDE_INT8 = 8, 16
+_TABLES_PAY_FROM, _TABLES_PAY_WITH_AVX512 = 8, 16
 # Likewise for rescoring and for the cascade, in multiples of the shortlist.
 _BFLOAT16_PAYS_FROM, _INT8_PAYS_FROM = 8, 3
 _CASCADE_PAYS_FROM = 4
+_AVX512_LANES = 16
 
 
 class SearchPlan(NamedTuple):
@@ -72,7 +74,8 @@ def plan_search(
     if exact != "tables" and 0 < rescored < groups:
         pays = groups >= _BFLOAT16_PAYS_FROM * rescored * batch_size("bfloat16")
         int8 = precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer)
-        if _looks_up(index, adc, scanned, _TABLES_PAY_BESIDE_INT8 if int8 else _TABLES_PAY_FROM):
+        wide = int8 and native.lanes() >= _AVX512_LANES
+        if _looks_up(index, adc, scanned, _TABLES_PAY_WITH_AVX512 if wide else _TABLES_PAY_FROM):
             rough = "bytes"
         elif int8:
             rough = "int8" if groups >= _INT8_PAYS_FROM * rescored * batch_size("int8") else None

@@ -17,6 +17,23 @@ INLINE Vector<int16_t, kAsked> differing_bits(const Signature& own, const Signat
   UNROLLED (n, kAsked)
     lanes += _mm512_popcnt_epi64(load<__m512i>(own) ^ load<__m512i>(asked[n])) << 16 * n;
   counts = _mm512_reduce_add_epi64(lanes);
+#elif defined(__AVX2__)
+  // A shuffle looks up the count of each half of a byte.
+  const __m256i table =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+  auto nibbles = [](const uint64_t* words, int part) {
+    return _mm256_srli_epi64(load<__m256i>(words + part / 2 * 4), part % 2 * 4) &
+           _mm256_set1_epi8(15);
+  };
+  __m256i lanes = {};
+  UNROLLED (n, kAsked) {
+    __m256i bytes = {};
+    UNROLLED (part, 4)
+      bytes += _mm256_shuffle_epi8(table, nibbles(own, part) ^ nibbles(asked[n], part));
+    lanes += _mm256_sad_epu8(bytes, __m256i{}) << 16 * n;
+  }
+  __m128i halves = _mm256_castsi256_si128(lanes) + _mm256_extracti128_si256(lanes, 1);
+  counts = (halves + _mm_unpackhi_epi64(halves, halves))[0];
 #else
   UNROLLED (n, kAsked) {
     uint64_t count = 0;
