@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         noun = "file" if arguments.copy else "link"
     for path, reason in done.skipped.items():
         log.warning("skipped %s: %s", path, reason)
-    summary = f"wrote {counted(done.written, noun)}; {done.unchanged:,} were right already"
+    summary = f"wrote {counted(done.written, noun)}; {done.unchanged:,} needed no change"
     print(json.dumps(dataclasses.asdict(done)) if arguments.json else summary)
     if done.skipped:
         raise InputError(f"left out {counted(len(done.skipped), 'photo')}, as named above")

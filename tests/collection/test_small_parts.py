@@ -113,9 +113,11 @@ def test_a_verdict_says_what_was_looked_at(album):
     large(4).save(file)
     assert verdict(part) == (False, "not verified: b.jpg has changed since it was indexed")
     file.unlink()
-    assert verdict(part) == (False, "not verified: b.jpg is offline")
+    assert verdict(part) == (False, "not verified: b.jpg is missing")
     file.mkdir()
     assert verdict(part) == (False, "not verified: b.jpg cannot be read")
+    album.photos.rename(album.photos.with_name("unplugged"))
+    assert verdict(part) == (False, "not verified: b.jpg is offline")
 
 
 def test_a_small_part_is_found_within_a_screenshot(album):
@@ -168,7 +170,7 @@ def test_no_part_that_is_found_is_called_absent_once_its_source_cannot_be_read(a
     assert {search(album, part)[0].verdict[-20:] for part in found} == {"b.jpg cannot be read"}
 
 
-def test_offline_copies_do_not_hide_one_that_is_there(tmp_path):
+def test_missing_copies_do_not_hide_one_that_is_there(tmp_path):
     album, picture = Album.under(tmp_path, scenes=3, views=1), scenery(50)
     for quality in range(90, 96):
         picture.save(album.photos / f"away{quality}.jpg", quality=quality)
@@ -178,7 +180,7 @@ def test_offline_copies_do_not_hide_one_that_is_there(tmp_path):
         file.unlink()
     result, found = search(album, picture)
     assert (found, result.checked) == (["here.jpg"], True)
-    assert list(result.scope.unchecked.values()) == ["is offline"] * 6
+    assert list(result.scope.unchecked.values()) == ["is missing"] * 6
 
 
 @pytest.mark.parametrize(("start", "fill"), [(-200, 0), (-200, 255), (-400, 7)])

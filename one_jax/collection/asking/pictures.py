@@ -109,8 +109,10 @@ def _unchecked(
             changed = snapshot.has_changed(entry)
         if changed:
             yield path, "has changed since it was indexed"
+        elif snapshot.roots.is_offline(entry.path):
+            yield path, "is offline"
         elif changed is None or row in unreadable:
-            yield path, "is offline" if snapshot.is_offline(entry) else "cannot be read"
+            yield path, "is missing" if snapshot.is_offline(entry) else "cannot be read"
 
 
 def nearest_matches(
