@@ -9,11 +9,11 @@ from tests.page.acts import button, label, press, saved, to_view, type_keys
 
 def test_from_a_folder_to_words_and_labels(launch, browser, request, tmp_path):
     request.getfixturevalue("example_photos")
-    expect.set_options(timeout=300_000)
+    expect.set_options(timeout=120_000)
     own = {"XDG_DATA_HOME": str(tmp_path / "data")}
     server = launch("serve", "photos", "--watch", "--port=0", "--no-browser", **own)
     try:
-        (page := browser.new_page()).set_default_timeout(300_000)
+        (page := browser.new_page()).set_default_timeout(120_000)
         page.goto(server.stdout.readline().rpartition(" ")[2].strip())
         expect(page.locator(".tile img")).to_have_count(6)
         to_view(page, "Status")
@@ -22,7 +22,8 @@ def test_from_a_folder_to_words_and_labels(launch, browser, request, tmp_path):
 
         to_view(page, "Search")
         page.get_by_label("Words to look for").click()
-        type_keys(page, "a cup of coffee\t ")
+        type_keys(page, "a cup of coffee")
+        press(page, "Tab")
         page.get_by_label("Folder").select_option(index=1)
         expect(page.get_by_label("Words to look for")).to_have_value("a cup of coffee")
         expect(page.locator('.card:first-child[title*="cup"]')).to_be_visible()
