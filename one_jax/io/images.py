@@ -193,6 +193,8 @@ def opened(source: ImageSource) -> Iterator[IO[bytes]]:
 def _as_unreadable(name: str) -> Iterator[None]:
     try:
         yield
+    except UnreadableImageError:  # Of another file that is open at the same time.
+        raise
     except UnidentifiedImageError as error:
         reason = "it is not an image in a supported format, or it is cut short"
         raise UnreadableImageError(name, reason) from error

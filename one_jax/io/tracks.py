@@ -104,7 +104,8 @@ def read_contents(video: Video, file: IO[bytes]) -> Contents:
         facts.add(Fact("chapters", start, own["metadata"].get("title")))
     first = next(video.frames()).decoded
     # Such as HDR's settings, captions, and the marks of stereo or 360-degree video.
-    kinds = {kind.name for kind in first.side_data.keys()} - _STORAGE_SIDE_DATA  # noqa: SIM118
+    # Some releases of PyAV list the data, and others their types.
+    kinds = {getattr(own, "type", own).name for own in first.side_data} - _STORAGE_SIDE_DATA
     facts |= {Fact(OTHER, kind, None) for kind in kinds}
     if video.wide_colours:
         facts.add(Fact("wide colours", None, video.wide_colours))

@@ -15,6 +15,7 @@ from one_jax.io.images import (
     content_hash,
     cut_box,
     later_frames,
+    opened,
     read_image,
 )
 from tests.io.pictures import PHOTO, exif, gap, pixels
@@ -224,3 +225,11 @@ def test_later_frames(tmp_path, suffix):
     frames = [PHOTO, ImageOps.mirror(PHOTO), ImageOps.invert(PHOTO)]
     PHOTO.save(path := tmp_path / f"a.{suffix}", save_all=True, append_images=frames[1:])
     assert max(gap(*pair) for pair in zip(later_frames(path), frames[1:], strict=True)) < 6
+
+
+def test_of_two_open_files_only_the_unreadable_one_is_named(tmp_path):
+    (sound := tmp_path / "sound.jpg").touch()
+    with pytest.raises(UnreadableImageError) as raised, opened(sound):
+        read_image(tmp_path / "absent.jpg")
+    assert "absent.jpg" in str(raised.value)
+    assert "sound.jpg" not in str(raised.value)
