@@ -20,6 +20,8 @@ def _main() -> int:
 
 def _leave(*_: object) -> None:
     """At once: an index survives even a kill, and JAX's import does not survive an exception."""
+    # Under a cap on memory, Ctrl-C comes both from the terminal and from the process that watches.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.write(sys.stderr.fileno(), b"\ninterrupted; run this again to go on from the last save\n")
     os._exit(130)
 

@@ -69,10 +69,12 @@ def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if passed_on or os.read(heard, 1) or -status in (*stops, signal.SIGKILL):
+    log.seek(0)
+    if passed_on or -status in stops or (status >= 0 and os.read(heard, 1)):
+        # A command that failed has said why, in its one line.
+        sys.stderr.buffer.write(b"" if status else log.read())
         return status if status >= 0 else 128 - status
     with tempfile.NamedTemporaryFile(prefix="one-jax-", suffix=".log", delete=False) as kept:
-        log.seek(0)
         kept.write(log.read() + f"\nexit status {status}\n".encode())
     print(
         f"error: the command failed, perhaps because its memory is limited to {cap / 1e9:,.1f} GB; "

@@ -96,7 +96,7 @@ class Meanings(Descriptors):
         from one_jax.model.words import WordEncoder
 
         announce_download(state.text_weights)
-        backbone = WordEncoder(state.text_weights, precision=state.recipe.precision).backbone
+        backbone = WordEncoder(state.text_weights, precision=state.text_precision).backbone
         if state.text_hash not in (None, backbone.fingerprint):
             remedy = spelt("text=False", "--no-text")
             raise InputError(

@@ -339,7 +339,7 @@ class Collection:
     @functools.cached_property
     def _words(self) -> WordEncoder:
         state = self._snapshot.state
-        return WordEncoder(state.text_weights, precision=state.recipe.precision)
+        return WordEncoder(state.text_weights, precision=state.text_precision)
 
     @functools.cached_property
     def _labelled(self) -> Labelled:

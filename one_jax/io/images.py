@@ -23,12 +23,15 @@ from one_jax.settings import MAX_PIXELS
 ImageSource: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
 
+_NO_MEMORY = "there is not enough memory to decode it; free some or raise its limit, and try again"
+
 
 class UnreadableImageError(InputError):
     """An image that cannot be decoded; `reason` says why without naming it."""
 
     def __init__(self, name: str, reason: str) -> None:
-        remedy = "" if "pip install" in reason else "; replace the image or leave it out"
+        has_remedy = "pip install" in reason or reason == _NO_MEMORY
+        remedy = "" if has_remedy else "; replace the image or leave it out"
         super().__init__(f"cannot read {name}: {reason}{remedy}")
         self.reason = reason
 
@@ -199,7 +202,7 @@ def _as_unreadable(name: str) -> Iterator[None]:
         reason = "it is not an image in a supported format, or it is cut short"
         raise UnreadableImageError(name, reason) from error
     except MemoryError as error:
-        raise UnreadableImageError(name, "there is not enough memory to decode it") from error
+        raise UnreadableImageError(name, _NO_MEMORY) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise UnreadableImageError(name, " ".join(reason.split())) from error

@@ -5,7 +5,7 @@ import os
 from jaxtyping import Float
 
 from one_jax.arrays import Tensor
-from one_jax.backbone_specs import OWN, SPECS, has_taps
+from one_jax.backbone_specs import OWN, SPECS, has_taps, is_transformer
 from one_jax.backbones.backbone import Backbone
 from one_jax.core.regions import Regions
 from one_jax.engine.grid import grid_regions, region_weights
@@ -48,8 +48,10 @@ def naming_backbone(recipe: Recipe, backbone: Backbone | None, width: int) -> Re
     if backbone is not None:
         name = OWN if backbone.taps and not has_taps(backbone.name) else backbone.name
         own = {"backbone": name, "image_size": backbone.size, "taps": backbone.taps}
-        in_floats = recipe.precision == "int8" != backbone.precision
-        return adjusted(recipe, **own, precision="auto") if in_floats else adjusted(recipe, **own)
+        in_bytes = backbone.precision == "int8" and is_transformer(name)
+        if in_bytes != (recipe.precision == "int8"):
+            own["precision"] = "int8" if in_bytes else "auto"
+        return adjusted(recipe, **own)
     named = [spec for spec in SPECS if recipe.backbone in (spec.name, spec.repository)]
     each, pooled = width / (1 + len(recipe.taps)), recipe.mode == "pooled"
     if all(each == (spec.map_width if pooled else spec.descriptor_width) for spec in named):

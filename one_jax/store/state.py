@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from one_jax.io.kinds import DOCUMENTS, VIDEOS
-from one_jax.settings import DESCRIPTOR_VERSION, MAX_PIXELS, Recipe
+from one_jax.settings import DESCRIPTOR_VERSION, MAX_PIXELS, NetworkPrecision, Recipe
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class State:
         text: whether the index keeps a column for words.
         text_weights: where the user's own weights for that were last found.
         text_hash: SHA-256 of those weights.
+        text_precision: of the network that made that column.
         columns: the family of each column that is kept beside the generation's.
         changes: how many pictures have ever been added or dropped.
         sought: the value of `changes` up to which new images were compared with waiting labels.
@@ -83,6 +84,7 @@ class State:
     text: bool = False
     text_weights: str | None = None
     text_hash: str | None = None
+    text_precision: NetworkPrecision = "auto"
     columns: list[str] = field(default_factory=list)
     changes: int = 0
     sought: int = 0

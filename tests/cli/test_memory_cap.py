@@ -1,10 +1,14 @@
+import errno
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from one_jax import InputError
+from one_jax.io.images import read_image
 from tests.tiny import scenery
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limits")
@@ -46,6 +50,8 @@ def test_too_little_memory_to_start_is_one_line(tmp_path, kilobytes):
     ("code", "details"),
     [
         ("os.write(2, b'Check failed') and os.abort()", "Check failed"),
+        ("os.kill(os.getpid(), 9)", "exit status -9"),
+        ("__import__('atexit').register(os.abort) and 0", "exit status -6"),
         ("os._exit(127)", "exit status 127"),
         ("{}['absent']", "KeyError: 'absent'"),
     ],
@@ -69,6 +75,26 @@ def test_a_command_that_fits_keeps_its_output_and_status(end):
     running = watching(f"print('out') or print('said', file=sys.stderr) or {end}")
     assert running.communicate() == ("out\n", "said\n")
     assert running.returncode == 3
+
+
+def test_what_a_library_says_is_passed_on_after_a_success():
+    assert watching("os.write(2, b'warning') and 0").communicate() == ("", "warning")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, "Cannot allocate memory")])
+def test_running_out_of_memory_without_a_cap_is_one_line(error):
+    start = "from one_jax.cli.running import run_command\n"
+    code = f"{start}def fail(): raise {error!r}\nraise SystemExit(run_command(fail))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: there is not enough memory; free some")
+
+
+def test_a_picture_is_not_blamed_for_a_lack_of_memory(monkeypatch):
+    picture = scenery(0)
+    monkeypatch.setattr(picture, "load", mock.Mock(side_effect=MemoryError))
+    with pytest.raises(InputError, match=r"not enough memory.* and try again$"):
+        read_image(picture)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])

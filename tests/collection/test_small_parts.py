@@ -120,6 +120,17 @@ def test_a_verdict_says_what_was_looked_at(album):
     assert verdict(part) == (False, "not verified: b.jpg is offline")
 
 
+def test_a_verdict_follows_a_drive_that_goes_and_returns(album):
+    album.update()
+    part, away = large(2).crop((1300, 900, 1500, 1050)), album.photos.with_name("unplugged")
+    opened_before = album.open()
+    album.photos.rename(away)
+    opened_meanwhile = album.open()
+    assert opened_before.search(part, top_k=1)[0].verdict.endswith("b.jpg is offline")
+    away.rename(album.photos)
+    assert opened_meanwhile.search(scenery(99))[0].verdict == "not in this index"
+
+
 def test_a_small_part_is_found_within_a_screenshot(album):
     album.update()
     screen = Image.new("RGB", (1920, 1080), "white")

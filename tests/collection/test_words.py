@@ -1,5 +1,6 @@
 """Search and classification by words. Most use a stand-in for SigLIP that knows colours."""
 
+import inspect
 import json
 import shutil
 
@@ -13,8 +14,10 @@ from experiments.run import run as run_experiment
 from one_jax.cli.main import main
 from one_jax.collection.summary import summarise
 from one_jax.collection.updating.describer import Describer
+from one_jax.collection.updating.terms import with_sources
 from one_jax.estimators import ImageClassifier
 from one_jax.model.words import WordEncoder, readable_name
+from one_jax.store.state import State
 from tests import tiny
 from tests.colour_words import colours  # noqa: F401
 
@@ -137,6 +140,32 @@ def test_an_index_with_words_classifies_as_the_estimator_does(run, tmp_path):
 def test_experiments_take_words(run):
     report = run_experiment("folder", "photos", backbone="tiny", text=True, splits=1)
     assert report["scores"]["names"]["accuracy"] == report["accuracy"] == 1
+
+
+def test_words_keep_the_precision_that_they_were_first_made_in():
+    def switched_on(state):
+        unsaid = dict.fromkeys(inspect.getfullargspec(with_sources).kwonlyargs)
+        return with_sources(state, **unsaid | {"text": True}).text_precision
+
+    new = State(preset="quick", recipe=oj.preset("quick"))
+    assert switched_on(new) == "int8"
+    # Format 2 made them in floats whatever the recipe said, and did not record that.
+    released = json.loads(new.to_json()) | {"text": True}
+    del released["text_precision"]
+    assert switched_on(State.from_json(json.dumps(released))) == "auto"
+
+
+def test_an_index_describes_for_words_in_the_precision_that_it_records(run, monkeypatch):
+    asked, begin = [], WordEncoder.__init__
+
+    def noting(self, weights=None, *, precision=None):
+        asked.append(precision)
+        begin(self, weights)
+
+    monkeypatch.setattr(WordEncoder, "__init__", noting)
+    run("index", "--text", "--precision=float32")
+    run("search", "ix", "--text=red")
+    assert asked == ["float32"] * 2
 
 
 @pytest.mark.parametrize(

@@ -120,3 +120,14 @@ def test_a_recipe_names_only_a_backbone_that_could_have_given_the_descriptors(ti
     assert named(3 * 768) == ("custom", (0.5, 0.67))
     assert named(12) == named(12, recipe=oj.preset(whitening=0)) == ("custom", ())
     assert named(3 * 384, backbone=tiny_backbone) == ("tiny", ())
+
+
+@pytest.mark.parametrize(
+    ("asked", "used", "recorded"),
+    [("int8", "bfloat16", "auto"), ("auto", "int8", "int8"), ("float32", "float32", "float32")],
+)
+def test_a_recipe_records_whether_its_backbone_ran_in_int8(asked, used, recorded):
+    backbone = oj.Backbone(apply=None, name="dinov2-small", precision=used)
+    gallery = np.random.default_rng(0).normal(size=(3, 56, 384))
+    model = oj.fit_model(gallery, recipe=oj.preset(precision=asked), backbone=backbone)
+    assert model.recipe.precision == recorded

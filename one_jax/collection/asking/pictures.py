@@ -109,10 +109,10 @@ def _unchecked(
             changed = snapshot.has_changed(entry)
         if changed:
             yield path, "has changed since it was indexed"
-        elif snapshot.roots.is_offline(entry.path):
-            yield path, "is offline"
         elif changed is None or row in unreadable:
-            yield path, "is missing" if snapshot.is_offline(entry) else "cannot be read"
+            snapshot.look_for_drives()
+            absence = "is offline" if snapshot.roots.is_offline(entry.path) else "is missing"
+            yield path, absence if snapshot.is_offline(entry) else "cannot be read"
 
 
 def nearest_matches(

@@ -40,7 +40,7 @@ from one_jax.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _SOURCES = ["roots", "labels", "exclude", "weights", "max_pixels", "details", "patches"]
-_SOURCES += [VIDEOS, DOCUMENTS, "text", "text_weights", "text_hash", "columns"]
+_SOURCES += [VIDEOS, DOCUMENTS, "text", "text_weights", "text_hash", "text_precision", "columns"]
 # The coder of so few photos is outgrown by so many times as many.
 _GROWTHS = (32, 4), (512, 16)
 

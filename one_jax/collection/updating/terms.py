@@ -66,6 +66,8 @@ def with_sources(
         changes |= {"text": True, "text_weights": _remembered(text_weights)}
     if text is not None:
         changes |= {"text": True} if text else _NO_TEXT
+    if changes.get("text") and not state.text:
+        changes["text_precision"] = state.recipe.precision
     state = dataclasses.replace(state, **changes)
     return dataclasses.replace(state, columns=[own.family() for own in kept_columns(state)])
 
