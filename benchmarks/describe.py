@@ -22,7 +22,13 @@ import jax
 import numpy as np
 
 from benchmarks import timing
-from benchmarks.peers import fold_batch_norms, published_transformer, torch_backbone
+from benchmarks.peers import (
+    Settings,
+    fold_batch_norms,
+    published_transformer,
+    pytorch_settings,
+    torch_backbone,
+)
 from benchmarks.photographs import add_source_flags, photographs, seeded_backbone
 from one_jax.arrays import Tensor
 from one_jax.backbone_specs import is_transformer
@@ -107,8 +113,6 @@ def _peers(
     published: bool,
 ) -> dict[str, Callable[[], Any]]:
     """Each peer's fastest setting in each precision, as `PEER PRECISION SETTING`."""
-    from benchmarks import runtimes
-
     model, cpu = fold_batch_norms(torch_backbone(ours.name)), jax.default_backend() == "cpu"
     inputs, examples = (
         np.ascontiguousarray(((own / 255 - ours.mean) / ours.std).transpose(0, 3, 1, 2), "f4")
@@ -116,7 +120,7 @@ def _peers(
     )
     few = inputs[:_TRIAL_PICTURES] if cpu else inputs
 
-    def fastest(peer: str, settings: runtimes.Settings) -> dict[str, Callable[[], Any]]:
+    def fastest(peer: str, settings: Settings) -> dict[str, Callable[[], Any]]:
         chosen: dict[str, Callable[[], Any]] = {}
         for precision, runs in settings.items():
             trials = {setting: functools.partial(run, few) for setting, run in runs.items()}
@@ -125,8 +129,10 @@ def _peers(
             chosen[f"{peer} {precision} {best}"] = functools.partial(runs[best], inputs)
         return chosen
 
-    peers = fastest("torch", runtimes.pytorch_settings(model, precisions))
+    peers = fastest("torch", pytorch_settings(model, precisions))
     if cpu:
+        from benchmarks import runtimes
+
         with tempfile.TemporaryDirectory() as folder:
             file = runtimes.export(
                 published_transformer(ours.name) if published else model, Path(folder)

@@ -1,12 +1,23 @@
 """The backbones in PyTorch: the tests' oracles and the benchmark's peers."""
 
-from typing import Any
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 import transformers
 from torch import nn
 
 from one_jax.backbone_specs import find_spec
+
+# From normalised pixels to descriptors.
+Run: TypeAlias = Callable[[np.ndarray], np.ndarray]
+# A runtime's ways to run a network, by precision and then by setting.
+Settings: TypeAlias = dict[str, dict[str, Run]]
+
+_CPU_BATCHES, _GPU_BATCHES = (1, 4, 8), (64, 256)
 
 
 class Vgg(nn.Module):
@@ -72,3 +83,21 @@ def fold_batch_norms(model: Any) -> Any:
             layer.convolution = nn.utils.fuse_conv_bn_eval(layer.convolution, layer.normalization)
             layer.normalization = nn.Identity()
     return model
+
+
+def pytorch_settings(model: Any, precisions: list[str]) -> Settings:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def at(precision: str) -> dict[str, Run]:
+        placing = {"dtype": getattr(torch, precision), "memory_format": torch.channels_last}
+        placed = copy.deepcopy(model).to(device, **placing)
+
+        def run(pixels: np.ndarray, batch: int) -> np.ndarray:
+            with torch.inference_mode():
+                batches = torch.from_numpy(pixels).to(device, **placing).split(batch)
+                return np.asarray(torch.cat(list(map(placed, batches))).float().cpu())
+
+        sizes = _CPU_BATCHES if device == "cpu" else _GPU_BATCHES
+        return {f"{device}_batch_{n}": functools.partial(run, batch=n) for n in sizes}
+
+    return {precision: at(precision) for precision in precisions if precision != "int8"}

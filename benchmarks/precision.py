@@ -3,8 +3,8 @@
     python -m benchmarks.precision --data DIR [--no-words] [--json]
 
 Each score is followed by the differences from it, with the 95% margins of the paired differences.
-`mixed` takes each image's descriptors from either at random. So it stands for an index that is
-updated and asked on processors of which only one runs int8.
+Two of them stand for an index that is shared by processors of which only one runs int8. `mixed`
+takes each image's descriptors from either at random. `moved` asks a gallery in int8 with floats.
 """
 
 import argparse
@@ -56,7 +56,9 @@ def _retrieval(data: RetrievalSet) -> dict[str, Any]:
         return query_scores("map", ranking.ids, data.queries)
 
     images = [*data.images, *query_images(data, data.queries)]
-    return _compared(scores, _described(images), query_groups(data.queries))
+    floats, rounded = described = _described(images)
+    moved = np.concatenate([rounded[: len(data.images)], floats[len(data.images) :]])
+    return _compared(scores, described, query_groups(data.queries), moved=moved)
 
 
 def _classification(data: LabelledImages) -> dict[str, Any]:
@@ -90,14 +92,17 @@ def _described(images: Sequence[Any]) -> list[np.ndarray]:
 
 
 def _compared(
-    scores: Callable[[np.ndarray], Any], described: list[np.ndarray], groups: Any = None
+    scores: Callable[[np.ndarray], Any],
+    described: list[np.ndarray],
+    groups: Any = None,
+    **others: np.ndarray,
 ) -> dict[str, Any]:
     floats, rounded = described
     mixed, some = floats.copy(), np.random.default_rng(0).random(len(floats)) < 0.5
     mixed[some] = rounded[some]
     plain = 100.0 * scores(floats)
-    leads = {"int8": 100.0 * scores(rounded) - plain, "mixed": 100.0 * scores(mixed) - plain}
-    found = {"floats": plain} | leads
+    others = {"int8": rounded, "mixed": mixed} | others
+    found = {"floats": plain} | {name: 100.0 * scores(own) - plain for name, own in others.items()}
     result = {name: f"{own.mean():.2f} ± {margin(own, groups):.2f}" for name, own in found.items()}
     timing.note(str(result))
     return result

@@ -1,19 +1,16 @@
-"""The ways in which PyTorch, ONNX Runtime and OpenVINO can run a network on normalised pixels.
+"""The ways in which ONNX Runtime and OpenVINO can run a network on normalised pixels."""
 
-Each function gives `{precision: {setting: run}}`, where `run(pixels)` returns the descriptors.
-"""
-
-import copy
 import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.peers import Run, Settings
 from one_jax.lazy import cores
 
 # They would report their use to their makers. OpenVINO's only switch for a process is `CI`.
@@ -24,10 +21,7 @@ import onnxruntime
 import openvino
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-Run: TypeAlias = Callable[[np.ndarray], np.ndarray]
-Settings: TypeAlias = dict[str, dict[str, Run]]
-
-_CPU_BATCHES, _GPU_BATCHES = (1, 4, 8), (64, 256)
+_BATCHES = 1, 4
 
 
 def export(model: Any, folder: Path) -> Path:
@@ -44,24 +38,6 @@ def openvino_file(model: Any, folder: Path, calibration: np.ndarray) -> Path:
     converted.reshape([1, 3, 224, 224])
     openvino.save_model(converted, path := folder / "model.xml")
     return path
-
-
-def pytorch_settings(model: Any, precisions: list[str]) -> Settings:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-
-    def at(precision: str) -> dict[str, Run]:
-        placing = {"dtype": getattr(torch, precision), "memory_format": torch.channels_last}
-        placed = copy.deepcopy(model).to(device, **placing)
-
-        def run(pixels: np.ndarray, batch: int) -> np.ndarray:
-            with torch.inference_mode():
-                batches = torch.from_numpy(pixels).to(device, **placing).split(batch)
-                return np.asarray(torch.cat(list(map(placed, batches))).float().cpu())
-
-        sizes = _CPU_BATCHES if device == "cpu" else _GPU_BATCHES
-        return {f"{device}_batch_{n}": functools.partial(run, batch=n) for n in sizes}
-
-    return {precision: at(precision) for precision in precisions if precision != "int8"}
 
 
 def onnxruntime_settings(path: Path, precisions: list[str]) -> Settings:
@@ -129,7 +105,7 @@ def _calibrated(path: Path, pixels: np.ndarray) -> Any:
 
 def _each_shape(make: Callable[[int, int], Run]) -> dict[str, Run]:
     """All the cores on one batch, or each core on its own."""
-    shapes = [(streams, batch) for streams in {1, cores()} for batch in _CPU_BATCHES[:2]]
+    shapes = [(streams, batch) for streams in {1, cores()} for batch in _BATCHES]
     return {f"streams_{s}_batch_{b}": make(s, b) for s, b in shapes}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks import runtimes
+from benchmarks import peers, runtimes
 
 
 def test_every_runtime_and_setting_gives_the_networks_answers(tmp_path):
@@ -15,7 +15,7 @@ def test_every_runtime_and_setting_gives_the_networks_answers(tmp_path):
     pixels = np.random.default_rng(0).normal(size=(8, 3, 224, 224)).astype("f4")
     expected, file = model(torch.from_numpy(pixels)).detach(), runtimes.export(model, tmp_path)
     for settings in (
-        runtimes.pytorch_settings(model, ["float32"]),
+        peers.pytorch_settings(model, ["float32"]),
         runtimes.onnxruntime_settings(file, ["float32"]),
         runtimes.openvino_settings(file, ["float32"]),
     ):
