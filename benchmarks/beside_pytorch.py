@@ -72,7 +72,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     described = {who: describe(files) for who, describe in describers.items()}
     many = files * options.copies
     runs = {who: functools.partial(describe, many) for who, describe in describers.items()}
-    rates = {who: len(many) / own for who, own in timing.interleaved(runs, rounds=2).items()}
+    times = timing.interleaved(runs, rounds=2, warm_up=False)
+    rates = {who: len(many) / own for who, own in times.items()}
     peer = max(rates["pytorch float32"], rates["pytorch bfloat16"])
     return {"ratios": {"pytorch": rates["one_jax bfloat16"] / peer}} | {
         who: {"images_a_second": rates[who]} | _scored(data, own, described["pytorch float32"])
@@ -101,5 +102,5 @@ def _decoded(file: Any) -> np.ndarray:
 if __name__ == "__main__":
     parser = timing.parser(__doc__)
     add_data_flag(parser)
-    parser.add_argument("--copies", type=timing.positive, default=8, help="of each file are timed")
+    parser.add_argument("--copies", type=timing.positive, default=4, help="of each file are timed")
     timing.run_benchmark(measure, parser.parse_args())

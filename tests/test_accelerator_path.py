@@ -12,6 +12,7 @@ from one_jax.backbones import backbone
 from one_jax.backbones.layers import with_precision
 from one_jax.backbones.published import find_network
 from one_jax.engine import cascade, index, nearest, pages, scan, signatures
+from one_jax.engine.devices import COMPILER_OPTIONS
 from one_jax.engine.kernels import product_kernel, table_kernel
 from one_jax.model.passes import describe_cropped, describe_pooled
 from tests.engine.brute_force import FORMS, assert_ranks, database, group_distances
@@ -133,3 +134,10 @@ def test_large_batches_give_the_same_descriptors(tiny_backbone, pooled, request)
     expected = oj.describe(tiny_backbone, photos, regions)
     request.getfixturevalue("as_on_a_gpu")
     np.testing.assert_allclose(oj.describe(tiny_backbone, photos, regions), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("platform", COMPILER_OPTIONS)
+def test_this_jax_knows_the_compiler_options(platform):
+    assert jax.jit(lambda x: x + 1, compiler_options=COMPILER_OPTIONS[platform])(1) == 2
+    with pytest.raises(Exception, match="No such compile option"):
+        jax.jit(lambda x: x + 1, compiler_options={"xla_gpu_unheard_of": False})(1)

@@ -1,8 +1,8 @@
 """Find the sources of edited pictures among the photographs that scikit-image ships.
 
 One of the queries comes from a photograph that is not in the gallery. Each photograph with a label
-is also classified by the others. Nothing is trained, and nothing is written but the backbone's
-weights, which are downloaded once.
+is also classified by the others. Nothing is trained. The backbone's weights are downloaded once,
+and kept in your cache folder with the compiled programs.
 """
 
 import argparse

@@ -15,6 +15,8 @@ from contextlib import suppress
 from typing import IO
 
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
+# OpenBLAS asks for a buffer of up to this size, and asks again for ever if it is refused.
+_BUFFER_BYTES, _STUCK_SECONDS = 2**27, 10
 
 
 def watched(command: Callable[[], int]) -> int:
@@ -68,7 +70,7 @@ def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
     for number in stops:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    status = _exit_status(child, cap)
     log.seek(0)
     if passed_on or -status in stops or (status >= 0 and os.read(heard, 1)):
         # A command that failed has said why, in its one line.
@@ -82,3 +84,20 @@ def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
         file=sys.stderr,
     )
     return 1
+
+
+def _exit_status(child: int, cap: int) -> int:
+    """A child is killed if it runs on just below the cap, without touching any new memory."""
+    import psutil
+
+    process, last, stuck = psutil.Process(child), None, 0
+    while True:
+        with suppress(psutil.TimeoutExpired):
+            return int(process.wait(1))
+        with suppress(psutil.ZombieProcess):
+            now = process.memory_info()
+            is_full = any(0 <= cap - size < _BUFFER_BYTES for size in (now.vms, now.data))
+            is_stuck = is_full and now == last and process.status() == psutil.STATUS_RUNNING
+            last, stuck = now, stuck + 1 if is_stuck else 0
+            if stuck >= _STUCK_SECONDS:
+                process.kill()

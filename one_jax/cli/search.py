@@ -6,6 +6,7 @@ the photos that some words describe.
 """
 
 import argparse
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ from one_jax.cli.output import Forms, add_output_flags, show
 from one_jax.collection.asking.requests import SearchRequest
 from one_jax.report.results import SearchResult
 from one_jax.settings import SLEM_KINDS
+
+log = logging.getLogger(__name__)
 
 _OPTIONS = "text", "avoid", "box", "rerank", "exhaustive", "found_only"
 
@@ -40,7 +43,15 @@ def run(arguments: argparse.Namespace) -> None:
     queries, verify = read_queries(arguments.queries), not arguments.no_verify
     request = SearchRequest.of(queries=queries, top_k=arguments.top, verify=verify, **same)
     photos = Collection(arguments.index, weights=arguments.weights, max_pixels=arguments.max_pixels)
-    show(arguments, lambda: photos.answer_search(request), _FORMS)
+    is_list = arguments.csv or arguments.paths or arguments.null
+
+    def results() -> Iterator[SearchResult]:
+        for result in photos.answer_search(request):
+            if is_list and result.verdict and not result.matches:
+                log.info("%s: %s", result.query.name, result.verdict)
+            yield result
+
+    show(arguments, results, _FORMS)
 
 
 def _lines(result: SearchResult) -> Iterator[str]:

@@ -15,6 +15,12 @@ from one_jax.settings import check_choice
 
 AXIS = "devices"
 _MAX_IN_FLIGHT = 8
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA uses half of each AVX-512 register unless told.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    # Trying Triton's kernels takes most of the time to compile, and cuBLAS's are as fast here.
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+}
 
 Devices: TypeAlias = tuple[Any, ...]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
@@ -70,18 +76,17 @@ def spread(
     per_shard = functools.partial(function, **options)
     mapped = jax.pmap(per_shard, axis_name=AXIS, in_axes=in_axes, devices=devices)
     # Before JAX 0.8, a jit around a pmap gathers every array on one device.
-    if not on_cpu(devices) or jax.__version_info__ < (0, 8):
+    if not (flags := COMPILER_OPTIONS.get(devices[0].platform)) or jax.__version_info__ < (0, 8):
         return mapped
-    # XLA uses half of each AVX-512 register unless told, and only an outermost jit can tell it.
+    # Only an outermost jit takes options.
     inputs = tuple(_sharding(devices, split=axis == 0) for axis in in_axes)
     outputs = _sharding(devices, split=True)
-    flags = {"xla_cpu_prefer_vector_width": 512}
-    wide = jax.jit(mapped, in_shardings=inputs, out_shardings=outputs, compiler_options=flags)
+    tuned = jax.jit(mapped, in_shardings=inputs, out_shardings=outputs, compiler_options=flags)
 
     def run(*arguments: Any) -> Any:
         # Among several processes, jit refuses to split a host array, even over local devices.
         alone = jax.process_count() == 1
-        return wide(*(arguments if alone else jax.device_put(arguments, inputs)))
+        return tuned(*(arguments if alone else jax.device_put(arguments, inputs)))
 
     return run
 

@@ -1,5 +1,6 @@
 """Turns files, Pillow images and arrays into upright RGB pictures."""
 
+import errno
 import hashlib
 import io
 import itertools
@@ -23,15 +24,15 @@ from one_jax.settings import MAX_PIXELS
 ImageSource: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
 
-_NO_MEMORY = "there is not enough memory to decode it; free some or raise its limit, and try again"
+# Enough to decode a few camera photos at once.
+_AMPLE_BYTES = 2**29
 
 
 class UnreadableImageError(InputError):
     """An image that cannot be decoded; `reason` says why without naming it."""
 
     def __init__(self, name: str, reason: str) -> None:
-        has_remedy = "pip install" in reason or reason == _NO_MEMORY
-        remedy = "" if has_remedy else "; replace the image or leave it out"
+        remedy = "" if "pip install" in reason else "; replace the image or leave it out"
         super().__init__(f"cannot read {name}: {reason}{remedy}")
         self.reason = reason
 
@@ -201,11 +202,24 @@ def _as_unreadable(name: str) -> Iterator[None]:
     except UnidentifiedImageError as error:
         reason = "it is not an image in a supported format, or it is cut short"
         raise UnreadableImageError(name, reason) from error
-    except MemoryError as error:
-        raise UnreadableImageError(name, _NO_MEMORY) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
+        # They do that when memory runs out too, and then the file is not to blame.
+        if getattr(error, "errno", None) in (None, errno.ENOMEM) and _is_short_of_memory():
+            raise InputError(
+                f"cannot read {name}, and memory is nearly used up; free some or raise its limit"
+            ) from error
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if isinstance(error, MemoryError):
+            reason = "it asks for more memory than there is"
         raise UnreadableImageError(name, " ".join(reason.split())) from error
+
+
+def _is_short_of_memory() -> bool:
+    try:
+        np.empty(_AMPLE_BYTES, np.uint8)  # Its pages are never touched.
+    except MemoryError:
+        return True
+    return False
 
 
 def _has_raw_suffix(source: ImageSource) -> bool:

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from one_jax import InputError
-from one_jax.io.images import read_image
+from one_jax.io import images
 from tests.tiny import scenery
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limits")
@@ -90,11 +90,32 @@ def test_running_out_of_memory_without_a_cap_is_one_line(error):
     assert done.stderr.startswith("error: there is not enough memory; free some")
 
 
-def test_a_picture_is_not_blamed_for_a_lack_of_memory(monkeypatch):
+@pytest.mark.parametrize("error", [MemoryError(), OSError("broken data stream")])
+def test_a_picture_is_blamed_only_while_memory_is_ample(monkeypatch, error):
     picture = scenery(0)
-    monkeypatch.setattr(picture, "load", mock.Mock(side_effect=MemoryError))
-    with pytest.raises(InputError, match=r"not enough memory.* and try again$"):
-        read_image(picture)
+    monkeypatch.setattr(picture, "load", mock.Mock(side_effect=error))
+    with pytest.raises(images.UnreadableImageError):
+        images.read_image(picture)
+    monkeypatch.setattr(images, "_AMPLE_BYTES", 2**60)
+    with pytest.raises(InputError, match="memory is nearly used up") as raised:
+        images.read_image(picture)
+    assert not isinstance(raised.value, images.UnreadableImageError)
+    with pytest.raises(images.UnreadableImageError, match="No such file"):
+        images.read_image("absent.jpg")
+
+
+def test_a_library_that_asks_for_memory_for_ever_is_stopped():
+    code = """
+import itertools, mmap, sys, psutil
+from one_jax.cli import memory_cap
+memory_cap._STUCK_SECONDS = 2
+def spin():
+    held = mmap.mmap(-1, memory_cap._cap() - psutil.Process().memory_info().vms - 2**24)
+    any(itertools.repeat(False))
+sys.exit(memory_cap.watched(spin))
+"""
+    running = capped(500_000, "-c", code)
+    assert running.communicate(timeout=60)[1].startswith("error: the command failed, perhaps")
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])

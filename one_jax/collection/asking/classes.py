@@ -34,8 +34,8 @@ def class_results(
     (model, names), descriptors, top_k = labelled, snapshot.descriptors, request.top_k
     if model.calibration is None:
         log.warning(
-            "there are too few examples to calibrate confidence and unknown: that takes two "
-            "classes, and %d photos in classes of two or more",
+            "there are too few examples to calibrate confidence and unknown: that takes %d, in "
+            "at least two classes, not counting a class's only example",
             MIN_CALIBRATED,
         )
     patches = snapshot.with_patches.patches if request.boxes else None

@@ -47,8 +47,8 @@ def accept_predictions(
     merges, (model, names) = Merges(snapshot.catalog, None), fit()
     if model.calibration is None:
         raise InputError(
-            "there are too few examples to tell a sure prediction; first label two classes, "
-            f"and {MIN_CALIBRATED} photos in classes of two or more"
+            "there are too few examples to tell a sure prediction; first label "
+            f"{MIN_CALIBRATED} photos, in at least two classes, not counting a class's only example"
         )
     entries = {row: own for row, own in snapshot.entries(selection).items() if not own.label}
     rows = np.array(sorted(row for row, entry in entries.items() if not entry.origin), int)

@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from one_jax.collection import limits
-from one_jax.collection.columns import Column, Descriptors, Patches, inverted_families, kept_columns
+from one_jax.collection.columns import (
+    Column,
+    Descriptors,
+    Meanings,
+    Patches,
+    inverted_families,
+    kept_columns,
+)
 from one_jax.collection.roots import Roots
 from one_jax.collection.updating.describer import Describer, Description, Facts, Job, is_long
 from one_jax.collection.updating.patch_coding import PatchCoding, Results
@@ -126,7 +133,8 @@ class Chunks:
         for path in filter(self.listing.images.__contains__, lacking):
             groups[tuple(lacking[path])].append(path)
         for columns, paths in groups.items():
-            action = f"making {' and '.join(column.name for column in columns)}"
+            names = ("words" if own is Meanings else own.name for own in columns)
+            action = f"adding {' and '.join(names)}"
             if self.progress:
                 log.info(
                     f"{action} for {len(paths):,} of the images; you can stop, and resume later"
