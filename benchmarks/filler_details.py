@@ -13,7 +13,8 @@ from one_jax.model.details import Details
 from one_jax.pixels.details import packed_details, stored_features
 from one_jax.progress import track
 
-_IMAGES_A_FILE = 12_500
+# A stored index has files of up to 65,536 images, and a few smaller ones.
+_IMAGES_A_FILE = 50_000
 
 
 def real_details(photo: ImageSource) -> UInt64[np.ndarray, "features 2"]:

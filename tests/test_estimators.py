@@ -1,5 +1,6 @@
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -38,7 +39,9 @@ def test_pipelines_cross_validation_and_grid_search(array):
 
 @pytest.mark.parametrize("estimator", [ONEClassifier(), SLEMTransformer()], ids=str)
 def test_scikit_learns_own_checks(estimator):
-    check_estimator(estimator, on_skip=None)
+    noise = "a GPU sums a batch in another order, so a distance of 0 may come out as 2e-7"
+    excused = {} if jax.default_backend() == "cpu" else {"check_methods_subset_invariance": noise}
+    check_estimator(estimator, on_skip=None, expected_failed_checks=excused)
 
 
 def test_images_may_have_different_numbers_of_regions():

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import importlib.util
 import logging
 import os
 import sys
@@ -33,8 +34,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
-    # JAX would take most of a GPU's memory at once, and leave none for a search during an update.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    _prepare_for_a_gpu()
     # Its remarks on broken tags name no file, and a file that cannot be read is reported anyway.
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
     _collect_garbage_rarely()
@@ -65,6 +65,15 @@ def run_command(command: Callable[[], int | None]) -> int:
             logger.removeHandler(handler)
             logger.propagate = True
     return 1
+
+
+def _prepare_for_a_gpu() -> None:
+    # JAX would take most of its memory at once, and leave none for a search during an update.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # What `spread` asks of the compiler, for the fits too.
+    flag, own = "--xla_gpu_enable_triton_gemm", os.environ.get("XLA_FLAGS", "")
+    if importlib.util.find_spec("jax_plugins") and flag not in own:
+        os.environ["XLA_FLAGS"] = f"{flag}=false {own}"
 
 
 def _lock_bars_between_threads() -> None:

@@ -73,7 +73,7 @@ class Votes:
         sure_votes: chance seldom gives so many.
         least_inliers: pairs that must agree.
         screen_weight: of a screenshot's own votes beside its photos', since any chat gets some.
-        stretch: if nothing is sure, the query is also asked so much narrower, and so much flatter.
+        stretch: without a strong vote, the query is also asked so much narrower, and flatter.
     """
 
     tried: int = 2
@@ -91,7 +91,8 @@ class Votes:
         weight = self.screen_weight if insets else 1
         voted = [one._replace(votes=weight * one.votes) for one in whole]
         voted += [one for one, _ in within]
-        if not any(one.votes >= self.sure_votes for one in voted):
+        # A stretched part gets a few votes for a wrong geometry, which may just pass for sure.
+        if not any(one.votes >= 2 * self.sure_votes for one in voted):
             # Smaller too, which is quicker and leaves enough features for a sure vote.
             views = [(_WHOLE, self.stretch ** -np.array(own, float)) for own in ((2, 1), (1, 2))]
             voted += [

@@ -23,8 +23,7 @@ _DEAD_SHARE = 0.1
 def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) -> None:
     """Those that are `inverted` hold an inverted file, and not an array of rows."""
     for family in families:
-        most = MAX_ROWS // _FAN_IN if family in inverted else math.inf
-        while group := _next_group(writer.catalog.segments(family), most):
+        while group := next_group(writer.catalog.segments(family), family in inverted):
             table = writer.checked_rows(group)
             held = table.by_path()
             rows = np.concatenate(list(held.values()))
@@ -37,12 +36,18 @@ def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) 
             writer.add_rows({path: len(own) for path, own in held.items()}, {family: columns})
 
 
-def _next_group(segments: Sequence[Segment], full_rows: float) -> list[Segment]:
+def next_group(segments: Sequence[Segment], inverted: bool) -> list[Segment]:
+    """A query looks each of its words up in every inverted file, so those grow to their limit."""
+    most_rows = MAX_ROWS if inverted else math.inf
     tiers: dict[tuple[frozenset[str], int], list[Segment]] = defaultdict(list)
     for segment in segments:
-        full = segment.bytes >= _FULL_BYTES or segment.rows >= full_rows
+        full = segment.rows > most_rows / 2 if inverted else segment.bytes >= _FULL_BYTES
         if segment.rows - segment.live > full * _DEAD_SHARE * segment.rows:
             return [segment]
         if not full:
             tiers[segment.columns, segment.rows.bit_length() // 3].append(segment)
-    return next((tier[:_FAN_IN] for tier in tiers.values() if len(tier) >= _FAN_IN), [])
+    for tier in tiers.values():
+        totals = np.cumsum([segment.rows for segment in tier[:_FAN_IN]])
+        if len(totals) == _FAN_IN or totals[-1] >= most_rows:
+            return tier[: np.count_nonzero(totals <= most_rows)]
+    return []

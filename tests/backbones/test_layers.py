@@ -28,5 +28,7 @@ def test_attention(attend, dtype, tolerance):
     queries, keys, values = inputs.astype(float).reshape(3, 2, 257, 3, 64)
     shares = softmax(np.einsum("bqhd,bkhd->bhqk", queries, keys) / 8, axis=-1)
     expected = np.einsum("bhqk,bkhd->bqhd", shares, values).reshape(2, 257, 192)
-    mixed = jax.jit(functools.partial(attend, heads=3, dtype=dtype))(*inputs)
+    # As `embed` sets it.
+    with jax.default_matmul_precision("highest" if dtype == "float32" else "default"):
+        mixed = jax.jit(functools.partial(attend, heads=3, dtype=dtype))(*inputs)
     np.testing.assert_allclose(mixed, expected, atol=tolerance)

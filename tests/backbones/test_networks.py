@@ -198,7 +198,7 @@ def test_int8_stays_near_float32_and_is_only_for_transformers():
     backbones = [published("dinov2-small", precision=p) for p in ("int8", "float32")]
     rounded, exact = (unit_length(jax.jit(embed)(b, cat).descriptor) for b in backbones)
     assert (rounded * exact).sum() > 0.98
-    assert (backbones[0].precision == "int8") == native.multiplies()
+    assert (backbones[0].precision == "int8") == native.runs_networks()
     with pytest.raises(oj.InputError, match="only DINOv2 and SigLIP"):
         oj.load_backbone("resnet50", precision="int8")
     assert oj.preset("quick", backbone="resnet50", image_size=224).precision == "auto"

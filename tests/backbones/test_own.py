@@ -27,9 +27,9 @@ def test_a_map_a_vector_or_both(network, pooled):
     [
         (lambda x: None, "nothing"),
         (lambda x: {"map": x}, "dict"),
-        (lambda x: x[:, 0], r"\(1, 8, 3\)"),
+        (lambda x: x[:, 0], r"\(\d+, 8, 3\)"),
         (lambda x: x[0, 0], r"\(8, 3\)"),
-        (lambda x: (x, x[:, 0, 0]), r"\(1, 8, 8, 3\) and \(1, 3\)"),
+        (lambda x: (x, x[:, 0, 0]), r"\(\d+, 8, 8, 3\) and \(\d+, 3\)"),
     ],
 )
 def test_anything_else_is_refused(network, found):

@@ -17,7 +17,7 @@ from one_jax.errors import InputError
 from one_jax.io.images import UnreadableImageError
 from one_jax.io.pictures import PictureFile
 from one_jax.model.pictures import search_pictures
-from one_jax.model.proposers import QueryWindows, Votes
+from one_jax.model.proposers import PictureQuery, QueryWindows, Votes
 from tests.collection.albums import Album
 from tests.tiny import scenery
 
@@ -146,6 +146,15 @@ def test_a_stretched_part_is_found(album):
     result, found = search(album, large(2).crop((1100, 800, 1700, 1250)).resize((700, 290)))
     assert found == ["b.jpg"]
     np.testing.assert_allclose(result.matches[0].box, (1100, 800, 1700, 1250), atol=15)
+
+
+def test_a_vote_that_is_barely_sure_does_not_hide_a_stretched_part(album):
+    album.update()
+    part = large(2).crop((1100, 800, 1700, 1250)).resize((700, 290))
+    query = PictureQuery(part, np.ones(3, bool), list, 10, album.open().snapshot.details)
+    weak = max(Votes(sure_votes=0)(query).votes.values())
+    proposal = Votes(sure_votes=0.95 * weak)(query)
+    assert proposal.votes[proposal.rows[0]] > 2 * weak
 
 
 def test_other_chats_and_walls_neither_pass_nor_hide_a_source(album):

@@ -18,4 +18,6 @@ def test_the_walks_are_those_of_the_graph_of_nearest_neighbours():
     found, starts = find_neighbours(graph, vectors), np.zeros((60, 64))
     np.testing.assert_array_equal(found.nodes, nearest)
     np.put_along_axis(starts, nearest, found.weights, axis=1)
-    np.testing.assert_allclose(reach(graph.walks @ starts.T, found).diagonal(), 1, atol=1e-4)
+    np.testing.assert_allclose(
+        reach(np.asarray(graph.walks) @ starts.T, found).diagonal(), 1, atol=1e-4
+    )

@@ -90,7 +90,7 @@ def test_each_image_may_have_its_own_regions(tiny_backbone, pooled):
 
 def test_images_of_few_crops_share_a_batch(tiny_backbone):
     photos, regions = PHOTOS, oj.grid_regions(layers=2)
-    batches, one = [], jax.devices()[:1]
+    batches, one = [], jax.devices("cpu")[:1]
 
     def noted(params, pixels):
         batches.append(len(pixels))
