@@ -31,7 +31,7 @@ _CLASSIFIED = {
     "birds200": ("birds200", 36, 16),
     "landuse21": ("landuse21", 36, 16),
     "flowers102": ("flower102", 10, 4),
-    "neu": ("folder", 50, 16),
+    "neu": ("folder", 50, 80),
 }
 _PRECISIONS, _EXAMPLES, _DRAWS = ("auto", "int8"), 5, 6
 

@@ -153,7 +153,11 @@ class PictureSearch:
         """The `twins` are the rows whose files are known to be identical to the query's."""
         check_count("top_k", self.top_k)
         model, verifier, proposals = self.model, self.model.verification, list[Proposal]()
-        depth = max(self.top_k, verifier.depth if verifier else 0)
+        deepest = verifier.depth if verifier else 0
+        if model.details is not None and model.details.present.all():
+            # Votes bring the rest, and a deeper ranking often takes a longer shortlist.
+            deepest = min(deepest, _LEAST_WANTED)
+        depth = max(self.top_k, deepest)
 
         @functools.cache
         def scan() -> _Scan:

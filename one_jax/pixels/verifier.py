@@ -35,7 +35,7 @@ class Verifier(ABC):
     """The stage that checks candidates against the query. Both methods are called from threads.
 
     Attributes:
-        depth: how many of a ranking's best may be checked, unless more results are asked for.
+        depth: the most of a ranking's best that are checked, unless more results are asked for.
         photo_side: a photo may be decoded at a reduced size that keeps this many pixels a side.
         part_side: the same for a part of it.
         patience: checking ends with this many misses in a row.

@@ -13,6 +13,7 @@ from benchmarks.edits import screenshot
 from benchmarks.source_cases import wall
 from one_jax.cli.main import main
 from one_jax.collection.generations import stored_backbone
+from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
 from one_jax.io.images import UnreadableImageError
 from one_jax.io.pictures import PictureFile
@@ -151,7 +152,7 @@ def test_a_stretched_part_is_found(album):
 def test_a_vote_that_is_barely_sure_does_not_hide_a_stretched_part(album):
     album.update()
     part = large(2).crop((1100, 800, 1700, 1250)).resize((700, 290))
-    query = PictureQuery(part, np.ones(3, bool), list, 10, album.open().snapshot.details)
+    query = PictureQuery(part, np.ones(3, bool), list, 10, Snapshot.open(album.index).details)
     weak = max(Votes(sure_votes=0)(query).votes.values())
     proposal = Votes(sure_votes=0.95 * weak)(query)
     assert proposal.votes[proposal.rows[0]] > 2 * weak
