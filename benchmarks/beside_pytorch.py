@@ -95,7 +95,7 @@ def _scored(data: Any, described: np.ndarray, reference: np.ndarray) -> dict[str
 
 def _decoded(file: Any) -> np.ndarray:
     with Image.open(file) as image:
-        size = (_RECIPE.image_size,) * 2
+        image.draft("RGB", size := (_RECIPE.image_size,) * 2)
         return np.asarray(image.convert("RGB").resize(size, Image.Resampling.BICUBIC))
 
 

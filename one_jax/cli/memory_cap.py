@@ -16,16 +16,17 @@ from typing import IO
 
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 # OpenBLAS asks for a buffer of up to this size, and asks again for ever if it is refused.
-_BUFFER_BYTES, _STUCK_SECONDS = 2**27, 10
+_BUFFER_BYTES = 2**27
+_STUCK_SECONDS, _BUSY_SHARE = 20, 0.1
 
 
 def watched(command: Callable[[], int]) -> int:
-    if not (cap := _cap()):
+    if not (caps := _caps()):
         return command()
     (heard, told), log = os.pipe(), tempfile.TemporaryFile()  # noqa: SIM115
     if child := os.fork():
         os.close(told)
-        return _outcome(child, heard, log, cap)
+        return _outcome(child, heard, log, caps)
     _prepare_child(log)
     try:
         status = command()
@@ -41,14 +42,15 @@ def watched(command: Callable[[], int]) -> int:
     return status
 
 
-def _cap() -> int | None:
-    """In bytes. Only Linux enforces both of these."""
+def _caps() -> dict[str, int]:
+    """In bytes, by psutil's name for what each one limits. Only Linux enforces both."""
     if sys.platform != "linux":
-        return None
+        return {}
     import resource
 
-    limits = (resource.getrlimit(own)[0] for own in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min((own for own in limits if own != resource.RLIM_INFINITY), default=None)
+    kinds = {"vms": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
+    limits = {name: resource.getrlimit(kind)[0] for name, kind in kinds.items()}
+    return {name: own for name, own in limits.items() if own != resource.RLIM_INFINITY}
 
 
 def _prepare_child(log: IO[bytes]) -> None:
@@ -59,7 +61,7 @@ def _prepare_child(log: IO[bytes]) -> None:
     os.dup2(log.fileno(), 2)
 
 
-def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
+def _outcome(child: int, heard: int, log: IO[bytes], caps: dict[str, int]) -> int:
     stops, passed_on = [getattr(signal, name) for name in _STOPS], []
 
     def pass_on(number: int, _: object) -> None:
@@ -70,7 +72,7 @@ def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
     for number in stops:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
-    status = _exit_status(child, cap)
+    status, cap = _exit_status(child, caps), min(caps.values())
     log.seek(0)
     if passed_on or -status in stops or (status >= 0 and os.read(heard, 1)):
         # A command that failed has said why, in its one line.
@@ -86,18 +88,19 @@ def _outcome(child: int, heard: int, log: IO[bytes], cap: int) -> int:
     return 1
 
 
-def _exit_status(child: int, cap: int) -> int:
-    """A child is killed if it runs on just below the cap, without touching any new memory."""
+def _exit_status(child: int, caps: dict[str, int]) -> int:
+    """A child is killed if it runs on just below a cap, with no new memory, input or output."""
     import psutil
 
-    process, last, stuck = psutil.Process(child), None, 0
+    process, last, worked, stuck = psutil.Process(child), None, 0.0, 0
     while True:
         with suppress(psutil.TimeoutExpired):
             return int(process.wait(1))
-        with suppress(psutil.ZombieProcess):
-            now = process.memory_info()
-            is_full = any(0 <= cap - size < _BUFFER_BYTES for size in (now.vms, now.data))
-            is_stuck = is_full and now == last and process.status() == psutil.STATUS_RUNNING
+        with suppress(psutil.Error):  # It has just ended.
+            now = memory, _ = process.memory_info(), process.io_counters()
+            is_full = any(cap - getattr(memory, name) < _BUFFER_BYTES for name, cap in caps.items())
+            before, worked = worked, sum(process.cpu_times()[:2])
+            is_stuck = is_full and now == last and worked - before > _BUSY_SHARE
             last, stuck = now, stuck + 1 if is_stuck else 0
             if stuck >= _STUCK_SECONDS:
                 process.kill()

@@ -1,9 +1,10 @@
-"""Shortlists a large database in two steps, so that the full scan sees only a few images.
+"""Shortlists a large database in steps, so that the full scan sees only a few images.
 
-Both steps estimate the nearest-region distance itself, between summaries of the regions, as PLAID
+Two steps estimate the nearest-region distance itself, between summaries of the regions, as PLAID
 does for text. The first counts differing bits in every image. The second takes the best of those,
 with more summaries of the query, and with these unrounded. A shortlist whose results lie
-near its end may have missed others, so a longer one follows.
+near its end may have missed others, so a longer one follows. Where the kernels multiply in int8,
+a third step picks finalists, by comparing summaries of the query with the stored regions.
 """
 
 import functools
@@ -35,12 +36,16 @@ _DOUBLED_ABOVE = 2**14, 2**18
 KEPT_FOR_CLASSES = 2**9
 # How many times as many the first step keeps, and then each longer shortlist.
 _FIRST_FACTOR, _GROWTH = 16, (1, 4, 16)
-_FIRST_SUMMARIES, _SECOND_SUMMARIES = 4, 32
+_FIRST_SUMMARIES, _SECOND_SUMMARIES, _THIRD_SUMMARIES = 4, 32, 16
+# The third step keeps at least this many, and this many for each place of a ranking.
+_LEAST_FINALISTS, _FINALISTS_PER_RESULT = 32, 3
+# It pays once the query has this many regions.
+FINALISTS_FROM = 3 * _THIRD_SUMMARIES
 _SAMPLED_EVERY = 64
 
 
 class Shortlist(NamedTuple):
-    """Images by rising id, and those of them that both steps had in their better half."""
+    """Images by rising id, and those of them that lay well within each step's cut."""
 
     ids: Int[np.ndarray, " candidates"]
     likeliest: Int[np.ndarray, " fewer"]
@@ -59,10 +64,10 @@ class Cascade:
 
     def __init__(self, index: Index, query: Batch, devices: Devices, mask: np.ndarray) -> None:
         assert index.signatures is not None
-        self.devices, self.labels = devices, np.asarray(index.labels)
+        self.index, self.devices, self.labels = index, devices, np.asarray(index.labels)
         bits, asking = np.asarray(index.signatures.bits), (query.vectors[0], query.weights[0])
-        (signs, counts), many = jax.device_get(_summaries(*asking, index.signatures.planes))
-        self.summaries = Batch(many[0][None], many[1][None], query.leave_out)
+        (signs, counts), *later = jax.device_get(_summaries(*asking, index.signatures.planes))
+        self.second, self.third = (Batch(v[None], w[None], query.leave_out) for v, w in later)
         if on_cpu(devices) and native.available():
             self.costs = in_place.hamming_costs(bits, signs, counts)
         else:
@@ -81,10 +86,20 @@ class Cascade:
         if len(first) <= length:
             return Shortlist(np.sort(first), first)
         among = np.sort(first)
-        ranking = nearest_images(self.coarse, self.summaries, among, "bytes", self.devices, length)
+        ranking = nearest_images(self.coarse, self.second, among, "bytes", self.devices, length)
         second = np.asarray(ranking.ids[0])
         likeliest = np.intersect1d(first[: _FIRST_FACTOR * length // 2], second[: length // 2])
         return Shortlist(np.sort(second), likeliest)
+
+    def finalists(self, among: np.ndarray, top_k: int) -> Iterator[Shortlist]:
+        """Longer and longer lists of the best of a shortlist, up to a quarter of it."""
+        length = max(_LEAST_FINALISTS, _FINALISTS_PER_RESULT * top_k)
+        if lengths := [length * own for own in _GROWTH if 4 * length * own <= len(among)]:
+            ranking = nearest_images(
+                self.index, self.third, among, "int8", self.devices, lengths[-1]
+            )
+            third = np.asarray(ranking.ids[0])
+            yield from (Shortlist(np.sort(third[:n]), third[: 2 * n // 3]) for n in lengths)
 
     def best_of_classes(self, count: int) -> Int[np.ndarray, " classes"]:
         """The best image of each of the `count` best classes."""
@@ -99,13 +114,15 @@ class Cascade:
 
 @jax.jit
 def _summaries(vectors: Array, weights: Array, planes: Array) -> tuple[tuple[Tensor, Array], ...]:
-    """For each step: the summaries across the planes, and how much each counts."""
-    few, many = (
-        summarise(vectors, weights, count) @ planes
-        for count in (_FIRST_SUMMARIES, _SECOND_SUMMARIES)
+    """For each step: its summaries, the first two across the planes, and how much each counts."""
+    first, second, third = (
+        summarise(vectors, weights, count)
+        for count in (_FIRST_SUMMARIES, _SECOND_SUMMARIES, _THIRD_SUMMARIES)
     )
+    first, second = first @ planes, second @ planes
     lengths = functools.partial(jnp.linalg.norm, axis=1)
-    return (pack_signs(few), lengths(few)), (unit_length(many), lengths(many))
+    later = ((unit_length(own), lengths(own)) for own in (second, third))
+    return (pack_signs(first), lengths(first)), *later
 
 
 def _first_costs(

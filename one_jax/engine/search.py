@@ -156,8 +156,18 @@ def _rank_images(
     if not plan.shortlist:
         return _rank_among(index, _candidates(request), plan, batch, top_k)
     mask = searchable_mask(index, request.candidates, batch.leave_out)
-    for shortlist in Cascade(index, batch, plan.devices, mask).shortlists(plan.shortlist):
-        ranking = _rank_among(index, shortlist.ids, plan, batch, top_k)
+    cascade = Cascade(index, batch, plan.devices, mask)
+
+    def rank_best_of(ids: np.ndarray) -> Ranking:
+        for finalists in cascade.finalists(ids, top_k) if plan.finalists else ():
+            own = plan.for_finalists(len(finalists.ids), top_k + _SPARE_IMAGES)
+            ranking = _rank_among(index, finalists.ids, own, batch, top_k)
+            if finalists.is_ample(ranking.ids):
+                return ranking
+        return _rank_among(index, ids, plan, batch, top_k)
+
+    for shortlist in cascade.shortlists(plan.shortlist):
+        ranking = rank_best_of(shortlist.ids)
         if shortlist.is_ample(ranking.ids):
             break
     return ranking

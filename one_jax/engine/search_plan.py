@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, get_args
 
 from one_jax.engine.blocks import next_power_of_two, previous_power_of_two
+from one_jax.engine.cascade import FINALISTS_FROM
 from one_jax.engine.devices import Devices, Precision, choose_devices, choose_precision, on_cpu
 from one_jax.engine.index import Index
 from one_jax.engine.kernels import Form, runs_natively
@@ -31,6 +32,7 @@ class SearchPlan(NamedTuple):
         rough: a quicker, rounded scan that comes first, if one is worth it.
         exact: the scan whose distances are returned.
         batch_size: queries that are scanned together.
+        finalists: whether the best of a shortlist are tried before all of it.
     """
 
     devices: Devices
@@ -38,6 +40,10 @@ class SearchPlan(NamedTuple):
     rough: Form | None
     exact: Form
     batch_size: int
+    finalists: bool
+
+    def for_finalists(self, count: int, rescored: int) -> "SearchPlan":
+        return self._replace(rough="int8" if count >= _INT8_PAYS_FROM * rescored else None)
 
 
 def check_forms(adc: Adc, precision: Precision) -> None:
@@ -71,9 +77,9 @@ def plan_search(
 
     exact: Form = "tables" if adc == "tables" and index.quantizer is not None else "float32"
     rough: Form | None = None
+    int8 = precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer)
     if exact != "tables" and 0 < rescored < groups:
         pays = groups >= _BFLOAT16_PAYS_FROM * rescored * batch_size("bfloat16")
-        int8 = precision == "auto" and on_cpu(devices) and runs_natively("int8", index.quantizer)
         wide = int8 and native.lanes() >= _AVX512_LANES
         if _looks_up(index, adc, scanned, _TABLES_PAY_WITH_AVX512 if wide else _TABLES_PAY_FROM):
             rough = "bytes"
@@ -81,7 +87,8 @@ def plan_search(
             rough = "int8" if groups >= _INT8_PAYS_FROM * rescored * batch_size("int8") else None
         elif (pays or precision != "auto") and choose_precision(precision, devices) == "bfloat16":
             rough = "bfloat16"
-    return SearchPlan(devices, shortlist, rough, exact, batch_size(rough or exact))
+    finalists = int8 and adc == "auto" and regions >= FINALISTS_FROM
+    return SearchPlan(devices, shortlist, rough, exact, batch_size(rough or exact), finalists)
 
 
 def _looks_up(index: Index, adc: Adc, scanned: int, pays_from: int) -> bool:

@@ -24,8 +24,8 @@ from one_jax.settings import MAX_PIXELS
 ImageSource: TypeAlias = Any
 Box: TypeAlias = tuple[float, float, float, float]
 
-# Enough to decode a few camera photos at once.
-_AMPLE_BYTES = 2**29
+# Enough to decode a few camera photos at once, and too little to load a decoder.
+_AMPLE_BYTES, _SCANT_BYTES = 2**29, 2**25
 
 
 class UnreadableImageError(InputError):
@@ -204,7 +204,8 @@ def _as_unreadable(name: str) -> Iterator[None]:
         raise UnreadableImageError(name, reason) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         # They do that when memory runs out too, and then the file is not to blame.
-        if getattr(error, "errno", None) in (None, errno.ENOMEM) and _is_short_of_memory():
+        refused = isinstance(error, MemoryError) or getattr(error, "errno", 0) == errno.ENOMEM
+        if not _has_memory(_AMPLE_BYTES if refused else _SCANT_BYTES):
             raise InputError(
                 f"cannot read {name}, and memory is nearly used up; free some or raise its limit"
             ) from error
@@ -214,12 +215,12 @@ def _as_unreadable(name: str) -> Iterator[None]:
         raise UnreadableImageError(name, " ".join(reason.split())) from error
 
 
-def _is_short_of_memory() -> bool:
+def _has_memory(size: int) -> bool:
     try:
-        np.empty(_AMPLE_BYTES, np.uint8)  # Its pages are never touched.
+        np.empty(size, np.uint8)  # Its pages are never touched.
     except MemoryError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _has_raw_suffix(source: ImageSource) -> bool:

@@ -27,7 +27,7 @@ from one_jax.model.details import Details, describe_details
 from one_jax.model.model import Model
 from one_jax.model.moments import Footage, Moment
 from one_jax.model.ordering import Finding
-from one_jax.model.proposers import PictureQuery, Proposal
+from one_jax.model.proposers import PictureQuery, Proposal, Votes
 from one_jax.pixels.verifier import Evidence, Verifier
 from one_jax.pixels.windows import cut_out
 from one_jax.settings import check_count
@@ -113,6 +113,15 @@ def gallery_photos(model: Model, gallery: Sequence[ImageSource]) -> Callable[...
     return prepared_photos(model.verification, lambda row, **size: read(gallery[row], **size))
 
 
+def _checked_depth(model: Model, mask: np.ndarray) -> int:
+    """Less where votes can bring any image, since a deeper ranking takes a longer shortlist."""
+    depth = model.verification.depth if model.verification else 0
+    votes = any(isinstance(own, Votes) for own in model.proposers)
+    if votes and model.details is not None and (model.details.present | ~mask).all():
+        return min(depth, _LEAST_WANTED)
+    return depth
+
+
 class _Scan(NamedTuple):
     """The descriptors of a query's views, and ONE's nearest images."""
 
@@ -153,11 +162,8 @@ class PictureSearch:
         """The `twins` are the rows whose files are known to be identical to the query's."""
         check_count("top_k", self.top_k)
         model, verifier, proposals = self.model, self.model.verification, list[Proposal]()
-        deepest = verifier.depth if verifier else 0
-        if model.details is not None and model.details.present.all():
-            # Votes bring the rest, and a deeper ranking often takes a longer shortlist.
-            deepest = min(deepest, _LEAST_WANTED)
-        depth = max(self.top_k, deepest)
+        mask = searchable_mask(model.index, self.candidates, itself)
+        depth = max(self.top_k, _checked_depth(model, mask))
 
         @functools.cache
         def scan() -> _Scan:
@@ -176,7 +182,6 @@ class PictureSearch:
 
         done, unreadable, moments = dict[int, Evidence | None](), set[int](), dict[int, Moment]()
         if verifier:
-            mask = searchable_mask(model.index, self.candidates, itself)
             done = self._checked(verifier, asking, mask, twins, proposals, unreadable)
         matches = {row: found for row, found in done.items() if found}
         if verifier and self.footage:

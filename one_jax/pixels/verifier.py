@@ -36,6 +36,7 @@ class Verifier(ABC):
 
     Attributes:
         depth: the most of a ranking's best that are checked, unless more results are asked for.
+            It is at most ten where `Votes` can propose every image.
         photo_side: a photo may be decoded at a reduced size that keeps this many pixels a side.
         part_side: the same for a part of it.
         patience: checking ends with this many misses in a row.

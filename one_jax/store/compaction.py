@@ -1,5 +1,6 @@
 """Merges small segments, and gives back the space of dropped images."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,11 +13,13 @@ from one_jax.store.records import Segment
 from one_jax.store.spool import in_blocks
 from one_jax.store.writer import Writer
 
+log = logging.getLogger(__name__)
+
 # Segments are merged this many at a time, with others of their size, so that a row is
 # rewritten only a logarithmic number of times.
 _FAN_IN = 8
-_FULL_BYTES = 2**27
-# A full segment is rewritten only once this share of it is dead.
+_FULL_BYTES, _SLOW_BYTES = 2**27, 2**30
+# A large segment is rewritten only once this share of it is dead.
 _DEAD_SHARE = 0.1
 
 
@@ -24,6 +27,8 @@ def compact(writer: Writer, families: Sequence[str], inverted: Collection[str]) 
     """Those that are `inverted` hold an inverted file, and not an array of rows."""
     for family in families:
         while group := next_group(writer.catalog.segments(family), family in inverted):
+            if (size := sum(segment.bytes for segment in group)) >= _SLOW_BYTES:
+                log.info("merging %.1f GB of the index's files, to keep searches fast", size / 1e9)
             table = writer.checked_rows(group)
             held = table.by_path()
             rows = np.concatenate(list(held.values()))
@@ -42,7 +47,8 @@ def next_group(segments: Sequence[Segment], inverted: bool) -> list[Segment]:
     tiers: dict[tuple[frozenset[str], int], list[Segment]] = defaultdict(list)
     for segment in segments:
         full = segment.rows > most_rows / 2 if inverted else segment.bytes >= _FULL_BYTES
-        if segment.rows - segment.live > full * _DEAD_SHARE * segment.rows:
+        large = segment.bytes >= _FULL_BYTES or (inverted and segment.rows >= most_rows / _FAN_IN)
+        if segment.rows - segment.live > large * _DEAD_SHARE * segment.rows:
             return [segment]
         if not full:
             tiers[segment.columns, segment.rows.bit_length() // 3].append(segment)

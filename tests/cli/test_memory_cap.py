@@ -90,32 +90,43 @@ def test_running_out_of_memory_without_a_cap_is_one_line(error):
     assert done.stderr.startswith("error: there is not enough memory; free some")
 
 
-@pytest.mark.parametrize("error", [MemoryError(), OSError("broken data stream")])
-def test_a_picture_is_blamed_only_while_memory_is_ample(monkeypatch, error):
+@pytest.mark.parametrize(
+    ("error", "lacking", "blamed"),
+    [
+        (MemoryError(), [], True),
+        (MemoryError(), ["_AMPLE_BYTES"], False),
+        (OSError("broken data stream"), ["_AMPLE_BYTES"], True),
+        (OSError("broken data stream"), ["_AMPLE_BYTES", "_SCANT_BYTES"], False),
+    ],
+)
+def test_a_picture_is_not_blamed_for_a_lack_of_memory(monkeypatch, error, lacking, blamed):
     picture = scenery(0)
     monkeypatch.setattr(picture, "load", mock.Mock(side_effect=error))
-    with pytest.raises(images.UnreadableImageError):
+    for name in lacking:
+        monkeypatch.setattr(images, name, 2**60)
+    with pytest.raises(InputError, match="replace" if blamed else "nearly used up") as raised:
         images.read_image(picture)
-    monkeypatch.setattr(images, "_AMPLE_BYTES", 2**60)
-    with pytest.raises(InputError, match="memory is nearly used up") as raised:
-        images.read_image(picture)
-    assert not isinstance(raised.value, images.UnreadableImageError)
-    with pytest.raises(images.UnreadableImageError, match="No such file"):
-        images.read_image("absent.jpg")
+    assert isinstance(raised.value, images.UnreadableImageError) == blamed
 
 
-def test_a_library_that_asks_for_memory_for_ever_is_stopped():
-    code = """
-import itertools, mmap, sys, psutil
+@pytest.mark.parametrize(
+    ("step", "status"), [("None", 1), ("os.read(zeros, 1)", 0), ("time.sleep(0.1)", 0)]
+)
+def test_only_a_command_that_spins_at_the_cap_is_stopped(step, status):
+    code = f"""
+import mmap, os, sys, time, psutil
 from one_jax.cli import memory_cap
-memory_cap._STUCK_SECONDS = 2
-def spin():
-    held = mmap.mmap(-1, memory_cap._cap() - psutil.Process().memory_info().vms - 2**24)
-    any(itertools.repeat(False))
-sys.exit(memory_cap.watched(spin))
+memory_cap._STUCK_SECONDS = 1
+def work():
+    held = mmap.mmap(-1, memory_cap._caps()["vms"] - psutil.Process().memory_info().vms - 2**24)
+    zeros, end = os.open("/dev/zero", os.O_RDONLY), time.monotonic() + {60 if status else 3.5}
+    while time.monotonic() < end:
+        {step}
+sys.exit(memory_cap.watched(work))
 """
     running = capped(500_000, "-c", code)
-    assert running.communicate(timeout=60)[1].startswith("error: the command failed, perhaps")
+    assert running.communicate()[1].startswith("error: the command failed, perhaps" * status)
+    assert running.returncode == status
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])

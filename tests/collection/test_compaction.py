@@ -28,6 +28,7 @@ def test_a_million_pictures_end_in_few_inverted_files_that_each_fit(commits):
 
 
 @pytest.mark.parametrize("inverted", [True, False])
-def test_a_full_segment_is_rewritten_only_once_a_tenth_of_it_is_unused(inverted):
-    assert not next_group([segment(0, 50_000, live=45_000)], inverted)
-    assert next_group([segment(0, 50_000, live=44_999)], inverted)
+@pytest.mark.parametrize("rows", [5000, 30_000, 50_000])
+def test_a_large_segment_is_rewritten_only_once_a_tenth_of_it_is_unused(inverted, rows):
+    assert not next_group([segment(0, rows, live=rows - rows // 10)], inverted)
+    assert next_group([segment(0, rows, live=rows - rows // 10 - 1)], inverted)

@@ -17,8 +17,8 @@ from one_jax.collection.snapshot import Snapshot
 from one_jax.errors import InputError
 from one_jax.io.images import UnreadableImageError
 from one_jax.io.pictures import PictureFile
-from one_jax.model.pictures import search_pictures
-from one_jax.model.proposers import PictureQuery, QueryWindows, Votes
+from one_jax.model.pictures import _checked_depth, search_pictures
+from one_jax.model.proposers import NearestImages, PictureQuery, QueryWindows, Votes
 from tests.collection.albums import Album
 from tests.tiny import scenery
 
@@ -156,6 +156,17 @@ def test_a_vote_that_is_barely_sure_does_not_hide_a_stretched_part(album):
     weak = max(Votes(sure_votes=0)(query).votes.values())
     proposal = Votes(sure_votes=0.95 * weak)(query)
     assert proposal.votes[proposal.rows[0]] > 2 * weak
+
+
+def test_a_ranking_is_shorter_only_where_votes_can_bring_every_image(album):
+    album.update()
+    snapshot, everyone = Snapshot.open(album.index), np.ones(3, bool)
+    model = dataclasses.replace(snapshot.model, details=snapshot.details)
+    assert _checked_depth(model, everyone) == 10
+    assert _checked_depth(dataclasses.replace(model, proposers=(NearestImages(),)), everyone) == 20
+    some = dataclasses.replace(model.details, present=np.array([True, True, False]))
+    model = dataclasses.replace(model, details=some)
+    assert (_checked_depth(model, everyone), _checked_depth(model, some.present)) == (20, 10)
 
 
 def test_other_chats_and_walls_neither_pass_nor_hide_a_source(album):

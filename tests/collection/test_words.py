@@ -3,6 +3,7 @@
 import inspect
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,9 @@ from one_jax.collection.updating.describer import Describer
 from one_jax.collection.updating.terms import with_sources
 from one_jax.estimators import ImageClassifier
 from one_jax.model.words import WordEncoder, readable_name
+from one_jax.store.locking import locked_catalog
 from one_jax.store.state import State
+from one_jax.store.writer import Writer
 from tests import tiny
 from tests.colour_words import colours  # noqa: F401
 
@@ -164,8 +167,12 @@ def test_an_index_describes_for_words_in_the_precision_that_it_records(run, monk
 
     monkeypatch.setattr(WordEncoder, "__init__", noting)
     run("index", "--text", "--precision=float32")
+    with locked_catalog(Path("ix"), 0) as catalog:
+        Writer(catalog, catalog.state()).edit(text_precision="auto")
+    save(Path("photos/red/new.png"), "red")
+    run("index")
     run("search", "ix", "--text=red")
-    assert asked == ["float32"] * 2
+    assert asked == ["float32", "auto", "auto"]
 
 
 @pytest.mark.parametrize(

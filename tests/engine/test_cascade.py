@@ -6,6 +6,7 @@ import pytest
 
 import one_jax as oj
 from one_jax.engine import cascade, pages, scan, search, signatures
+from one_jax.engine.native import calls as native
 from one_jax.engine.nearest import nearest_images
 from one_jax.engine.neighbours import Neighbourhood, Views
 from one_jax.engine.signatures import pack_signs, random_planes, sign_quantizer
@@ -67,6 +68,34 @@ def test_it_scans_few_images_and_finds_the_exhaustive_answer(scenes, coded, monk
     assert max(scanned) < IMAGES / 10
     assert_ranks(oj.search(built, queries, top_k=5, leave_out=own, exhaustive=True), expected, 5)
     assert max(scanned) == IMAGES
+
+
+@pytest.mark.parametrize("structured", [True, False])
+def test_finalists_spare_the_scan_of_a_shortlist_unless_summaries_say_little(
+    scenes, structured, monkeypatch
+):
+    if not native.multiplies():
+        pytest.skip("needs the native kernels")
+    rng, scanned = np.random.default_rng(1), []
+    gallery, queries = (
+        own.repeat(5, axis=1) * structured + rng.normal(0, 0.3, (len(own), 60, DIM))
+        for own in scenes[:2]
+    )
+    pca = oj.fit_pca(gallery, root="none")
+
+    def noted_scan(read, batch, candidates, *rest):
+        scanned.append(len(candidates))
+        return nearest_images(read, batch, candidates, *rest)
+
+    monkeypatch.setattr(search, "nearest_images", noted_scan)
+    found = oj.search(oj.build_index(gallery, projection=pca), queries)
+    expected = group_distances(oj.project(pca, gallery), oj.project(pca, queries))
+    if structured:
+        assert_ranks(found, expected, 10)
+        assert set(scanned) == {32}
+    else:
+        assert np.mean(list(map(np.isin, np.argsort(expected)[:, :10], found.ids))) >= 0.95
+        assert max(scanned) > 128
 
 
 def test_a_shortlist_grows_where_signatures_say_little():
