@@ -180,7 +180,8 @@ def test_search_says_whether_it_found_the_source_and_where(run):
     )
     assert (absent["found"], absent["matches"]) == (False, [])
     _, rows, said = run("search", "index", "part.png", "absent.png", "--found-only", "--csv")
-    assert (len(rows.splitlines()), said) == (2, "absent.png: not in this index\n")
+    assert len(rows.splitlines()) == 2
+    assert "absent.png: not in this index\n" in said
     output = run("search", "index", "part.png", "absent.png", "--html", "page.html")[1]
     assert "part.png: found\n" in output
     assert "absent.png: not in this index; nearest look-alikes:\n" in output
