@@ -93,6 +93,8 @@ def _exit_status(child: int, caps: dict[str, int]) -> int:
     import psutil
 
     process, last, worked, stuck = psutil.Process(child), None, 0.0, 0
+    if not hasattr(process, "io_counters"):  # On such a kernel, hashing would look like a hang.
+        return int(process.wait())
     while True:
         with suppress(psutil.TimeoutExpired):
             return int(process.wait(1))

@@ -1,6 +1,5 @@
 """Turns files, Pillow images and arrays into upright RGB pictures."""
 
-import errno
 import hashlib
 import io
 import itertools
@@ -204,14 +203,13 @@ def _as_unreadable(name: str) -> Iterator[None]:
         raise UnreadableImageError(name, reason) from error
     except Exception as error:  # Decoders raise errors of every kind on damaged files.
         # They do that when memory runs out too, and then the file is not to blame.
-        refused = isinstance(error, MemoryError) or getattr(error, "errno", 0) == errno.ENOMEM
+        said = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        refused = isinstance(error, MemoryError) or "memory" in said.lower()
         if not _has_memory(_AMPLE_BYTES if refused else _SCANT_BYTES):
             raise InputError(
                 f"cannot read {name}, and memory is nearly used up; free some or raise its limit"
             ) from error
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if isinstance(error, MemoryError):
-            reason = "it asks for more memory than there is"
+        reason = "it asks for more memory than there is" if isinstance(error, MemoryError) else said
         raise UnreadableImageError(name, " ".join(reason.split())) from error
 
 

@@ -95,6 +95,8 @@ def test_running_out_of_memory_without_a_cap_is_one_line(error):
     [
         (MemoryError(), [], True),
         (MemoryError(), ["_AMPLE_BYTES"], False),
+        (OSError(errno.ENOMEM, "Cannot allocate memory"), ["_AMPLE_BYTES"], False),
+        (OSError("out of memory when reading image file"), ["_AMPLE_BYTES"], False),
         (OSError("broken data stream"), ["_AMPLE_BYTES"], True),
         (OSError("broken data stream"), ["_AMPLE_BYTES", "_SCANT_BYTES"], False),
     ],
